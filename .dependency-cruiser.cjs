@@ -1,0 +1,33 @@
+// Imports run one way, down this list.
+const layers = ['cli/', 'server/', 'index\\.ts', 'engine/', 'client/', 'stores/', 'ledger/', 'minting/', 'core/'];
+
+module.exports = {
+  forbidden: [
+    ...layers.slice(1).map((layer, above) => ({
+      name: `upward-from-${layer.replace(/\W.*/, '')}`,
+      severity: 'error',
+      from: { path: `^src/${layer}` },
+      to: { path: `^src/(${layers.slice(0, above + 1).join('|')})` },
+    })),
+    {
+      name: 'client-needs-only-fetch',
+      severity: 'error',
+      from: { path: '^src/(client|minting|core|ledger)/' },
+      to: { dependencyTypes: ['core'] },
+    },
+    {
+      name: 'client-has-no-store',
+      severity: 'error',
+      from: { path: '^src/client/' },
+      to: { path: '^src/(stores|ledger)/' },
+    },
+    {
+      name: 'console-speaks-only-http',
+      severity: 'error',
+      from: { path: '^src/console/' },
+      to: { path: '^src/(?!console/)' },
+    },
+    { name: 'no-cycle', severity: 'error', from: {}, to: { circular: true } },
+  ],
+  options: { doNotFollow: { path: 'node_modules' }, tsPreCompilationDeps: true },
+};

@@ -1,0 +1,81 @@
+const CODES = {
+  INVALID_ARGUMENT: { status: 400, retryable: false },
+  INVALID_CONFIG: { status: 400, retryable: false },
+  UNAUTHORIZED: { status: 401, retryable: false },
+  FORBIDDEN: { status: 403, retryable: false },
+  UNKNOWN_KEY: { status: 404, retryable: false },
+  KEY_CONFLICT: { status: 409, retryable: false },
+  KEY_RETIRED: { status: 410, retryable: false },
+  EXHAUSTED: { status: 409, retryable: false },
+  NOT_SAFE_INTEGER: { status: 409, retryable: false },
+  STRATEGY_FAILED: { status: 500, retryable: false },
+  STORE_UNAVAILABLE: { status: 503, retryable: true },
+  STORE_MISMATCH: { status: 503, retryable: false },
+  STORE_ROLLED_BACK: { status: 503, retryable: false },
+  STORE_MOVED: { status: 503, retryable: false },
+  NO_FREE_NODE: { status: 503, retryable: true },
+  NODE_IN_USE: { status: 503, retryable: true },
+  CLOSED: { status: 503, retryable: false },
+} as const;
+
+/** Why a call failed. */
+export type MintErrorCode = keyof typeof CODES;
+
+/** Every failure of idmint. The message names the cause and the way out, and holds no secret. */
+export class MintError extends Error {
+  override readonly name = 'MintError';
+  readonly code: MintErrorCode;
+  /** Whether waiting can help. */
+  readonly retryable: boolean;
+
+  constructor(code: MintErrorCode, message: string, options?: { cause?: unknown }) {
+    super(message, options);
+    this.code = code;
+    this.retryable = CODES[code].retryable;
+  }
+}
+
+export function isErrorCode(code: unknown): code is MintErrorCode {
+  return typeof code === 'string' && Object.hasOwn(CODES, code);
+}
+
+export function hasCode(error: unknown, ...codes: MintErrorCode[]): error is MintError {
+  return error instanceof MintError && codes.includes(error.code);
+}
+
+export function httpStatus(code: MintErrorCode): number {
+  return CODES[code].status;
+}
+
+export function invalid(message: string): MintError {
+  return new MintError('INVALID_ARGUMENT', message);
+}
+
+export function closed(): MintError {
+  return new MintError('CLOSED', 'This mint is closed. Open a new one.');
+}
+
+export function messageOf(error: unknown): string {
+  // A refused connection to a name with several addresses has no message of its own.
+  if (error instanceof AggregateError && !error.message) return messageOf(error.errors[0]);
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** A caller's value as a message shows it: quoted, on one line and short. */
+export function show(value: unknown): string {
+  const text =
+    typeof value === 'string' || (typeof value === 'object' && value !== null)
+      ? toJson(value)
+      : typeof value === 'function'
+        ? 'a function'
+        : String(value);
+  return text.length > 140 ? `${text.slice(0, 137)}...` : text;
+}
+
+function toJson(value: string | object): string {
+  try {
+    return JSON.stringify(value, (_, part: unknown) => (typeof part === 'bigint' ? String(part) : part));
+  } catch {
+    return 'a circular object';
+  }
+}

@@ -1,0 +1,139 @@
+/**
+ * The store port: all that the ledger asks of one database. These comments are the contract, and
+ * `test/stores/suite.ts` holds every store to it.
+ *
+ * - A write is atomic, and durable before its promise resolves. Its result comes from that write or its
+ *   transaction, never from a later read.
+ * - A rejected write has an unknown outcome: it may apply later, once. A store never sends it again.
+ * - A read sees every write that was acknowledged before the read began.
+ * - Every call settles within `timeoutMs`, and the next one reconnects by itself.
+ * - Text is compared byte for byte. A section is short ASCII; a name or key has at most 1,200 bytes, a scope 600,
+ *   and a body 500,000.
+ * - A store that was never prepared reads as empty, and reading creates nothing.
+ * - A fault that only the operator can mend, such as a wrong password, is an INVALID_CONFIG `MintError`.
+ *   No error holds a password.
+ */
+export interface Store {
+  /** Where the store is, without secrets. */
+  readonly label: string;
+  /** Creates what is missing for records and `tables` counter tables. Safe beside rivals; needs no right if none is. */
+  prepare(tables: number): Promise<void>;
+  get(section: string, name: string): Promise<StoredRecord | undefined>;
+  /** A section's records in any order, and the store's clock in whole Unix ms at some moment during the call. */
+  list(section: string): Promise<{ records: StoredRecord[]; nowMs: number }>;
+  /** Writes a record and raises its version by one. False, with no change, if the version or the guard differs. */
+  put(write: RecordWrite, guard?: Guard): Promise<boolean>;
+  /**
+   * Sets the counter to `reservedTo(value, request)` and raises its version by one, even if the value stays.
+   * Changes nothing if the guard differs ('refused') or else if the counter is absent and may not be created
+   * ('missing'). A counter is created as if it had held `floor` at version 0.
+   */
+  reserve(counter: CounterAddress, request: ReserveRequest, guard: Guard): Promise<Reserved | 'refused' | 'missing'>;
+  /** Lowers the counter to `to` and raises its version by one, if its version, its value and the guard all match. */
+  handBack(counter: CounterAddress, request: HandBackRequest, guard: Guard): Promise<boolean>;
+  counter(counter: CounterAddress): Promise<CounterRow | undefined>;
+  /** One page, perhaps empty, of a table's counters in any order. Pass `cursor` on for the next until there is none. */
+  scan(query: ScanQuery, cursor?: string): Promise<{ rows: CounterRow[]; cursor?: string }>;
+  /** The settings under which this store can lose commits. */
+  diagnose(): Promise<Finding[]>;
+  /** Removes all that a store opened with `scratch` holds. Any other store refuses. */
+  erase(): Promise<void>;
+  /** Frees every connection at once, even to a frozen server. Later calls reject. */
+  close(): Promise<void>;
+}
+
+export interface StoreOptions {
+  timeoutMs: number;
+  /** Called when a connection is lost, even an idle one: what answers next may be a restored copy. */
+  onLost?: () => void;
+  /** Lower-case letters and digits naming a separate, disposable set of tables in the same database. */
+  scratch?: string;
+}
+
+export interface StoredRecord {
+  name: string;
+  body: string;
+  /** 1 after the first write. */
+  version: number;
+}
+
+export interface RecordWrite {
+  section: string;
+  name: string;
+  body: string;
+  /** The version to replace: 0 for a record that must be absent, 'any' to write regardless. */
+  version: number | 'any';
+}
+
+/** The section that holds the stamps, and so every guard. */
+export const CLUSTER_SECTION = 'cluster';
+
+/**
+ * A record of `CLUSTER_SECTION` that must have this body, under a lock held until the write commits. Once a change
+ * to that record is acknowledged, no write under the old body can commit.
+ */
+export interface Guard {
+  name: string;
+  body: string;
+}
+
+export interface CounterAddress {
+  /** From 0. */
+  table: number;
+  generation: number;
+  key: string;
+  /** A template's parameters and period. Empty for the key's root counter. */
+  scope: string;
+}
+
+/** `floor` and `limit` lie between -1 and 2^63 - 1, and `count` between 0 and 2^53. */
+export interface ReserveRequest {
+  count: bigint;
+  floor: bigint;
+  limit: bigint;
+  create: boolean;
+}
+
+export interface Reserved {
+  /** The counter's value just before this write. */
+  before: bigint;
+  /** Its version after it. */
+  version: number;
+}
+
+export interface HandBackRequest {
+  version: number;
+  value: bigint;
+  to: bigint;
+}
+
+export interface CounterRow {
+  key: string;
+  scope: string;
+  value: bigint;
+  /** When the value last moved or was created, in Unix ms by the store's clock. */
+  updatedAtMs: number;
+}
+
+export interface ScanQuery {
+  table: number;
+  generation: number;
+  /** Only counters with an empty scope, without reading the others. */
+  rootsOnly: boolean;
+}
+
+export interface Finding {
+  level: 'danger' | 'warning';
+  /** The setting, its value, and what to set. */
+  message: string;
+}
+
+/**
+ * A counter's value after a reservation: `count` past `max(value, floor)`, stopping at `limit`, never lower.
+ * No step overflows 64 bits, so SQL can say the same.
+ */
+export function reservedTo(value: bigint, { count, floor, limit }: ReserveRequest): bigint {
+  const from = value > floor ? value : floor;
+  const to = (from < limit - count ? from : limit - count) + count;
+  return to > from ? to : from;
+}

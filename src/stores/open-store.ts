@@ -1,0 +1,23 @@
+import { MintError } from '../core/errors.js';
+import type { Store, StoreOptions } from '../ledger/store.js';
+
+type Opener = (url: string, options: StoreOptions) => Promise<Store>;
+
+// Each driver loads only when a URL names it.
+const openers = new Map<string, Opener>([
+  ['sqlite', async (url, options) => new (await import('./sqlite/store.js')).SqliteStore(url, options)],
+  ['memory', async (_, options) => new (await import('./memory.js')).MemoryStore(options)],
+]);
+
+/** The store that a URL names. It connects on first use. */
+export async function openStore(url: string, options: StoreOptions): Promise<Store> {
+  const scheme = /^([a-z][a-z0-9+.-]*):/i.exec(url)?.[1]?.toLowerCase();
+  const open = openers.get(scheme ?? '');
+  if (open) return open(url, options);
+  // Only the scheme is shown, as the rest may hold a password.
+  throw new MintError(
+    'INVALID_CONFIG',
+    `store: ${scheme ? `"${scheme}:" is not a known kind of store` : 'the URL has no scheme'}. ` +
+      'Use sqlite:PATH, mysql://, postgres://, zookeeper:// or memory:.',
+  );
+}
