@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Installs the programs that the tests start, on Debian or Ubuntu. With all of them present it does nothing.
+set -euo pipefail
+
+# prometheus brings promtool, and systemd brings systemd-analyze.
+packages=(mariadb-server postgresql pgbouncer zookeeper libslf4j-java nginx-light redis-server wrk libfaketime
+  prometheus systemd openssl curl python3 procps)
+# Ubuntu's chromium is a snap, and GitHub's runners come with a browser.
+command -v chromium >/dev/null || packages+=(chromium)
+
+missing=()
+for package in "${packages[@]}"; do
+  [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+done
+
+if ((${#missing[@]})); then
+  root=(env DEBIAN_FRONTEND=noninteractive)
+  ((EUID == 0)) || root=(sudo "${root[@]}")
+  "${root[@]}" apt-get update -q
+  "${root[@]}" apt-get install -qy --no-install-recommends "${missing[@]}"
+fi
+
+# Debian does not carry Oracle's MySQL, and Ubuntu's cannot be installed beside MariaDB.
+mysql=${XDG_CACHE_HOME:-$HOME/.cache}/idmint/mysql
+if [[ ! -x $mysql/bin/mysqld ]]; then
+  if ! command -v micromamba >/dev/null; then
+    echo "Oracle's MySQL comes from conda-forge, and micromamba is missing. Install micromamba and run this again." >&2
+    exit 1
+  fi
+  micromamba create --yes --quiet --prefix "$mysql" --override-channels --channel conda-forge mysql-server
+fi

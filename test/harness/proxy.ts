@@ -1,0 +1,94 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { freePort } from './servers.js';
+
+/** A TCP proxy from its own `port` to a loopback port. A fault lasts until `heal`. */
+export async function startProxy(targetPort) {
+  const links = new Set();
+  let fault = {};
+
+  function relay(link, from, to, direction) {
+    const later = (action) => {
+      if (!fault.delayMs && !link[direction]) return action();
+      // A chain, so that bytes keep their order when the delay changes.
+      const due = new Promise((resolve) => setTimeout(resolve, fault.delayMs ?? 0));
+      link[direction] = Promise.all([link[direction], due]).then(action);
+    };
+    from.on('error', () => {});
+    from.on('close', () => link.silent || later(() => to.end()));
+    from.on('data', (chunk) => {
+      // A stream with a hole in it is of no more use, so a link that lost bytes stays silent.
+      if (fault.swallow === 'both' || fault.swallow === direction) link.silent = true;
+      if (link.silent) return;
+      if (direction === 'requests' && fault.cutAfter?.matches(chunk)) {
+        const { resolve } = fault.cutAfter;
+        fault.cutAfter = undefined;
+        link.silent = true;
+        from.destroy();
+        // The server's side stays open until it answers, so that it does not abandon the request.
+        to.once('data', () => to.end()).write(chunk, () => resolve());
+      } else later(() => to.write(chunk));
+    });
+  }
+
+  const listener = createServer({ noDelay: true }, (client) => {
+    if (fault.cut) return client.resetAndDestroy();
+    const server = connect({ port: targetPort, host: '127.0.0.1', noDelay: true });
+    const link = { client, server };
+    links.add(link);
+    for (const socket of [client, server]) {
+      socket.on('close', () => client.destroyed && server.destroyed && links.delete(link));
+    }
+    relay(link, client, server, 'requests');
+    relay(link, server, client, 'replies');
+  });
+  const port = await freePort();
+  await once(listener.listen(port, '127.0.0.1'), 'listening');
+
+  function drop(which = () => true) {
+    for (const link of [...links].filter(which)) {
+      link.client.destroy();
+      link.server.destroy();
+    }
+  }
+
+  return {
+    port,
+    /** How many clients are connected. */
+    get connections() {
+      return [...links].filter((link) => !link.client.destroyed).length;
+    },
+    /** Holds bytes back for `ms` in each direction. */
+    delay(ms) {
+      fault.delayMs = ms;
+    },
+    /** Discards 'requests', 'replies' or 'both', and leaves connections open. */
+    swallow(direction = 'both') {
+      fault.swallow = direction;
+    },
+    /** Closes every connection, and resets new ones. */
+    cut() {
+      fault.cut = true;
+      drop();
+    },
+    /** Forwards the next request whose bytes match, and closes that client before the reply. Resolves then. */
+    cutAfterRequest(matches = () => true) {
+      return new Promise((resolve) => {
+        fault.cutAfter = { matches, resolve };
+      });
+    },
+    /** Ends every fault, and closes the connections that lost bytes. */
+    heal() {
+      fault = {};
+      drop((link) => link.silent);
+    },
+    /** Sends new connections to another port. Open ones stay where they are. */
+    retarget(newPort) {
+      targetPort = newPort;
+    },
+    async stop() {
+      listener.close();
+      drop();
+    },
+  };
+}
