@@ -1,0 +1,102 @@
+import { once } from 'node:events';
+import mysql, { type ConnectionOptions, type ResultSetHeader } from 'mysql2';
+import { messageOf } from '../../core/errors.js';
+import type { StoreOptions } from '../../ledger/store.js';
+import type { Driver, Fault, Result } from '../sql/pool.js';
+import { badUrl, type ServerUrl, type Tls, type TlsNames, tlsOf, usable } from '../sql/url.js';
+
+const TLS: TlsNames = {
+  options: { mode: 'ssl-mode', ca: 'ssl-ca', cert: 'ssl-cert', key: 'ssl-key' },
+  modes: { DISABLED: 'off', REQUIRED: 'unchecked', VERIFY_CA: 'authority', VERIFY_IDENTITY: 'identity' },
+};
+
+export const URL_OPTIONS = [...Object.values(TLS.options), 'ssl', 'socketPath'];
+
+const DUPLICATE_KEY = 1062;
+const ERROR_NUMBERS: [Fault, number[]][] = [
+  // A deadlock, and MariaDB's conflict between snapshots.
+  ['rolled back', [1213, 1020]],
+  ['no table', [1146]],
+  // Also a refused host or method, an expired password and a locked account.
+  ['login', [1045, 1698, 1130, 1251, 1820, 1862, 3118, 4151]],
+  ['database', [1049]],
+  ['rights', [1044, 1142, 1143]],
+  ['tls', [3159]],
+];
+
+export function mysqlDriver(url: ServerUrl, { timeoutMs }: StoreOptions): Driver {
+  const { user, password, database, options, port = 3306 } = url;
+  const host = url.host || 'localhost';
+  const path = options.get('socketPath');
+  const config: ConnectionOptions = {
+    host,
+    port,
+    user,
+    password,
+    database,
+    ssl: ((tlsOf(options, TLS) ?? tlsFromJson(options.get('ssl'))) || undefined) as ConnectionOptions['ssl'],
+    // Without TLS, MySQL's default login needs the server's key.
+    allowPublicKeyRetrieval: true,
+    multipleStatements: true,
+    flags: ['-LOCAL_FILES'],
+    connectTimeout: 0,
+    trace: false,
+    typeCast: (field) => field.string('utf8'),
+  };
+  // No default of the server's is relied on. The waits are bounded so that a call which we gave up ends there too.
+  const waitSeconds = Math.ceil(timeoutMs / 1000) + 1;
+  const setUp = `SET NAMES utf8mb4; SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+    SET autocommit = 1, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', sql_select_limit = 18446744073709551615,
+      innodb_lock_wait_timeout = ${waitSeconds}, lock_wait_timeout = ${waitSeconds}`;
+
+  return {
+    async connect(socket, lost) {
+      if (path) socket.connect(path);
+      else socket.connect(port, host);
+      // mysql2 passes no IP address to TLS, which would then check the certificate against "localhost".
+      const stream = Object.assign(socket, { _host: host });
+      const connection = mysql.createConnection({ ...config, stream }).on('error', lost);
+      await once(connection, 'connect');
+      const query = (sql: string): Promise<Result> =>
+        new Promise((resolve, reject) => {
+          connection.query(sql, (error, reply) => {
+            if (!error) resolve(resultOf(reply));
+            else if (error.errno === DUPLICATE_KEY) resolve({ rows: [], changed: false });
+            else reject(error);
+          });
+        });
+      await query(setUp);
+      return { query, quit: () => connection.end() };
+    },
+    fault(error) {
+      const { errno = 0, code = '' } = error as { errno?: number; code?: string };
+      if (code.startsWith('HANDSHAKE_') && /certificate|does not support/.test(messageOf(error))) return 'tls';
+      return ERROR_NUMBERS.find(([, numbers]) => numbers.includes(errno))?.[0];
+    },
+  };
+}
+
+/** mysql2 gives rows or a header for one statement, and a list of those for several. */
+function resultOf(reply: unknown): Result {
+  const several = Array.isArray(reply) && (Array.isArray(reply[0]) || 'affectedRows' in (reply[0] ?? {}));
+  const parts = (several ? reply : [reply]) as (Result['rows'] | ResultSetHeader)[];
+  return {
+    rows: parts.findLast((part) => Array.isArray(part)) ?? [],
+    changed: parts.some((part) => !Array.isArray(part) && part.affectedRows > 0),
+  };
+}
+
+/** mysql2's own form of the option. */
+function tlsFromJson(text: string | undefined): Tls | undefined {
+  if (text === undefined) return undefined;
+  let given: unknown;
+  try {
+    given = text === 'true' ? {} : JSON.parse(text);
+  } catch {
+    // The parser's message quotes the text, which may hold a key.
+  }
+  if (typeof given !== 'object' || given === null) {
+    throw badUrl('ssl must be true or a JSON object, such as {"rejectUnauthorized":true}. Or use ssl-mode.');
+  }
+  return usable({ rejectUnauthorized: true, verifyIdentity: true, ...given });
+}

@@ -1,0 +1,76 @@
+import type { Finding } from '../../ledger/store.js';
+import type { Dialect } from '../sql/dialect.js';
+import type { Query } from '../sql/pool.js';
+
+const TYPES = { json: 'text', integer: 'bigint', time: 'timestamptz' };
+const TABLES = `(SELECT 'idmint.' || relname AS name, relpersistence
+  FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+  WHERE nspname = 'idmint' AND relkind IN ('r', 'p')) AS tables`;
+
+export function postgresDialect(prefix: string): Dialect {
+  return {
+    prefix,
+    listTables: `SELECT name FROM ${TABLES}`,
+    createTable(table, { columns, primaryKey, comment }) {
+      const lines = columns.map(
+        ([name, kind]) => `${name} ${typeof kind === 'number' ? 'text COLLATE "C"' : TYPES[kind]} NOT NULL`,
+      );
+      // IF NOT EXISTS fails beside a rival, and asks for the right to create even when there is nothing to do.
+      return `SELECT pg_advisory_xact_lock(hashtextextended('idmint', 0));
+        DO $$ BEGIN
+          IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'idmint') THEN CREATE SCHEMA idmint; END IF;
+          IF NOT EXISTS (SELECT FROM ${TABLES} WHERE name = '${table}') THEN
+            CREATE TABLE ${table} (${lines.join(', ')}, PRIMARY KEY (${primaryKey}));
+            COMMENT ON TABLE ${table} IS '${comment}';
+            ${columns.map(([name, , meaning]) => `COMMENT ON COLUMN ${table}.${name} IS '${meaning}';`).join(' ')}
+          END IF;
+        END $$`;
+    },
+    // SQL_ASCII means no conversion, so a LATIN1 database holds any name too.
+    fromHex: (digits) => `convert_from(decode('${digits}', 'hex'), 'SQL_ASCII')`,
+    toHex: (column) => `encode(convert_to(${column}, 'SQL_ASCII'), 'hex')`,
+    now: 'statement_timestamp()',
+    unixMs: (time) => `floor(extract(epoch FROM ${time}) * 1000)::bigint`,
+    shareLock: 'FOR SHARE',
+    // Share locks on a row overtake a writer that waits, without end. Advisory locks keep a queue.
+    queueFor: (guard, purpose) => [
+      `SELECT pg_advisory_xact_lock${purpose === 'read' ? '_shared' : ''}(hashtextextended('${prefix}' || ${guard}, 0))`,
+    ],
+    onConflict: (primaryKey, assignments) =>
+      `ON CONFLICT (${primaryKey}) DO ${assignments ? `UPDATE SET ${assignments}` : 'NOTHING'}`,
+    // RETURNING cannot give a row's old value before version 18.
+    note: (name, value) => `set_config('idmint.${name}', (${value})::text, true)::bigint`,
+    noted: (name) => `current_setting('idmint.${name}')`,
+    after: (scope, key) => `(scope, key_name) > (${scope}, ${key})`,
+    diagnose,
+  };
+}
+
+const RISKS: [setting: string, value: string, Finding['level'], advice: string][] = [
+  ['fsync', 'off', 'danger', 'a power cut can lose commits and repeat IDs. Turn it on.'],
+  ['synchronous_commit', 'off', 'danger', 'a crash can lose commits and repeat IDs. Turn it on for this user.'],
+  ['full_page_writes', 'off', 'warning', 'a power cut can tear a page unless the disk writes it whole. Turn it on.'],
+  ['transaction_read_only', 'on', 'danger', 'nothing can be reserved here. Use the primary.'],
+];
+
+async function diagnose(query: Query): Promise<Finding[]> {
+  const { rows } = await query(`SELECT ${RISKS.map(([name]) => `current_setting('${name}') AS ${name}`).join(', ')},
+    EXISTS (SELECT FROM pg_stat_replication) AND (current_setting('synchronous_standby_names') = ''
+      OR current_setting('synchronous_commit') = 'local') AS lagging,
+    (SELECT string_agg(name, ', ') FROM ${TABLES} WHERE relpersistence = 'u') AS unlogged`);
+  const state = rows[0] ?? {};
+  const findings = RISKS.filter(([name, value]) => state[name] === value).map(
+    ([name, value, level, advice]): Finding => ({ level, message: `${name} is ${value}, so ${advice}` }),
+  );
+  if (state.unlogged) {
+    const message = `A crash empties the unlogged ${state.unlogged}. Run ALTER TABLE ... SET LOGGED.`;
+    findings.push({ level: 'danger', message });
+  }
+  if (state.lagging === 't') {
+    const message =
+      'Commits do not wait for a replica, so a failover can lose them. Set synchronous_standby_names, with ' +
+      'synchronous_commit on, or run idmint repair after each failover.';
+    findings.push({ level: 'warning', message });
+  }
+  return findings;
+}

@@ -1,0 +1,85 @@
+import { checkServerIdentity } from 'node:tls';
+import pg, { type ClientConfig, type QueryResult } from 'pg';
+import { messageOf } from '../../core/errors.js';
+import type { StoreOptions } from '../../ledger/store.js';
+import type { Driver, Fault } from '../sql/pool.js';
+import { badUrl, type ServerUrl, type TlsNames, tlsOf } from '../sql/url.js';
+
+const TLS: TlsNames = {
+  options: { mode: 'sslmode', ca: 'sslrootcert', cert: 'sslcert', key: 'sslkey' },
+  modes: {
+    disable: 'off',
+    require: 'unchecked',
+    'no-verify': 'unchecked',
+    'verify-ca': 'authority',
+    'verify-full': 'identity',
+  },
+};
+
+export const URL_OPTIONS = [...Object.values(TLS.options), 'ssl', 'host', 'application_name'];
+
+const STATES: Record<string, Fault> = {
+  '40001': 'rolled back',
+  '40P01': 'rolled back',
+  '42P01': 'no table',
+  '28000': 'login',
+  '28P01': 'login',
+  '3D000': 'database',
+  '42501': 'rights',
+};
+
+/** For errors of pg and of TLS, which have no state, and of PgBouncer, which has one for all. */
+const MESSAGES: [Fault, RegExp][] = [
+  ['login', /authentication failed|password must be|no such user/],
+  ['database', /no such database|database ".*" does not exist/],
+  ['tls', /certificate|does not support SSL|SSL required/],
+];
+
+export function postgresDriver(url: ServerUrl, { timeoutMs, onLost }: StoreOptions): Driver {
+  const { port, user, password, database, options } = url;
+  const ssl = options.get('ssl');
+  if (ssl !== undefined && ssl !== 'true') throw badUrl('ssl can only be true. Or use sslmode.');
+  const tls = tlsOf(options, TLS);
+  const config: ClientConfig = {
+    host: options.get('host') ?? url.host,
+    port,
+    user,
+    password,
+    database,
+    application_name: options.get('application_name') ?? 'idmint',
+    ssl: ssl
+      ? true
+      : tls && { ...tls, checkServerIdentity: tls.verifyIdentity ? checkServerIdentity : () => undefined },
+    // The application may have told pg to round BIGINT.
+    types: { getTypeParser: () => String },
+  };
+  // Statements sent together are one transaction, which an error ends too. Nothing outlives it, as a pooler asks.
+  // The wait is bounded so that a call which we gave up ends on the server as well.
+  const begin = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = ${Math.ceil(timeoutMs) + 1000}`;
+  const end = 'SELECT extract(epoch FROM pg_postmaster_start_time()) AS started';
+  let serverStarted: string | undefined;
+
+  return {
+    async connect(socket, lost) {
+      const client = new pg.Client({ ...config, stream: () => socket }).on('error', lost);
+      await client.connect();
+      return {
+        async query(sql) {
+          const parts = (await client.query(`${begin}; ${sql}; ${end}`)) as unknown as QueryResult[];
+          // A pooler keeps our connection open while the server behind it is replaced.
+          const started: string = parts.pop()?.rows[0].started;
+          if (started !== (serverStarted ?? started)) onLost?.();
+          serverStarted = started;
+          return {
+            rows: parts.at(-1)?.rows ?? [],
+            changed: parts.some((part) => part.command !== 'SELECT' && Boolean(part.rowCount)),
+          };
+        },
+        quit: () => client.end(() => {}),
+      };
+    },
+    fault: (error) =>
+      STATES[(error as { code?: string }).code ?? ''] ??
+      MESSAGES.find(([, pattern]) => pattern.test(messageOf(error)))?.[0],
+  };
+}
