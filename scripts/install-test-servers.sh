@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs the programs that the tests start, on Debian or Ubuntu. With all of them present it does nothing.
+# Some packages also start a system service. The tests use none of those, so they may be disabled.
 set -euo pipefail
 
 # prometheus brings promtool, and systemd brings systemd-analyze.

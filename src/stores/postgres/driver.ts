@@ -55,7 +55,9 @@ export function postgresDriver(url: ServerUrl, { timeoutMs, onLost }: StoreOptio
   };
   // Statements sent together are one transaction, which an error ends too. Nothing outlives it, as a pooler asks.
   // The wait is bounded so that a call which we gave up ends on the server as well.
-  const begin = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = ${Math.ceil(timeoutMs) + 1000}`;
+  // Until a table has statistics, the planner would sort all of it for each page of a scan.
+  const begin = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL lock_timeout = ${Math.ceil(timeoutMs) + 1000}; SET LOCAL enable_sort = off`;
   const end = 'SELECT extract(epoch FROM pg_postmaster_start_time()) AS started';
   let serverStarted: string | undefined;
 
