@@ -8,6 +8,7 @@ const openPostgres: Opener = async (url, options) => (await import('./postgres/s
 // Each driver loads only when a URL names it.
 const openers = new Map<string, Opener>([
   ['sqlite', async (url, options) => new (await import('./sqlite/store.js')).SqliteStore(url, options)],
+  ['zookeeper', async (url, options) => new (await import('./zookeeper/store.js')).ZooKeeperStore(url, options)],
   ['memory', async (_, options) => new (await import('./memory.js')).MemoryStore(options)],
   ['mysql', async (url, options) => (await import('./mysql/store.js')).mysqlStore(url, options)],
   ['postgres', openPostgres],
