@@ -1,0 +1,195 @@
+import type { Definition, KeyKind } from './definition.js';
+import type { Layout, LayoutName } from './layout.js';
+import type { Reset } from './pattern.js';
+
+/** The type that an ID comes in. Template and custom keys give only strings. */
+export type IdFormat = 'string' | 'bigint' | 'number';
+export type Id = string | bigint | number;
+export type IdOf<F extends IdFormat> = { string: string; bigint: bigint; number: number }[F];
+
+/** A template's parameters by name. `date`, like `2026-12-25`, stands in for today. */
+export type Params = Readonly<Record<string, string | number>>;
+
+export interface IdOptions<F extends IdFormat = IdFormat> {
+  /** Defaults to 'string'. A 'number' is never rounded: past 2^53 - 1 the call fails with NOT_SAFE_INTEGER. */
+  as?: F;
+  params?: Params;
+}
+
+/** One key's IDs, in one format. */
+export interface IdGenerator<T extends Id = string> {
+  /** The next ID from memory, or undefined if it would have to wait. It throws where `next` would fail at once. */
+  tryNext(): T | undefined;
+  next(): Promise<T>;
+  /** 1 to 1,000,000 IDs. */
+  take(count: number): Promise<T[]>;
+}
+
+export type DecodedId =
+  | { kind: 'snowflake'; time: Date; node: number; sequence: number }
+  | { kind: 'template'; fields: Record<string, string> };
+
+/** What the library and the client have in common. Every failure is a `MintError`. */
+export interface IdSource extends AsyncDisposable {
+  /** The key's next ID. */
+  next<F extends IdFormat = 'string'>(key: string, options?: IdOptions<F>): Promise<IdOf<F>>;
+  /** 1 to 1,000,000 IDs, all or none. They need not be consecutive. */
+  take<F extends IdFormat = 'string'>(key: string, count: number, options?: IdOptions<F>): Promise<IdOf<F>[]>;
+  /** A generator that is already filled: the fastest way to mint. */
+  generator<F extends IdFormat = 'string'>(key: string, options?: IdOptions<F>): Promise<IdGenerator<IdOf<F>>>;
+  /** The fields of a snowflake or template ID. A wrong check character is INVALID_ARGUMENT. */
+  decode(key: string, id: Id): Promise<DecodedId>;
+  /** Stops minting and gives back what it can. Later calls fail with CLOSED. */
+  close(): Promise<void>;
+}
+
+/** A number, a bigint or decimal text. Past 2^53 - 1 a number is refused. */
+export type CounterValue = number | bigint | string;
+
+/** The fields of a key that may change. */
+export interface KeyChanges {
+  description?: string;
+  /** How long a busy process can mint with the store down. Defaults to 300. */
+  runwaySeconds?: number;
+  /** The last counter value, which may only rise. Defaults to 2^63 - 1. */
+  max?: CounterValue;
+  /** The smallest reservation. Defaults to 1000, and to 1 for a template. */
+  step?: number;
+  /** The largest reservation. Defaults to null, which is unbounded. */
+  maxStep?: number | null;
+}
+
+export interface KeyDefinition extends KeyChanges {
+  /** Defaults to 'sequence'. */
+  kind?: KeyKind;
+  /** The first counter value. Defaults to 1. */
+  start?: CounterValue;
+  /** Holds nothing, so that values rise across all processes. Each call waits for the store. */
+  strict?: boolean;
+  /** For a snowflake. A custom layout takes what it leaves out from 'default'; `epoch` may be an ISO time. */
+  layout?: LayoutName | (Partial<Omit<Layout, 'epoch'>> & { epoch?: number | string | Date });
+  /** For a template: the text of the ID, such as `{tenant}-{date:yyyy}-{seq:6}`. */
+  pattern?: string;
+  /** For a template. Defaults to 'UTC'. */
+  timeZone?: string;
+  /** For a template: when its counter starts again. Defaults to the finest period that the pattern prints. */
+  reset?: Reset;
+  /** For a custom key: a name from `strategies`. */
+  strategy?: string;
+}
+
+export type KeyInfo = Definition & {
+  name: string;
+  retired: boolean;
+  createdAt: Date;
+  /** The highest counter value reserved in the stores that answered; null if there is none. */
+  maxId: string | null;
+  /** When `maxId` last moved. */
+  updatedAt: Date | null;
+  /** The share of the key's space that is gone, from 0 to 1: of a snowflake's time, or of a template's fullest counter. */
+  used: number;
+  /** For a snowflake: what its layout allows. The rate is for each node. */
+  capacity?: { endsAt: Date; nodes: number; idsPerSecond: number };
+};
+
+/** The keys in the store. A change needs every database, and reaches running processes within 5 s. */
+export interface Keys {
+  /** Succeeds too if the key is there with no conflict. A retired key is revived, and carries on above all it gave. */
+  create(name: string, definition?: KeyDefinition): Promise<KeyInfo>;
+  get(name: string): Promise<KeyInfo>;
+  /** Every key, retired ones too, by name. */
+  list(): Promise<KeyInfo[]>;
+  update(name: string, changes: KeyChanges): Promise<KeyInfo>;
+  /** Makes later counter values exceed `past`. It never lowers one. `params` picks a template's counter. */
+  advance(name: string, past: CounterValue, options?: { params?: Params }): Promise<KeyInfo>;
+  /** Stops the key from minting. Its counters are kept. */
+  retire(name: string): Promise<KeyInfo>;
+}
+
+export interface NodeInfo {
+  node: number;
+  /** The process that last held it, as `host:pid`; null after a clean stop. */
+  holder: string | null;
+  /** IDs may have been made with this number up to this time. It is free once that has passed. */
+  horizon: Date;
+  renewedAt: Date;
+  /** The holder's wall clock minus the store's. */
+  clockOffsetMs: number;
+  /** How far the holder last saw its wall clock go back; 0 if it never did. */
+  clockRollbackMs: number;
+}
+
+/** One key in this process. */
+export interface KeyStatus {
+  name: string;
+  kind: KeyKind;
+  /** Counter values in memory. A snowflake holds time instead. */
+  held: number;
+  /** How long it could go on at its present rate with no store; null if it holds values and is idle. */
+  runwaySeconds: number | null;
+  /** IDs a second, lately. */
+  rate: number;
+  minted: number;
+  /** Calls that have had to wait for the store, and calls waiting now. */
+  waits: number;
+  waiting: number;
+  /** The share of the key's space that this process knows to be gone, from 0 to 1. */
+  used: number;
+}
+
+export interface LaneStatus {
+  lane: number;
+  /** The database, without secrets. */
+  store: string;
+  table: number;
+  state: 'up' | 'down' | 'fenced' | 'moved' | 'mismatch';
+  /** Why it is not up. */
+  error: string | null;
+  reservations: number;
+  failures: number;
+  /** How long its last reservation took. */
+  latencyMs: number | null;
+}
+
+export interface MintStatus {
+  /** Whether this process can mint: a lane is up, or some key has runway left. */
+  ready: boolean;
+  /** The node number that it holds. */
+  node: number | null;
+  /** Its wall clock minus the store's. */
+  clockOffsetMs: number;
+  /** The keys that it has used or declared. */
+  keys: KeyStatus[];
+  lanes: LaneStatus[];
+}
+
+export interface Mint extends IdSource {
+  readonly keys: Keys;
+  /** The node numbers that have ever been held, in the stores that answered. */
+  nodes(): Promise<NodeInfo[]>;
+  /** This process's state, with no I/O. */
+  status(): MintStatus;
+}
+
+/** Prints a custom key's ID. The IDs are unique if it prints `index`, which never repeats, unambiguously. */
+export type Strategy = (input: { timestamp: number; node: number; index: bigint }) => string;
+
+/** The part of pino's interface that idmint uses. */
+export type Logger = Record<'debug' | 'info' | 'warn' | 'error', (fields: object, message: string) => void>;
+
+export interface MintOptions {
+  /** `sqlite:PATH`, `mysql://`, `postgres://`, `zookeeper://` or `memory:`; or a list of independent databases. */
+  store: string | readonly string[];
+  /** Counter tables in each database. Defaults to 1. */
+  tables?: number;
+  /** Keys to create if they are absent, and to fill at start. Existing keys are checked, never changed. */
+  keys?: Readonly<Record<string, KeyDefinition>> | readonly string[];
+  /** A fixed node number. By default the store assigns one. */
+  node?: number;
+  /** False refuses an empty store, so that a wiped database cannot pass for a first start. */
+  initialize?: boolean;
+  strategies?: Readonly<Record<string, Strategy>>;
+  /** The longest that a call waits for the store. Defaults to 5000. */
+  timeoutMs?: number;
+  logger?: Logger;
+}

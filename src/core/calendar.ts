@@ -1,0 +1,47 @@
+import { show } from './errors.js';
+import { FieldError } from './fields.js';
+
+/** A local date and time, under the letters that print each part. */
+export type DateText = Record<DateLetters, string>;
+export type DateLetters = (typeof DATE_LETTERS)[number];
+export const DATE_LETTERS = ['yyyy', 'yy', 'MM', 'dd', 'HH', 'mm', 'ss', 'SSS'] as const;
+
+const ISO = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d)?(\.\d{1,3})?(Z|[+-]\d\d:\d\d)?)?$/;
+
+/** An ISO date or time as Unix ms, UTC unless it has an offset. Undefined if there is no such day or time. */
+export function parseIso(text: string): { ms: number; zoned: boolean } | undefined {
+  const [, day, minute = '00:00', second = ':00', fraction = '', zone] = ISO.exec(text) ?? [];
+  const local = `${day}T${minute}${second}`;
+  // Date.parse takes 30 February for a day in March.
+  if (new Date(`${local}Z`).toJSON()?.slice(0, 19) !== local) return undefined;
+  const ms = Date.parse(`${local}${fraction}${zone ?? 'Z'}`);
+  return Number.isNaN(ms) ? undefined : { ms, zoned: zone !== undefined };
+}
+
+/** The date that a clock in UTC shows at `ms`. */
+export function utcDate(ms: number): DateText {
+  const [yyyy = '', MM = '', dd = '', HH = '', mm = '', ss = '', SSS = ''] = new Date(ms).toISOString().split(/\D/);
+  return { yyyy, yy: yyyy.slice(2), MM, dd, HH, mm, ss, SSS };
+}
+
+/** Returns a function that gives the date in `timeZone` at a Unix ms. */
+export function calendar(timeZone: string): (ms: number) => DateText {
+  // Intl takes tens of milliseconds to load its zones.
+  if (timeZone === 'UTC') return utcDate;
+  let format: Intl.DateTimeFormat;
+  try {
+    format = new Intl.DateTimeFormat('en-US', { timeZone, timeZoneName: 'longOffset' });
+  } catch {
+    throw new FieldError(['timeZone'], `${show(timeZone)} is not a known time zone. Use a name like Asia/Shanghai.`);
+  }
+  let second = Number.NaN;
+  let offsetMs = 0;
+  return (ms) => {
+    if (Math.floor(ms / 1000) !== second) {
+      second = Math.floor(ms / 1000);
+      const [, sign, hours = 0, minutes = 0] = /GMT([+-])(\d\d):(\d\d)/.exec(format.format(ms)) ?? [];
+      offsetMs = (sign === '-' ? -60_000 : 60_000) * (Number(hours) * 60 + Number(minutes));
+    }
+    return utcDate(ms + offsetMs);
+  };
+}
