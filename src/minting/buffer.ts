@@ -1,0 +1,351 @@
+import type { Id, IdFormat } from '../core/api.js';
+import { hasCode, MintError, messageOf } from '../core/errors.js';
+import { larger } from '../core/fields.js';
+import { type Cursor, requireSafe } from './cursor.js';
+import { type Grant, Holdings, type Range } from './holdings.js';
+import type { Context, Figures } from './minter.js';
+import { Queue, type Waiter } from './queue.js';
+import { Rate } from './rate.js';
+import { refillSize, type Sizing, shareUsed } from './sizing.js';
+
+export interface Ask {
+  count: number;
+  /** How much of `count` callers are waiting for. The rest may be cut near the key's end. */
+  need: number;
+  /** No ID up to this one is of use. -1 if any is. */
+  after: bigint;
+}
+
+/** Where a buffer's values come from: a counter in the ledger, or a server. */
+export interface Source<G extends Grant = Grant> {
+  /** Whether each grant must lie above those before it. */
+  readonly rising: boolean;
+  /** Durably reserves up to `count` values, in rising order. Only STORE_UNAVAILABLE is tried again. */
+  reserve(ask: Ask): Promise<G[]>;
+  /** Gives back what it can of grants that will never be used. It never rejects. */
+  handBack(grants: G[]): Promise<void>;
+}
+
+interface Caller extends Waiter {
+  readonly consecutive: boolean;
+  readonly arrival: number;
+  /** Takes its values and resolves. */
+  serve(): void;
+}
+
+const LONGEST_SLICE = 2 ** 20;
+const LONGEST_PAUSE_MS = 500;
+
+/**
+ * What one process holds of one counter, and when it asks for more.
+ *
+ * 1. Values come only from grants that `source.reserve` resolved with, and each is read once.
+ * 2. One refill is in flight at a time, so grants arrive in order.
+ * 3. Callers are served in order of arrival: while one waits, the cursor is empty.
+ * 4. A strict caller is served only from reservations that were sent after it arrived.
+ */
+export class Buffer<G extends Grant = Grant> {
+  /** Read it directly while `at < end`; then call `reload`. */
+  readonly cursor: Cursor;
+  readonly #key: string;
+  readonly #context: Context;
+  readonly #source: Source<G>;
+  readonly #held = new Holdings<G>();
+  readonly #rate = new Rate();
+  readonly #queue: Queue<Caller>;
+  #sizing: Sizing;
+  /** The highest ID ever granted, and the highest that an advance has ruled out. */
+  #highest = -1n;
+  #mark = -1n;
+  #drops = 0;
+  #halted: MintError | undefined;
+  #refill: Promise<void> | undefined;
+  #failure: unknown;
+  #pauseMs = 0;
+  #pausedUntil = 0;
+  #cancelRetry: (() => void) | undefined;
+  #arrivals = 0;
+  /** The last caller that arrived before the oldest held grant was asked for. */
+  #heldFor = 0;
+  #waits = 0;
+  #sliceLength = 1;
+  #slicedAt = 0;
+
+  constructor(key: string, context: Context, source: Source<G>, sizing: Sizing) {
+    this.#key = key;
+    this.#context = context;
+    this.#source = source;
+    this.#sizing = sizing;
+    this.cursor = this.#held.cursor;
+    this.#queue = new Queue(context, () => this.#expire());
+    this.resize(sizing);
+  }
+
+  get busy(): boolean {
+    return this.#queue.size > 0 || this.#refill !== undefined;
+  }
+
+  resize(sizing: Sizing): void {
+    this.#sizing = sizing;
+    this.#rate.settleWithin(sizing.runwaySeconds);
+  }
+
+  /** Puts more IDs in the cursor. False if a caller would have to wait. */
+  reload(): boolean {
+    if (this.#halted) throw this.#halted;
+    if (this.#queue.size > 0 || this.#sizing.strict) return false;
+    const now = this.#settle();
+    this.#refillIfDue(this.#held.count === 0);
+    // Slices last about a millisecond, so that the rate, the threshold and the event loop are looked at often enough.
+    const quick = now - this.#slicedAt < 1;
+    this.#sliceLength = quick ? Math.min(this.#sliceLength * 2, LONGEST_SLICE) : Math.ceil(this.#sliceLength / 2);
+    this.#slicedAt = now;
+    this.#held.slice(Math.min(this.#sliceLength, Math.ceil(this.#held.count / 8)));
+    return this.cursor.end > 0;
+  }
+
+  /** For when the cursor is empty. */
+  next(as: IdFormat): Promise<Id> {
+    return this.#request(1, false, () => {
+      if (this.#queue.size > 0 || !this.reload()) this.#held.slice(1);
+      return this.cursor.read(as);
+    });
+  }
+
+  take(count: number, as: IdFormat): Promise<Id[]> {
+    return this.#request(count, false, () => {
+      if (as === 'number') requireSafe(this.#held.idAfter(count) ?? 0n);
+      const ids: Id[] = [];
+      while (ids.length < count) {
+        this.#settle();
+        this.#held.slice(count - ids.length);
+        while (this.cursor.at < this.cursor.end) ids.push(this.cursor.read(as));
+      }
+      this.#settle();
+      return ids;
+    });
+  }
+
+  /** `count` consecutive IDs. Shorter runs before them are skipped. */
+  takeRun(count: number): Promise<Range> {
+    return this.#request(count, true, () => this.#takeRanges(count, 1)[0] as Range);
+  }
+
+  /** Up to `count` IDs for another process to mint, if at least `least` are held and the first is above `after`. */
+  tryRanges(count: number, least: number, after: bigint, mostRanges: number): Range[] {
+    if (this.#halted) throw this.#halted;
+    this.#settle();
+    if (this.#queue.size > 0 || this.#held.count < least || (this.#held.idAfter(1) ?? after) <= after) return [];
+    const ranges = this.#takeRanges(count, mostRanges);
+    this.#refillIfDue();
+    return ranges;
+  }
+
+  /** Resolves once it holds something, or at once if it may hold nothing. */
+  async fill(): Promise<void> {
+    if (this.#halted) throw this.#halted;
+    this.#settle();
+    if (this.#held.count === 0 && this.#due(true).count > 0) await this.#request(1, false, () => undefined);
+  }
+
+  /** Drops the IDs up to `mark`, now and from grants still in flight; and revoked grants. */
+  dropUpTo(mark: bigint): void {
+    this.#settle();
+    this.#mark = larger(this.#mark, mark);
+    this.#held.dropUpTo(this.#mark);
+    this.#refillIfDue();
+  }
+
+  /** Drops all that is held or in flight. */
+  dropAll(): void {
+    this.#settle();
+    this.#drops++;
+    this.#held.clear();
+    this.#refillIfDue();
+  }
+
+  halt(error: MintError | undefined): void {
+    this.#settle();
+    this.#halted = error;
+    if (!error) return;
+    this.#queue.rejectAll(error);
+    this.#stopRetrying();
+  }
+
+  /** After a halt: waits for the refill in flight, and hands back what is held. */
+  async release(): Promise<void> {
+    await this.#refill;
+    await this.#handBack();
+  }
+
+  figures(): Figures {
+    const rate = this.#rate.perSecond(this.#settle());
+    const held = this.#held.count;
+    return {
+      held,
+      runwaySeconds: held === 0 ? 0 : rate < 0.001 ? null : held / rate,
+      rate,
+      minted: this.#rate.total,
+      waits: this.#waits,
+      waiting: this.#queue.size,
+      used: shareUsed(this.#sizing.first, this.#sizing.last, this.#highest),
+    };
+  }
+
+  #settle(): number {
+    const now = this.#context.host.monotonicMs();
+    this.#rate.add(this.#held.settle(), now);
+    return now;
+  }
+
+  #takeRanges(count: number, mostRanges: number): Range[] {
+    const before = this.#held.count;
+    const ranges = this.#held.takeRanges(count, mostRanges);
+    this.#rate.add(before - this.#held.count, this.#context.host.monotonicMs());
+    return ranges;
+  }
+
+  #request<T>(count: number, consecutive: boolean, read: () => T): Promise<T> {
+    return new Promise((resolve, reject) => {
+      if (this.#halted) throw this.#halted;
+      this.#settle();
+      const caller = { count, consecutive, arrival: ++this.#arrivals, reject, serve: () => resolve(read()) };
+      const turn = this.#context.pacer.overdue();
+      if (!turn && this.#queue.size === 0 && this.#canServe(caller)) {
+        caller.serve();
+        // A cursor left open means that `reload` has just looked.
+        if (this.cursor.end === 0) this.#refillIfDue();
+        return;
+      }
+      if (this.#sizing.strict || this.#held.count < this.#queue.demand + count) this.#waits++;
+      this.#queue.push(caller);
+      if (turn && this.#queue.size === 1) void turn.then(() => this.#serve());
+      this.#refillIfDue();
+    });
+  }
+
+  #canServe({ count, consecutive, arrival }: Caller): boolean {
+    if (this.#sizing.strict && arrival > this.#heldFor) return false;
+    return consecutive ? this.#held.alignRun(count) : this.#held.count >= count;
+  }
+
+  /** Serves callers in order. One that cannot be served holds up the rest, unless `failure` gives it an error. */
+  #serve(failure?: (caller: Caller) => unknown): void {
+    for (let caller = this.#queue.head; caller; caller = this.#queue.head) {
+      this.#settle();
+      try {
+        if (this.#canServe(caller)) caller.serve();
+        else {
+          const error = failure?.(caller);
+          if (!error) break;
+          caller.reject(error);
+        }
+      } catch (error) {
+        caller.reject(error);
+      }
+      this.#queue.shift();
+    }
+    if (this.#queue.size === 0) this.#stopRetrying();
+    this.#refillIfDue();
+  }
+
+  #expire(): void {
+    const { timeoutMs } = this.#context;
+    const cause = this.#failure
+      ? messageOf(this.#failure)
+      : 'The store is too slow, or maxStep too small for this load.';
+    const error = new MintError('STORE_UNAVAILABLE', `Key "${this.#key}" got no IDs within ${timeoutMs} ms. ${cause}`);
+    this.#serve(() => this.#queue.expired && error);
+  }
+
+  #due(filling = false): Ask {
+    const { strict, first, last } = this.#sizing;
+    const { head, demand } = this.#queue;
+    const held = strict && this.#stale() ? 0 : this.#held.count;
+    // What is held may not join up with the next grant, so a run that does not fit asks for its whole length.
+    const run = head?.consecutive && held < head.count ? head.count : 0;
+    const need = Math.max(demand - held, run);
+    const known = larger(this.#highest, this.#mark);
+    const load = {
+      need,
+      ahead: Math.max(0, held - demand),
+      minted: this.#rate.total,
+      perSecond: this.#rate.perSecond(this.#context.host.monotonicMs()),
+      left: last - larger(known, first - 1n),
+    };
+    const count = refillSize(this.#sizing, load, filling);
+    return { count, need: Math.min(need, count), after: this.#source.rising ? known : this.#mark };
+  }
+
+  /** Whether a strict buffer holds values that no waiting caller may have. */
+  #stale(): boolean {
+    return this.#held.count > 0 && (this.#queue.head?.arrival ?? Number.POSITIVE_INFINITY) > this.#heldFor;
+  }
+
+  #refillIfDue(filling = false): void {
+    if (this.#refill || this.#halted || this.#cancelRetry) return;
+    this.#settle();
+    const { host } = this.#context;
+    const pauseMs = this.#pausedUntil - host.monotonicMs();
+    if (pauseMs > 0 && this.#queue.size === 0) return;
+    if (pauseMs > 0 && hasCode(this.#failure, 'STORE_UNAVAILABLE')) {
+      const retry = (): void => {
+        this.#cancelRetry = undefined;
+        this.#refillIfDue();
+      };
+      this.#cancelRetry = host.after(pauseMs, retry, false);
+    } else if (this.#due(filling).count > 0 || (this.#sizing.strict && this.#stale())) {
+      this.#refill = this.#reserve(filling).then((failure) => {
+        this.#refill = undefined;
+        this.#serve(failure);
+      });
+    }
+  }
+
+  #stopRetrying(): void {
+    this.#cancelRetry?.();
+    this.#cancelRetry = undefined;
+  }
+
+  /** One reservation. After a failure that waiting cannot mend, it returns the error for those who asked. */
+  async #reserve(filling: boolean): Promise<((caller: Caller) => unknown) | undefined> {
+    const { host } = this.#context;
+    if (this.#sizing.strict) {
+      // Callers who have just been served come back within this turn, and share the commit.
+      await host.turn();
+      while (this.#stale()) await this.#handBack();
+    } else {
+      // Callers of the same tick share it too.
+      await undefined;
+    }
+    this.#settle();
+    const ask = this.#due(filling);
+    if (ask.count === 0 || this.#halted) return undefined;
+    const [askedFor, drops] = [this.#arrivals, this.#drops];
+    try {
+      const grants = await this.#source.reserve(ask);
+      this.#settle();
+      if (this.#held.count === 0) this.#heldFor = askedFor;
+      for (const grant of grants) {
+        this.#highest = larger(this.#highest, grant.stripes.idOf(grant.to));
+        if (drops === this.#drops) this.#held.add(grant);
+      }
+      if (this.#mark > ask.after || grants.some((grant) => grant.revoked?.())) this.#held.dropUpTo(this.#mark);
+      this.#failure = undefined;
+      this.#pauseMs = this.#pausedUntil = 0;
+      return undefined;
+    } catch (error) {
+      this.#failure = error;
+      this.#pauseMs = Math.min(this.#pauseMs * 2 + 10, LONGEST_PAUSE_MS);
+      this.#pausedUntil = host.monotonicMs() + this.#pauseMs * (1 - host.random() / 2);
+      if (hasCode(error, 'STORE_UNAVAILABLE') || ask.need === 0) return undefined;
+      return (caller) => caller.arrival <= askedFor && error;
+    }
+  }
+
+  async #handBack(): Promise<void> {
+    this.#settle();
+    const grants = this.#held.clear();
+    if (grants.length > 0) await this.#source.handBack(grants);
+  }
+}

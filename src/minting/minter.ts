@@ -1,0 +1,52 @@
+import type { Id, IdFormat, IdGenerator, KeyStatus } from '../core/api.js';
+import type { MintError } from '../core/errors.js';
+import type { Host } from './host.js';
+import type { Pacer } from './pacer.js';
+
+/** What all of one process's keys share. */
+export interface Context {
+  host: Host;
+  pacer: Pacer;
+  timeoutMs: number;
+}
+
+export type Figures = Omit<KeyStatus, 'name' | 'kind'>;
+
+/** One key in one process: it turns what is held into IDs. */
+export interface Minter {
+  /** Checks the arguments and binds them, with no I/O. */
+  generator(as: IdFormat, params: unknown): IdGenerator<Id>;
+  /** Resolves once a call with these parameters would not have to wait, as far as the key may hold anything. */
+  fill(params: unknown): Promise<void>;
+  /** Fails waiting and later calls with `error`; undefined lets them through again. */
+  halt(error: MintError | undefined): void;
+  /** After a halt, gives back what it can. It never rejects. */
+  release(): Promise<void>;
+  figures(): Figures;
+}
+
+/** A node number, and the time in which this process alone may use it: from `startMs` up to `horizonMs`. */
+export interface NodeWindow {
+  readonly node: number;
+  readonly startMs: number;
+  readonly horizonMs: number;
+  /** The end of the last tick that any key has used. */
+  usedUntilMs: number;
+}
+
+export interface NodeNeed {
+  key: string;
+  /** The number must be below this. */
+  nodes: number;
+  runwaySeconds: number;
+  /** The key has no time before this. */
+  notBeforeMs?: number;
+}
+
+export interface NodeSource {
+  readonly window: NodeWindow | undefined;
+  /** The time to put in IDs made under `window`. It never goes back. */
+  nowMs(): number;
+  /** Gets a window that fits and has time left. */
+  acquire(need: NodeNeed): Promise<void>;
+}

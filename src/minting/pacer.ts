@@ -1,0 +1,28 @@
+import type { Host } from './host.js';
+
+const LONGEST_SPELL_MS = 4;
+
+/**
+ * A loop of `await next()` runs on microtasks alone, so no reply, poll or timer would ever be seen. This notices
+ * such a loop, and costs other callers no wait.
+ */
+export class Pacer {
+  readonly #host: Host;
+  #turn: Promise<void> | undefined;
+  #askedAt = 0;
+
+  constructor(host: Host) {
+    this.#host = host;
+  }
+
+  /** The event loop's next turn, if it has gone too long without one. */
+  overdue(): Promise<void> | undefined {
+    const now = this.#host.monotonicMs();
+    if (this.#turn) return now - this.#askedAt > LONGEST_SPELL_MS ? this.#turn : undefined;
+    this.#askedAt = now;
+    this.#turn = this.#host.turn().then(() => {
+      this.#turn = undefined;
+    });
+    return undefined;
+  }
+}

@@ -1,0 +1,93 @@
+import type { Id, IdFormat, IdGenerator } from '../core/api.js';
+import { readCount, refuseParams } from '../core/arguments.js';
+import type { MintError } from '../core/errors.js';
+import type { Buffer } from './buffer.js';
+import type { Cursor } from './cursor.js';
+import type { Figures, Minter } from './minter.js';
+
+/** Each format has a class of its own, so that a hot call site sees one shape and can inline it. */
+class SequenceGenerator implements IdGenerator<Id> {
+  protected readonly buffer: Buffer;
+  protected readonly cursor: Cursor;
+  readonly #as: IdFormat;
+
+  constructor(buffer: Buffer, as: IdFormat) {
+    this.buffer = buffer;
+    this.cursor = buffer.cursor;
+    this.#as = as;
+  }
+
+  tryNext(): Id | undefined {
+    return this.cursor.at < this.cursor.end || this.buffer.reload() ? this.cursor.read(this.#as) : undefined;
+  }
+
+  next(): Promise<Id> {
+    const { cursor } = this;
+    const end = this.#as === 'number' ? cursor.numberEnd : cursor.end;
+    return cursor.at < end ? Promise.resolve(cursor.read(this.#as)) : this.buffer.next(this.#as);
+  }
+
+  take(count: number): Promise<Id[]> {
+    try {
+      return this.buffer.take(readCount(count), this.#as);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+}
+
+class NumberGenerator extends SequenceGenerator {
+  override tryNext(): Id | undefined {
+    const { cursor } = this;
+    const at = cursor.at;
+    if (at >= cursor.numberEnd) return super.tryNext();
+    cursor.at = at + 1;
+    return cursor.firstNumber + at;
+  }
+}
+
+class TextGenerator extends SequenceGenerator {
+  override tryNext(): Id | undefined {
+    const { cursor } = this;
+    return cursor.at < cursor.end || this.buffer.reload() ? cursor.text() : undefined;
+  }
+
+  override next(): Promise<Id> {
+    const { cursor } = this;
+    return cursor.at < cursor.end ? Promise.resolve(cursor.text()) : this.buffer.next('string');
+  }
+}
+
+const GENERATORS = { string: TextGenerator, number: NumberGenerator, bigint: SequenceGenerator };
+
+/** A sequence key: its IDs are its counter's values. */
+export class SequenceMinter implements Minter {
+  readonly buffer: Buffer;
+  readonly #key: string;
+
+  constructor(key: string, buffer: Buffer) {
+    this.#key = key;
+    this.buffer = buffer;
+  }
+
+  generator(as: IdFormat, params: unknown): IdGenerator<Id> {
+    refuseParams(this.#key, params);
+    return new GENERATORS[as](this.buffer, as);
+  }
+
+  fill(): Promise<void> {
+    return this.buffer.fill();
+  }
+
+  halt(error: MintError | undefined): void {
+    this.buffer.halt(error);
+  }
+
+  release(): Promise<void> {
+    return this.buffer.release();
+  }
+
+  figures(): Figures {
+    return this.buffer.figures();
+  }
+}

@@ -1,0 +1,52 @@
+import { type CountedDefinition, isStrict, lastValue } from '../core/definition.js';
+
+export interface Sizing {
+  step: number;
+  /** Infinity when unbounded. */
+  maxStep: number;
+  runwaySeconds: number;
+  strict: boolean;
+  /** The key's first and last values. */
+  first: bigint;
+  last: bigint;
+}
+
+export interface Load {
+  /** What waiting callers lack, and what is held beyond their wants. One of the two is 0. */
+  need: number;
+  ahead: number;
+  minted: number;
+  perSecond: number;
+  /** Values above the highest that this process was granted. */
+  left: bigint;
+}
+
+/** A process holds ahead no more than one part in this many of what is left of a key. */
+export const SHARE_OF_WHAT_IS_LEFT = 1000;
+
+/**
+ * How many values to reserve now; 0 if no refill is due. It aims at one to two runways, within these caps on waste:
+ * twice `step` or four times what was minted, twice `maxStep`, and a share of what is left.
+ */
+export function refillSize({ step, maxStep, runwaySeconds, strict }: Sizing, load: Load, filling: boolean): number {
+  const { need, ahead, minted, perSecond, left } = load;
+  if (strict) return Math.min(need, maxStep);
+  const room = Math.max(0, Math.floor((Number(left) - need) / (SHARE_OF_WHAT_IS_LEFT + 1)));
+  // One ID says nothing about a rate.
+  const runway = Math.min(perSecond * runwaySeconds, 2 * (minted - 1));
+  const threshold = Math.floor(Math.min(Math.max(step / 2, runway), maxStep, room / 2));
+  if (need === 0 && ahead >= Math.max(threshold, filling ? 1 : 0)) return 0;
+  // Whole steps keep reservations in line with the stripes.
+  const steps = Math.max(1, Math.ceil(need / step), Math.floor((need + 2 * threshold - ahead) / step));
+  return Math.max(0, Math.min(steps * step, maxStep, need + room - ahead, 2 ** 50));
+}
+
+export function shareUsed(first: bigint, last: bigint, highest: bigint): number {
+  return Math.min(1, Math.max(0, Number(highest - first + 1n)) / Number(last - first + 1n));
+}
+
+export function sizingOf(definition: CountedDefinition): Sizing {
+  const { step, maxStep, runwaySeconds, start } = definition;
+  const bounds = { first: BigInt(start), last: lastValue(definition) };
+  return { step, maxStep: maxStep ?? Number.POSITIVE_INFINITY, runwaySeconds, strict: isStrict(definition), ...bounds };
+}

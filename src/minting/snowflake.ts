@@ -1,0 +1,228 @@
+import type { Id, IdFormat, IdGenerator } from '../core/api.js';
+import { readCount, refuseParams } from '../core/arguments.js';
+import { hasCode, invalid, MintError, messageOf } from '../core/errors.js';
+import { encodeSnowflake, endMs, idsPerSecond, type Layout } from '../core/layout.js';
+import { Cursor } from './cursor.js';
+import { sleep } from './host.js';
+import type { Context, Figures, Minter, NodeNeed, NodeSource, NodeWindow } from './minter.js';
+import { Queue, type Waiter } from './queue.js';
+import { Rate } from './rate.js';
+
+/** How far ahead of the clock a tick may start. */
+export const BORROW_MS = 1000;
+const RETRY_MS = 100;
+
+interface Caller extends Waiter {
+  /** Mints what it can, and returns true once it has all that it asked for. */
+  serve(): boolean;
+}
+
+/**
+ * A snowflake key.
+ *
+ * 1. A tick is used only if all of it lies inside the node's window, and only while that window is the current one.
+ * 2. Each tick is later than the one before, whatever the node and the clock do.
+ */
+export class SnowflakeMinter implements Minter {
+  readonly #layout: Layout;
+  readonly #context: Context;
+  readonly #nodes: NodeSource;
+  readonly #need: () => NodeNeed;
+  readonly #cursor = new Cursor();
+  readonly #rate = new Rate();
+  readonly #queue: Queue<Caller>;
+  #tick = -1;
+  #tickEndMs = 0;
+  #window: NodeWindow | undefined;
+  /** After a tick could not be opened: how long until the clock allows it, or 0 if the window is the obstacle. */
+  #earlyMs = 0;
+  #halted: MintError | undefined;
+  #failure: unknown;
+  #driving = false;
+  #waits = 0;
+
+  constructor(key: string, layout: Layout, runwaySeconds: () => number, context: Context, nodes: NodeSource) {
+    this.#layout = layout;
+    this.#context = context;
+    this.#nodes = nodes;
+    this.#need = () => ({
+      key,
+      nodes: 2 ** layout.nodeBits,
+      runwaySeconds: runwaySeconds(),
+      notBeforeMs: layout.epoch,
+    });
+    this.#queue = new Queue(context, () => this.#expire());
+  }
+
+  generator(as: IdFormat, params: unknown): IdGenerator<Id> {
+    refuseParams(this.#need().key, params);
+    return {
+      tryNext: () => (this.#queue.size === 0 && this.#ready() ? this.#cursor.read(as) : undefined),
+      next: () => this.#next(as),
+      take: (count) => this.#take(count, as),
+    };
+  }
+
+  async fill(): Promise<void> {
+    if (this.#halted) throw this.#halted;
+    await this.#nodes.acquire(this.#need());
+  }
+
+  halt(error: MintError | undefined): void {
+    this.#halted = error;
+    this.#closeTick();
+    if (error) this.#queue.rejectAll(error);
+  }
+
+  async release(): Promise<void> {}
+
+  figures(): Figures {
+    const { window } = this.#nodes;
+    const { epoch } = this.#layout;
+    const nowMs = this.#nodes.nowMs();
+    return {
+      held: 0,
+      runwaySeconds: window && !this.#halted ? Math.max(0, window.horizonMs - nowMs) / 1000 : 0,
+      rate: this.#rate.perSecond(this.#context.host.monotonicMs()),
+      minted: this.#rate.total + this.#cursor.at,
+      waits: this.#waits,
+      waiting: this.#queue.size,
+      used: Math.min(1, Math.max(0, nowMs - epoch) / (endMs(this.#layout) - epoch)),
+    };
+  }
+
+  #next(as: IdFormat): Promise<Id> {
+    if (this.#queue.size === 0 && as !== 'number' && this.#inTick()) return Promise.resolve(this.#cursor.read(as));
+    return this.#request(1, (resolve) => {
+      if (!this.#ready()) return false;
+      resolve(this.#cursor.read(as));
+      return true;
+    });
+  }
+
+  #take(count: number, as: IdFormat): Promise<Id[]> {
+    const ids: Id[] = [];
+    const most = Math.ceil((idsPerSecond(this.#layout) * (this.#context.timeoutMs + BORROW_MS)) / 1000);
+    try {
+      if (readCount(count) > most) {
+        throw invalid(
+          `count: this layout gives only ${most} IDs within timeoutMs, not ${count}. Ask for fewer at a time.`,
+        );
+      }
+    } catch (error) {
+      return Promise.reject(error);
+    }
+    return this.#request(count, (resolve) => {
+      const cursor = this.#cursor;
+      while (ids.length < count) {
+        if (!this.#ready()) return false;
+        while (cursor.at < cursor.end && ids.length < count) ids.push(cursor.read(as));
+      }
+      resolve(ids);
+      return true;
+    });
+  }
+
+  #inTick(): boolean {
+    const nodes = this.#nodes;
+    return this.#cursor.at < this.#cursor.end && nodes.window === this.#window && nodes.nowMs() < this.#tickEndMs;
+  }
+
+  #ready(): boolean {
+    return this.#inTick() || this.#openTick();
+  }
+
+  #openTick(): boolean {
+    if (this.#halted) throw this.#halted;
+    const layout = this.#layout;
+    const { epoch, unitMs, nodeBits, sequenceBits } = layout;
+    const { window } = this.#nodes;
+    this.#earlyMs = 0;
+    if (!window || window.node >= 2 ** nodeBits) return false;
+    const nowMs = this.#nodes.nowMs();
+    const tick = Math.max(
+      Math.floor((nowMs - epoch) / unitMs),
+      Math.ceil((window.startMs - epoch) / unitMs),
+      this.#tick + 1,
+    );
+    const startMs = epoch + tick * unitMs;
+    if (startMs >= endMs(layout)) {
+      const ended = new Date(endMs(layout)).toISOString();
+      throw new MintError('EXHAUSTED', `The time bits of key "${this.#need().key}" end at ${ended}. Use a new key.`);
+    }
+    if (startMs + unitMs > window.horizonMs) return false;
+    this.#earlyMs = Math.max(0, startMs - BORROW_MS - nowMs);
+    if (this.#earlyMs > 0) return false;
+    // Starting every tick at 0 would crowd a quiet key's IDs into one bucket of `id mod n`.
+    const overflowed = tick === this.#tick + 1 && this.#cursor.end > 0 && this.#cursor.at === this.#cursor.end;
+    const sequence = overflowed ? 0 : Math.floor(this.#context.host.random() * 2 ** sequenceBits);
+    this.#closeTick();
+    this.#tick = tick;
+    this.#tickEndMs = startMs + unitMs;
+    this.#window = window;
+    window.usedUntilMs = Math.max(window.usedUntilMs, this.#tickEndMs);
+    const stride = layout.nodeLast ? 1n << BigInt(nodeBits) : 1n;
+    this.#cursor.open(encodeSnowflake(layout, tick, window.node, sequence), (2 ** sequenceBits - sequence) | 0, stride);
+    return true;
+  }
+
+  #closeTick(): void {
+    this.#rate.add(this.#cursor.at, this.#context.host.monotonicMs());
+    this.#cursor.close();
+  }
+
+  #request<T>(count: number, serve: (resolve: (result: T) => void) => boolean): Promise<T> {
+    return new Promise((resolve, reject) => {
+      if (this.#halted) throw this.#halted;
+      const turn = this.#context.pacer.overdue();
+      if (!turn && this.#queue.size === 0 && serve(resolve)) return;
+      this.#queue.push({ count, reject, serve: () => serve(resolve) });
+      if (!this.#driving) void this.#drive(turn);
+    });
+  }
+
+  /** Serves callers in order, until one has to wait. */
+  #serve(): void {
+    for (let caller = this.#queue.head; caller; caller = this.#queue.head) {
+      try {
+        if (!caller.serve()) return;
+      } catch (error) {
+        caller.reject(error);
+      }
+      this.#queue.shift();
+    }
+  }
+
+  async #drive(turn: Promise<void> | undefined): Promise<void> {
+    const { host } = this.#context;
+    this.#driving = true;
+    await turn;
+    for (this.#serve(); this.#queue.size > 0; this.#serve()) {
+      if (this.#earlyMs > 0) {
+        await sleep(host, Math.min(this.#earlyMs, RETRY_MS));
+        continue;
+      }
+      this.#waits += this.#queue.size;
+      try {
+        await this.#nodes.acquire(this.#need());
+        this.#failure = undefined;
+        await host.turn();
+      } catch (error) {
+        this.#failure = error;
+        if (hasCode(error, 'STORE_UNAVAILABLE')) await sleep(host, RETRY_MS);
+        else this.#queue.rejectAll(error);
+      }
+    }
+    this.#driving = false;
+  }
+
+  #expire(): void {
+    this.#serve();
+    const cause =
+      this.#earlyMs > 0
+        ? `Its layout gives a node ${idsPerSecond(this.#layout)} IDs a second. Spread the load over more processes.`
+        : messageOf(this.#failure ?? 'The store did not grant a node number in time.');
+    const message = `Key "${this.#need().key}" got no IDs within ${this.#context.timeoutMs} ms. ${cause}`;
+    while (this.#queue.expired) this.#queue.shift()?.reject(new MintError('STORE_UNAVAILABLE', message));
+  }
+}
