@@ -1,0 +1,63 @@
+import { type CountedDefinition, type Definition, isStrict } from '../core/definition.js';
+import { Stripes } from '../core/stripes.js';
+import { laneCount } from './cluster.js';
+import type { Geometry } from './stamp.js';
+
+/** A key as it is stored, the same in every database. */
+export interface KeyRecord {
+  name: string;
+  /** Tells this key from one that was made again under its name after a restore. */
+  id: string;
+  /** Rises with each change, in the order that the first database decided. */
+  revision: number;
+  /** False until every database has this revision and has announced it. */
+  complete: boolean;
+  definition: Definition;
+  retired: boolean;
+  createdAt: string;
+  /** The width of its stripes: its first `step`, for good. */
+  width: number;
+  /** Picks a strict key's one lane. */
+  home: number;
+  /** A template's key for a scrambled `{seq}`. */
+  secret: string;
+  /** The highest value that its root counter was advanced past. */
+  past: string | null;
+  /** Counts the times that processes had to drop template values: a scope's advance, or a revival. */
+  drops: number;
+  /** The last of those advances, as scope and value. A process that has missed more drops all that it holds. */
+  marks: [string, string][];
+}
+
+export const MAX_MARKS = 32;
+
+export const parseKey = ({ body }: { body: string }): KeyRecord => JSON.parse(body) as KeyRecord;
+
+/** Whether its creation was finished. From then on its counters exist, and are never created again. */
+export function isBorn({ revision, complete }: KeyRecord): boolean {
+  return revision > 1 || complete;
+}
+
+/** Orders the states of one key. */
+export function rankOf(record: KeyRecord | undefined): number {
+  return record ? record.revision * 2 + Number(record.complete) : 0;
+}
+
+export function newest(records: Iterable<KeyRecord | undefined>): KeyRecord | undefined {
+  return [...records].reduce((best, record) => (rankOf(record) > rankOf(best) ? record : best), undefined);
+}
+
+/** The lanes that a key's counters lie in, with how each maps values to IDs. A snowflake has none. */
+export function lanesOf(record: KeyRecord, geometry: Geometry): { lane: number; stripes: Stripes }[] {
+  if (record.definition.kind === 'snowflake') return [];
+  const start = BigInt(record.definition.start);
+  const lanes = laneCount(geometry);
+  if (isStrict(record.definition)) return [{ lane: record.home % lanes, stripes: new Stripes(start, 1, 1, 0) }];
+  return Array.from({ length: lanes }, (_, lane) => ({ lane, stripes: new Stripes(start, record.width, lanes, lane) }));
+}
+
+/** The highest ID that a lane's counter at `value` has granted; `start - 1` if none. */
+export function highestId(definition: CountedDefinition, stripes: Stripes, value: bigint): bigint {
+  const start = BigInt(definition.start);
+  return value < start ? start - 1n : stripes.idOf(value);
+}

@@ -1,0 +1,25 @@
+import type { Host } from '../minting/host.js';
+
+/** A store's clock, carried forward by the monotonic clock. It never goes back: when ahead, it runs at half speed. */
+export class Timeline {
+  readonly #host: Host;
+  #offsetMs = Number.NEGATIVE_INFINITY;
+  #slowOffsetMs = Number.NEGATIVE_INFINITY;
+
+  constructor(host: Host) {
+    this.#host = host;
+  }
+
+  nowMs(): number {
+    const monotonicMs = this.#host.monotonicMs();
+    return Math.max(monotonicMs + this.#offsetMs, monotonicMs / 2 + this.#slowOffsetMs);
+  }
+
+  /** `offsetMs` is the store's clock minus the monotonic clock. */
+  follow(offsetMs: number, notBeforeMs = Number.NEGATIVE_INFINITY): void {
+    const monotonicMs = this.#host.monotonicMs();
+    const reachedMs = Math.max(monotonicMs + this.#offsetMs, notBeforeMs);
+    this.#slowOffsetMs = Math.max(this.#slowOffsetMs, reachedMs - monotonicMs / 2);
+    this.#offsetMs = offsetMs;
+  }
+}
