@@ -1,0 +1,233 @@
+import type { DecodedId, Id, IdFormat, IdGenerator, IdOf, IdOptions, Mint, MintStatus, NodeInfo } from '../core/api.js';
+import { readCount, readIdOptions } from '../core/arguments.js';
+import { closed, hasCode, invalid, MintError, messageOf } from '../core/errors.js';
+import { readBigInt } from '../core/fields.js';
+import { decodeSnowflake, MAX_NODE_BITS, resolveLayout } from '../core/layout.js';
+import { readName } from '../core/names.js';
+import type { KeyRecord } from '../ledger/key-record.js';
+import type { Ledger } from '../ledger/ledger.js';
+import { listNodes } from '../ledger/node-record.js';
+import type { Range } from '../minting/holdings.js';
+import { deadline, inParallel } from '../minting/host.js';
+import { Pacer } from '../minting/pacer.js';
+import { KeyOperations } from './keys.js';
+import { LiveKey, type Wiring } from './live-key.js';
+import type { Settings } from './options.js';
+import { MAX_RANGE_COUNT, takeRanges, takeRun } from './ranges.js';
+
+/** The library. The methods beyond `Mint` serve the service and the command line, and are private to the package. */
+export class Engine implements Mint {
+  readonly keys: KeyOperations;
+  readonly #ledger: Ledger;
+  readonly #wiring: Wiring;
+  readonly #live = new Map<string, LiveKey>();
+  #closing: Promise<void> | undefined;
+
+  constructor(ledger: Ledger, { strategies, timeoutMs }: Settings) {
+    const { host } = ledger.cluster;
+    this.#ledger = ledger;
+    this.#wiring = { ledger, strategies, context: { host, pacer: new Pacer(host), timeoutMs } };
+    this.keys = new KeyOperations({
+      ledger,
+      call: (work) => this.#call(work),
+      wired: (record) => this.#wire(record),
+      publishPeaks: () => this.#publishPeaks(),
+    });
+    ledger.chores = () => this.#publishPeaks();
+    ledger.registry.onChange = (record, old) => this.#follow(record, old);
+    ledger.cluster.distrustListeners.push(() => {
+      for (const key of this.#live.values()) key.dropRevoked();
+    });
+  }
+
+  /** A getter, so that logging a mint does not print its stores and secrets. */
+  get ledger(): Ledger {
+    return this.#ledger;
+  }
+
+  /** Declares and fills keys. A key that cannot mint for reasons of its own does not stop the others. */
+  async start(declared: Settings['keys']): Promise<void> {
+    await inParallel(declared, 32, async ([name, named]) => {
+      const key = this.#wire(await this.keys.declare(name, named));
+      try {
+        if (!key.template?.needsParams) await this.#call(() => key.minter.fill(undefined));
+      } catch (error) {
+        if (hasCode(error, 'INVALID_CONFIG', 'NODE_IN_USE', 'NO_FREE_NODE')) throw error;
+        this.ledger.cluster.logger.warn({ key: name, reason: messageOf(error) }, 'key cannot mint now');
+      }
+    });
+  }
+
+  next<F extends IdFormat = 'string'>(key: string, options?: IdOptions<F>): Promise<IdOf<F>> {
+    // Not async: returning the generator's own promise saves two microtasks an ID.
+    try {
+      const live = this.#live.get(key);
+      if (live && options === undefined) return live.generator('string', undefined).next() as Promise<IdOf<F>>;
+      const { as, params } = readIdOptions(options);
+      return this.#use(key, (found) => found.generator(as, params).next()) as Promise<IdOf<F>>;
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  take<F extends IdFormat = 'string'>(key: string, count: number, options?: IdOptions<F>): Promise<IdOf<F>[]> {
+    try {
+      const { as, params } = readIdOptions(options);
+      readCount(count);
+      return this.#use(key, (found) => found.generator(as, params).take(count)) as Promise<IdOf<F>[]>;
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  generator<F extends IdFormat = 'string'>(key: string, options?: IdOptions<F>): Promise<IdGenerator<IdOf<F>>> {
+    return this.#call(async () => {
+      const { as, params } = readIdOptions(options);
+      const live = await this.#find(key);
+      const generator = live.generator(as, params);
+      await live.minter.fill(params);
+      return generator as IdGenerator<IdOf<F>>;
+    });
+  }
+
+  /** The next ID as text if the key is in use here and would not have to wait. It may throw as `next` would reject. */
+  tryNext(key: string): string | undefined {
+    return this.#live.get(key)?.generator('string', undefined).tryNext() as string | undefined;
+  }
+
+  /** Ranges of a sequence key that is not strict, all above `after`, for the caller to mint from. */
+  ranges(key: string, count: number, after?: unknown): Promise<Range[]> {
+    return this.#call(async () => {
+      readCount(count, MAX_RANGE_COUNT);
+      const floor = after === undefined ? -1n : readBigInt('after', after);
+      return takeRanges(await this.#find(key), this.ledger.cluster, this.keys, count, floor);
+    });
+  }
+
+  /** `count` consecutive IDs of a sequence key. */
+  run(key: string, count: number): Promise<Range> {
+    try {
+      readCount(count, MAX_RANGE_COUNT);
+      return this.#use(key, (found) => takeRun(found, this.ledger.cluster, count));
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /** The key as this process knows it, with no I/O once it does. It holds a secret, so pick from it. */
+  async record(key: string): Promise<KeyRecord> {
+    if (this.#closing) throw closed();
+    const { registry } = this.ledger;
+    return registry.known(readName(key)) ?? this.#call(() => registry.find(key));
+  }
+
+  async decode(key: string, id: Id): Promise<DecodedId> {
+    const record = await this.record(key);
+    const { definition } = record;
+    if (definition.kind === 'snowflake')
+      return { kind: 'snowflake', ...decodeSnowflake(resolveLayout(definition.layout), id) };
+    const template = definition.kind === 'template' && this.#wire(record).template;
+    if (template) return { kind: 'template', fields: template.decode(id) };
+    throw invalid(`Key "${key}" is a ${definition.kind} key. Only snowflake and template IDs have fields to decode.`);
+  }
+
+  nodes(): Promise<NodeInfo[]> {
+    return this.#call(() => listNodes(this.ledger.cluster));
+  }
+
+  /** Takes a node number now, rather than when a key first needs one. */
+  takeNode(): Promise<void> {
+    return this.#call(() => this.ledger.lease.acquire({ key: '', nodes: 2 ** MAX_NODE_BITS, runwaySeconds: 0 }));
+  }
+
+  /** `status().ready`, without working out every key's figures. */
+  get ready(): boolean {
+    if (this.#closing) return false;
+    if (this.ledger.cluster.lanes().some(({ state }) => state === 'up')) return true;
+    return [...this.#live.values()].some(({ minter }) => minter.figures().runwaySeconds !== 0);
+  }
+
+  status(): MintStatus {
+    const { cluster, lease, clockOffsetMs } = this.ledger;
+    const keys = Array.from(this.#live, ([name, { record, minter }]) => ({
+      name,
+      kind: record.definition.kind,
+      ...minter.figures(),
+    }));
+    return { ready: this.ready, node: lease.window?.node ?? null, clockOffsetMs, keys, lanes: cluster.lanes() };
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= this.#close();
+    return this.#closing;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #close(): Promise<void> {
+    const { host, timeoutMs } = this.#wiring.context;
+    const keys = [...this.#live.values()];
+    // Nothing may be minted once any of it is on its way back.
+    const error = closed();
+    for (const key of keys) key.end(error);
+    const released = inParallel(keys, 64, ({ minter }) => minter.release()).then(() => this.#publishPeaks());
+    await deadline(host, timeoutMs, Promise.all([released, this.ledger.lease.release()])).catch(() => undefined);
+    await this.ledger.close();
+  }
+
+  async #call<T>(work: () => Promise<T>): Promise<T> {
+    if (this.#closing) throw closed();
+    const { host, timeoutMs } = this.#wiring.context;
+    try {
+      return await deadline(host, timeoutMs, work());
+    } catch (error) {
+      if (!hasCode(error, 'STORE_UNAVAILABLE')) throw error;
+      if (this.#closing) throw closed();
+      // Our own deadline knows less than databases that have all failed.
+      const failures = this.ledger.cluster.members.map(({ database }) => database.failure);
+      throw !error.cause && failures.every(Boolean) ? failures[0] : error;
+    }
+  }
+
+  #use<T>(name: string, work: (key: LiveKey) => Promise<T>): Promise<T> {
+    const key = this.#live.get(name) ?? this.#wireKnown(name);
+    return key ? work(key) : this.#call(() => this.#find(name).then(work));
+  }
+
+  #wireKnown(name: string): LiveKey | undefined {
+    const record = this.ledger.registry.known(readName(name));
+    return record && this.#wire(record);
+  }
+
+  async #find(name: string): Promise<LiveKey> {
+    return this.#live.get(name) ?? this.#wire(await this.record(name));
+  }
+
+  #wire(record: KeyRecord): LiveKey {
+    if (this.#closing) throw closed();
+    // The registry may have moved on during the caller's await.
+    const key =
+      this.#live.get(record.name) ?? new LiveKey(this.ledger.registry.known(record.name) ?? record, this.#wiring);
+    this.#live.set(record.name, key);
+    return key;
+  }
+
+  #follow(record: KeyRecord, old: KeyRecord): void {
+    const key = this.#live.get(old.name);
+    if (record.id === old.id) {
+      key?.update(record);
+      return;
+    }
+    const message = `Key "${old.name}" was lost from the store and made again. Run idmint repair, and get a new generator.`;
+    key?.end(new MintError('STORE_ROLLED_BACK', message));
+    this.#live.delete(old.name);
+    for (const member of this.ledger.cluster.members) member.suspect = true;
+  }
+
+  async #publishPeaks(): Promise<void> {
+    const scoped = [...this.#live.values()].filter(({ template }) => template?.scoped);
+    await inParallel(scoped, 8, ({ root }) => root.publishPeaks());
+  }
+}

@@ -1,0 +1,31 @@
+import type { KeyInfo } from '../core/api.js';
+import { lastValue } from '../core/definition.js';
+import { endMs, idsPerSecond, resolveLayout } from '../core/layout.js';
+import type { Ceiling } from '../ledger/ceilings.js';
+import type { KeyRecord } from '../ledger/key-record.js';
+import { shareUsed } from '../minting/sizing.js';
+
+/** What callers may see of a key: never its secret. */
+export function keyInfo(record: KeyRecord, ceiling: Ceiling | undefined, nowMs: number): KeyInfo {
+  const { name, retired, createdAt } = record;
+  const definition = structuredClone(record.definition);
+  const info = { name, ...definition, retired, createdAt: new Date(createdAt), maxId: null, updatedAt: null, used: 0 };
+  if (definition.kind === 'snowflake') {
+    const layout = resolveLayout(definition.layout);
+    const capacity = {
+      endsAt: new Date(endMs(layout)),
+      nodes: 2 ** layout.nodeBits,
+      idsPerSecond: idsPerSecond(layout),
+    };
+    return { ...info, used: shareUsed(BigInt(layout.epoch), BigInt(endMs(layout)), BigInt(nowMs)), capacity };
+  }
+  const start = BigInt(definition.start);
+  if (!ceiling || ceiling.highest < start) return info;
+  const { highest, updatedAtMs } = ceiling;
+  return {
+    ...info,
+    maxId: `${highest}`,
+    updatedAt: new Date(updatedAtMs),
+    used: shareUsed(start, lastValue(definition), highest),
+  };
+}

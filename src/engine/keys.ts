@@ -1,0 +1,182 @@
+import type { CounterValue, KeyChanges, KeyDefinition, KeyInfo, Keys, Params } from '../core/api.js';
+import { refuseParams } from '../core/arguments.js';
+import { compare, define, lastValue, type Named, readNamed, update } from '../core/definition.js';
+import { invalid, MintError } from '../core/errors.js';
+import { larger, readBigInt, readMap, under } from '../core/fields.js';
+import { checkLayoutIsCurrent, resolveLayout } from '../core/layout.js';
+import { readName, unknownKey } from '../core/names.js';
+import { Ceilings } from '../ledger/ceilings.js';
+import { type KeyRecord, MAX_MARKS } from '../ledger/key-record.js';
+import type { Ledger } from '../ledger/ledger.js';
+import { keyInfo } from './key-info.js';
+import type { LiveKey } from './live-key.js';
+import { MAX_KEYS } from './options.js';
+
+export interface KeyAccess {
+  ledger: Ledger;
+  /** Runs one call of the public interface, within `timeoutMs`. */
+  call<T>(work: () => Promise<T>): Promise<T>;
+  wired(record: KeyRecord): LiveKey;
+  publishPeaks(): Promise<void>;
+}
+
+/** `mint.keys`: what creating, changing, advancing and retiring a key mean. */
+export class KeyOperations implements Keys {
+  readonly #access: KeyAccess;
+  readonly #ledger: Ledger;
+
+  constructor(access: KeyAccess) {
+    this.#access = access;
+    this.#ledger = access.ledger;
+  }
+
+  async create(name: string, definition?: KeyDefinition): Promise<KeyInfo> {
+    return (await this.put(name, definition)).key;
+  }
+
+  /** `create`, telling whether it made or revived the key. */
+  put(name: string, definition: unknown): Promise<{ key: KeyInfo; created: boolean }> {
+    return this.#access.call(async () => {
+      const named = readNamed(definition);
+      let created = false;
+      const record = await this.#ledger.registry.change(readName(name), (current) => {
+        created = !current || current.retired;
+        if (!current) return this.#newRecord(name, named);
+        this.#check(name, current, named);
+        if (!current.retired) return current;
+        // Holders that missed the retirement must still drop what they hold.
+        const revived = { retired: false, drops: current.drops + 1, marks: [] };
+        return { ...current, ...revived, definition: update(name, current.definition, named) };
+      });
+      return { key: await this.#info(record), created };
+    });
+  }
+
+  /** Creates a key if it is absent. Otherwise it only checks, which needs no more than one database. */
+  async declare(name: string, named: Named): Promise<KeyRecord> {
+    const { registry } = this.#ledger;
+    const create = (current: KeyRecord | undefined): KeyRecord =>
+      current ?? under(['keys', name], () => this.#newRecord(name, named), 'INVALID_CONFIG');
+    const record = registry.known(name) ?? (await this.#access.call(() => registry.change(name, create)));
+    this.#check(name, record, named);
+    return record;
+  }
+
+  get(name: string): Promise<KeyInfo> {
+    return this.#access.call(async () => this.#info(await this.#ledger.registry.read(readName(name))));
+  }
+
+  list(): Promise<KeyInfo[]> {
+    const { cluster, registry } = this.#ledger;
+    return this.#access.call(async () => {
+      await Promise.all([registry.refresh(), this.#access.publishPeaks()]);
+      await registry.tidy();
+      const records = registry.all().sort((a, b) => (a.name < b.name ? -1 : 1));
+      const ceilings = new Ceilings();
+      await cluster.ask((member) => ceilings.scan(member, Number(member.index), cluster.geometry, records, true));
+      return records.map((record) => keyInfo(record, ceilings.root(record.name), this.#ledger.nowMs()));
+    });
+  }
+
+  update(name: string, changes: KeyChanges): Promise<KeyInfo> {
+    return this.#change(name, (current) => ({
+      ...current,
+      definition: update(name, current.definition, readNamed(changes)),
+    }));
+  }
+
+  retire(name: string): Promise<KeyInfo> {
+    return this.#change(name, (current) => (current.retired ? current : { ...current, retired: true }));
+  }
+
+  advance(name: string, past: CounterValue, options: { params?: Params } = {}): Promise<KeyInfo> {
+    return this.#change(name, async (current) => {
+      const { definition, drops, marks } = current;
+      if (definition.kind === 'snowflake')
+        throw invalid(`Key "${name}" is a snowflake, and has no counter to advance.`);
+      const mark = readBigInt('past', past, 0n, lastValue(definition));
+      const params = readMap(options, ['params']).get('params');
+      const key = this.#access.wired(current);
+      if (!key.template) refuseParams(name, params);
+      const scope = key.template?.surround(key.template.bind(params), this.#ledger.nowMs()).scope ?? '';
+      // The counters move first, so a process that sees no mark cannot be granted anything below it afterwards.
+      const counter = key.counter(scope);
+      await counter.advance(mark).finally(() => this.#ledger.rollbacks.forget(counter));
+      if (!scope) return { ...current, past: `${larger(mark, BigInt(current.past ?? 0))}` };
+      return {
+        ...current,
+        drops: drops + 1,
+        marks: [...marks, [scope, `${mark}`] as [string, string]].slice(-MAX_MARKS),
+      };
+    });
+  }
+
+  /** The highest value that a key's root counter has granted, and whether every database answered. */
+  async ceiling(record: KeyRecord): Promise<{ ceilings: Ceilings; whole: boolean }> {
+    const { cluster } = this.#ledger;
+    const ceilings = new Ceilings();
+    const answers = await cluster.ask((member) =>
+      ceilings.read(member, Number(member.index), cluster.geometry, record),
+    );
+    return { ceilings, whole: answers.size === cluster.members.length };
+  }
+
+  #change(name: string, decide: (current: KeyRecord) => KeyRecord | Promise<KeyRecord>): Promise<KeyInfo> {
+    const { registry } = this.#ledger;
+    return this.#access.call(async () => {
+      const record = await registry.change(readName(name), (current) => {
+        if (current?.name === name) return decide(current);
+        throw unknownKey(
+          name,
+          registry.all().map((key) => key.name),
+        );
+      });
+      return this.#info(record);
+    });
+  }
+
+  async #info(record: KeyRecord): Promise<KeyInfo> {
+    if (record.definition.kind === 'template') await this.#access.publishPeaks();
+    const { ceilings } = await this.ceiling(record);
+    return keyInfo(record, ceilings.root(record.name), this.#ledger.nowMs());
+  }
+
+  #check(name: string, record: KeyRecord, named: Named): void {
+    if (record.name !== name) {
+      throw new MintError(
+        'KEY_CONFLICT',
+        `"${name}" differs only by case from key "${record.name}". Use that or another name.`,
+      );
+    }
+    const fields = compare(name, record.definition, named);
+    if (fields.length === 0 || record.retired) return;
+    this.#ledger.cluster.logger.warn(
+      { key: name, fields },
+      'key keeps its stored values; change them with idmint keys update',
+    );
+  }
+
+  #newRecord(name: string, named: Named): KeyRecord {
+    const { cluster, registry } = this.#ledger;
+    const definition = define(named);
+    const nowMs = this.#ledger.nowMs();
+    if (definition.kind === 'snowflake') checkLayoutIsCurrent(resolveLayout(definition.layout), nowMs);
+    if (registry.size >= MAX_KEYS)
+      throw invalid(`The store has ${MAX_KEYS} keys, the most it takes. Use a template's parameter.`);
+    return {
+      name,
+      id: cluster.host.token(8),
+      revision: 0,
+      complete: false,
+      definition,
+      retired: false,
+      createdAt: new Date(nowMs).toISOString(),
+      width: 'step' in definition ? definition.step : 1,
+      home: Math.floor(cluster.host.random() * 2 ** 30),
+      secret: definition.kind === 'template' ? cluster.host.token(32) : '',
+      past: null,
+      drops: 0,
+      marks: [],
+    };
+  }
+}

@@ -1,0 +1,87 @@
+import { type CountedDefinition, isStrict, lastValue } from '../core/definition.js';
+import { hasCode, invalid, MintError } from '../core/errors.js';
+import { smaller } from '../core/fields.js';
+import type { Cluster } from '../ledger/cluster.js';
+import { lanesOf } from '../ledger/key-record.js';
+import type { Buffer } from '../minting/buffer.js';
+import { type Grant, Holdings, type Range } from '../minting/holdings.js';
+import { SequenceMinter } from '../minting/sequence.js';
+import { SHARE_OF_WHAT_IS_LEFT } from '../minting/sizing.js';
+import type { KeyOperations } from './keys.js';
+import type { LiveKey } from './live-key.js';
+
+export const MAX_RANGE_COUNT = 1_000_000_000;
+export const MAX_RANGES = 1000;
+/** How far `after` may lie above all that was seen granted: with every database answering, and with one silent. */
+const SLACK = 1_000_000n;
+const BLIND_SLACK = 1_000_000_000_000n;
+
+function sequenceOf({ minter, record }: LiveKey, gives: string): { buffer: Buffer; definition: CountedDefinition } {
+  if (minter instanceof SequenceMinter)
+    return { buffer: minter.buffer, definition: record.definition as CountedDefinition };
+  throw invalid(`Key "${record.name}" is a ${record.definition.kind} key. Only a sequence key gives ${gives}.`);
+}
+
+/** The longest run of consecutive IDs that one lane has. */
+function longestRun({ record }: LiveKey, cluster: Cluster): number {
+  return lanesOf(record, cluster.geometry).length > 1 ? record.width : Number.POSITIVE_INFINITY;
+}
+
+/** `count` consecutive IDs. */
+export function takeRun(key: LiveKey, cluster: Cluster, count: number): Promise<Range> {
+  const { buffer, definition } = sequenceOf(key, 'consecutive IDs');
+  const longest = Math.min(longestRun(key, cluster), definition.maxStep ?? Number.POSITIVE_INFINITY);
+  if (count <= longest) return buffer.takeRun(count);
+  throw invalid(
+    `count: key "${key.record.name}" gives at most ${longest} consecutive IDs, not ${count}, because of its maxStep ` +
+      'or the width of its stripes. Ask for fewer at a time.',
+  );
+}
+
+/**
+ * Ranges above `after` for another process to mint from. What the buffer cannot give is reserved apart from it:
+ * skipping the buffer to each client's `after` would throw away this process's runway again and again.
+ */
+export async function takeRanges(
+  key: LiveKey,
+  cluster: Cluster,
+  keys: KeyOperations,
+  wanted: number,
+  after: bigint,
+): Promise<Range[]> {
+  const { buffer, definition } = sequenceOf(key, 'ranges');
+  if (isStrict(definition))
+    throw invalid(`Key "${key.record.name}" is strict, so nobody may hold a range of it. Ask for IDs.`);
+  const most = Math.min(wanted, definition.maxStep ?? wanted);
+  const storeIsUp = cluster.lanes().some(({ state }) => state === 'up');
+  const held = buffer.tryRanges(most, storeIsUp ? most : 1, after, MAX_RANGES);
+  if (held.length > 0) return held;
+  try {
+    if (after > key.root.highestSeen) await checkAfter(key, keys, after);
+    const count = Math.min(most, (MAX_RANGES - 1) * longestRun(key, cluster));
+    const reserved = new Holdings<Grant>();
+    for (const grant of await key.root.reserve({ count, need: 1, after })) reserved.add(grant);
+    // The key may have been advanced, and the store fenced, meanwhile.
+    reserved.dropUpTo(BigInt(key.record.past ?? -1));
+    return reserved.count > 0 ? reserved.takeRanges(count, MAX_RANGES) : takeRanges(key, cluster, keys, wanted, after);
+  } catch (error) {
+    const rest = hasCode(error, 'STORE_UNAVAILABLE', 'STORE_MOVED', 'EXHAUSTED')
+      ? buffer.tryRanges(most, 1, after, MAX_RANGES)
+      : [];
+    if (rest.length > 0) return rest;
+    throw error;
+  }
+}
+
+async function checkAfter({ record }: LiveKey, keys: KeyOperations, after: bigint): Promise<void> {
+  const definition = record.definition as CountedDefinition;
+  const { ceilings, whole } = await keys.ceiling(record);
+  const highest = ceilings.root(record.name)?.highest ?? BigInt(definition.start);
+  const share = (lastValue(definition) - highest) / BigInt(SHARE_OF_WHAT_IS_LEFT);
+  if (after <= highest + smaller(share, whole ? SLACK : BLIND_SLACK)) return;
+  throw new MintError(
+    whole ? 'INVALID_ARGUMENT' : 'STORE_UNAVAILABLE',
+    `after: ${after} is far above ${highest}, the highest ID that ${whole ? 'the store has' : 'the databases that answer have'} ` +
+      `granted for key "${record.name}". To skip that far, use idmint keys advance.`,
+  );
+}
