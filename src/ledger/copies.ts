@@ -51,7 +51,7 @@ export class Copies {
     const complete = { ...record, complete: true };
     if (!isBorn(record)) await this.#createCounters(record, members);
     await Promise.all(members.map((member) => this.#raise(member, { ...record, complete: false })));
-    await Promise.all(members.map((member) => this.#announce(member)));
+    await Promise.all(members.map((member) => this.announce(member)));
     await Promise.all(members.map((member) => this.#raise(member, complete)));
     return complete;
   }
@@ -79,7 +79,8 @@ export class Copies {
     }
   }
 
-  async #announce(member: Member): Promise<void> {
+  /** Tells those who poll `member` to read the keys again. */
+  async announce(member: Member): Promise<void> {
     const body = this.#cluster.host.token(8);
     while (!(await this.#put(member, { section: CLUSTER_SECTION, name: REVISION, body, version: 'any' })));
   }

@@ -19,6 +19,17 @@ export interface NodeRecord {
   clockRollbackMs: number;
 }
 
+/** The record of a number that no process holds. */
+export const UNHELD: NodeRecord = {
+  holder: null,
+  claim: '',
+  horizonMs: 0,
+  renewedAtMs: 0,
+  host: '',
+  clockOffsetMs: 0,
+  clockRollbackMs: 0,
+};
+
 export interface StoredNode extends NodeRecord {
   node: number;
   version: number;

@@ -64,7 +64,10 @@ export class Rollbacks {
     const { stamped, database } = member;
     if (member.state !== 'fenced' || !stamped) return;
     if (stamped.stamp.state === 'open') {
-      await database.putStamp({ ...stamped.stamp, state: 'fenced' }, stamped.version);
+      await database.putStamp(
+        { ...stamped.stamp, state: 'fenced', fencedAtMs: Math.floor(database.nowMs()) },
+        stamped.version,
+      );
       await member.refresh();
     }
     const { era } = member;

@@ -151,6 +151,13 @@ export async function stampPending(members: Map<string, Database>, geometry: Geo
         'by a process with another configuration. Give all processes the same store and tables.',
     );
   }
+  // A first start and a migration may both have found the databases empty. Each looks after writing, so one sees both.
+  for (const database of members.values()) {
+    if ((await database.survey()).stamps.every(({ stamp }) => stamp.cluster === geometry.cluster)) continue;
+    throw mismatch(
+      `${database.label} was claimed by a first start and a migration at once. Stop the processes that name it, and empty it.`,
+    );
+  }
 }
 
 /** Call only once every member is stamped and filled. */

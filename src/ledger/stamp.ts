@@ -21,6 +21,8 @@ export interface Stamp extends Geometry {
   state: 'pending' | 'open' | 'fenced' | 'moved';
   /** Makes the text differ after each repair, even where a restore has wiped out an earlier one. */
   repair?: string;
+  /** By the store's clock. */
+  fencedAtMs?: number;
   movedTo?: Geometry;
 }
 

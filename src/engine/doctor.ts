@@ -1,0 +1,138 @@
+import type { KeyInfo, LaneStatus, NodeInfo } from '../core/api.js';
+import { compare } from '../core/definition.js';
+import { messageOf } from '../core/errors.js';
+import { Template } from '../core/template.js';
+import { placeOf } from '../ledger/cluster.js';
+import type { Database } from '../ledger/database.js';
+import type { Finding } from '../ledger/store.js';
+import type { Engine } from './engine.js';
+import { type Platform, systemPlatform } from './open.js';
+import { openAsItIs, withDatabases } from './operations.js';
+import { readOptions, type Settings } from './options.js';
+
+const CLOCK_TOLERANCE_MS = 1000;
+const YEAR_MS = 365 * 86_400_000;
+
+export interface Checkup {
+  /** Null if the databases do not make up a cluster. */
+  geometry: { generation: number; databases: number; tables: number } | null;
+  /** `clockOffsetMs` is this machine's clock minus the store's. */
+  stores: { store: string; reachable: boolean; clockOffsetMs: number | null }[];
+  /** `latencyMs` is that of a read of the lane's table. */
+  lanes: Pick<LaneStatus, 'lane' | 'store' | 'table' | 'state' | 'latencyMs'>[];
+  findings: Finding[];
+}
+
+const danger = (message: string): Finding => ({ level: 'danger', message });
+const warning = (message: string): Finding => ({ level: 'warning', message });
+
+/** Looks for what could repeat an ID or stop a key. It reserves nothing. `options` are the library's. */
+export async function doctor(options: object, platform = systemPlatform()): Promise<Checkup> {
+  const settings = readOptions(options);
+  const checkup: Checkup = { geometry: null, stores: [], lanes: [], findings: [] };
+  const checks = await withDatabases(settings.stores, settings, platform, (databases) =>
+    Promise.all(databases.map((database) => checkStore(database, platform))),
+  );
+  checkup.stores = checks.map(({ store }) => store);
+  checkup.findings = checks.flatMap(({ findings }) => findings);
+  if (settings.initialize && checks.every(({ empty }) => empty)) {
+    checkup.findings.push(
+      warning('The store is empty, and the first start will set it up. If it was in use, restore it first.'),
+    );
+  } else if (checks.some(({ store }) => store.reachable)) {
+    let engine: Engine | undefined;
+    try {
+      engine = await openAsItIs(options, platform);
+      await checkCluster(engine, settings, checkup);
+    } catch (error) {
+      checkup.findings.push(danger(messageOf(error)));
+    } finally {
+      await engine?.close();
+    }
+  }
+  // Each lane of a database tells of the same fault.
+  return { ...checkup, findings: [...new Map(checkup.findings.map((finding) => [finding.message, finding])).values()] };
+}
+
+async function checkStore(
+  database: Database,
+  { host }: Platform,
+): Promise<{ store: Checkup['stores'][number]; empty: boolean; findings: Finding[] }> {
+  const { label } = database;
+  try {
+    const { stamps } = await database.survey();
+    const settings = await database.call((store) => store.diagnose());
+    // The first reading was slowed by connecting.
+    await database.survey();
+    const clockOffsetMs = Math.round(host.wallMs() - database.nowMs()) || 0;
+    const findings = settings.map(({ level, message }) => ({ level, message: `${label}: ${message}` }));
+    if (Math.abs(clockOffsetMs) > CLOCK_TOLERANCE_MS) {
+      findings.push(
+        warning(`${label}: this machine's clock is ${clockOffsetMs} ms off the store's, which IDs follow. Check NTP.`),
+      );
+    }
+    return { store: { store: label, reachable: true, clockOffsetMs }, empty: stamps.length === 0, findings };
+  } catch (error) {
+    const store = { store: label, reachable: !database.failure, clockOffsetMs: null };
+    return { store, empty: false, findings: [danger(messageOf(error))] };
+  }
+}
+
+async function checkCluster(engine: Engine, settings: Settings, checkup: Checkup): Promise<void> {
+  const { cluster, registry } = engine.ledger;
+  const { geometry, host } = cluster;
+  const { generation, members, tables } = geometry;
+  checkup.geometry = { generation, databases: members.length, tables };
+  for (const { lane, store, table, state, error } of cluster.lanes()) {
+    const member = state === 'down' ? undefined : cluster.at(placeOf(geometry, lane).index);
+    const begunAt = host.monotonicMs();
+    const fault = await member
+      ?.call((each) => each.scan({ table, generation: 0, rootsOnly: true }))
+      .then(() => undefined, messageOf);
+    const latencyMs = member && !fault ? Math.round((host.monotonicMs() - begunAt) * 10) / 10 : null;
+    checkup.lanes.push({ lane, store, table, state: fault ? 'down' : state, latencyMs });
+    if (fault || error) checkup.findings.push(danger(`${fault ?? error}`));
+  }
+  const nowMs = engine.ledger.nowMs();
+  checkup.findings.push(
+    ...(await engine.keys.list()).flatMap((key) => checkKey(key, nowMs)),
+    ...(await engine.nodes()).flatMap((node) => checkNode(node, nowMs)),
+  );
+  for (const [name, named] of settings.keys) {
+    const record = registry.known(name);
+    try {
+      const fields = record ? compare(name, record.definition, named) : [];
+      if (fields.length > 0)
+        checkup.findings.push(warning(`Key "${name}" is stored with another ${fields.join(', ')} than is declared.`));
+    } catch (error) {
+      checkup.findings.push(danger(messageOf(error)));
+    }
+  }
+}
+
+function checkKey(key: KeyInfo, nowMs: number): Finding[] {
+  if (key.retired) return [];
+  if (key.capacity) {
+    const ending = `Key "${key.name}" runs out of time at ${key.capacity.endsAt.toISOString()}. Plan a new key.`;
+    return key.capacity.endsAt.getTime() - nowMs < YEAR_MS ? [danger(ending)] : [];
+  }
+  if (key.used < 0.75) return [];
+  const share = `${Math.floor(key.used * 100)}% of its values`;
+  // One full region or day says little about the others.
+  if (key.kind === 'template' && new Template(key).scoped)
+    return [warning(`A counter of key "${key.name}" has used ${share}.`)];
+  return [
+    (key.used < 0.9 ? warning : danger)(`Key "${key.name}" has used ${share}. Raise its max, or plan a new key.`),
+  ];
+}
+
+function checkNode({ node, holder, horizon, clockOffsetMs, clockRollbackMs }: NodeInfo, nowMs: number): Finding[] {
+  if (holder === null || horizon.getTime() <= nowMs) return [];
+  const problems = [
+    Math.abs(clockOffsetMs) > CLOCK_TOLERANCE_MS && `is ${clockOffsetMs} ms off the store's`,
+    clockRollbackMs > 0 && `went back by ${clockRollbackMs} ms`,
+  ];
+  return problems.flatMap((problem) =>
+    problem ? warning(`The clock of node ${node} (${holder}) ${problem}. Check NTP.`) : [],
+  );
+}

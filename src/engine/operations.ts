@@ -1,0 +1,60 @@
+import { readInteger } from '../core/fields.js';
+import { atStart, Database } from '../ledger/database.js';
+import { type MigrationProgress, type MigrationReport, migrate as move } from '../ledger/migration.js';
+import { repair as lift, type RepairOptions, type RepairReport } from '../ledger/repair.js';
+import { openEngine, type Platform, systemPlatform } from './open.js';
+import { MAX_TABLES, readOptions, readStores, type Settings } from './options.js';
+
+/** Opens what is there: it creates no store and no key, and takes no node number. */
+export function openAsItIs(options: object, platform: Platform): ReturnType<typeof openEngine> {
+  return openEngine({ ...options, keys: undefined, initialize: false }, platform);
+}
+
+/** Runs `work` on bare databases, and closes them. */
+export async function withDatabases<T>(
+  urls: string[],
+  { timeoutMs, logger }: Settings,
+  { host, openStore }: Platform,
+  work: (databases: Database[]) => Promise<T>,
+): Promise<T> {
+  const databases: Database[] = [];
+  try {
+    for (const url of urls)
+      databases.push(new Database(await openStore(url, { timeoutMs }), { host, logger, timeoutMs }));
+    return await work(databases);
+  } catch (error) {
+    throw atStart(error);
+  } finally {
+    await Promise.allSettled(databases.map(({ store }) => store.close()));
+  }
+}
+
+/** `options` are the library's. */
+export async function repair(options: object, how: RepairOptions, platform = systemPlatform()): Promise<RepairReport> {
+  const engine = await openAsItIs(options, platform);
+  try {
+    return await lift(engine.ledger.cluster, how);
+  } finally {
+    await engine.close();
+  }
+}
+
+/** `options` are the library's, and say where the cluster is now. The target keeps its `tables` unless it names others. */
+export async function migrate(
+  options: object,
+  to: { store: unknown; tables?: unknown },
+  progress: MigrationProgress = () => undefined,
+  platform = systemPlatform(),
+): Promise<MigrationReport> {
+  const settings = readOptions(options);
+  const { stores, timeoutMs, logger } = settings;
+  const tables = readInteger('--to-tables', to.tables ?? settings.tables, 1, MAX_TABLES);
+  return withDatabases([...stores, ...readStores('--to', to.store)], settings, platform, (databases) =>
+    move(
+      { databases: databases.slice(0, stores.length), tables: settings.tables },
+      { databases: databases.slice(stores.length), tables },
+      { host: platform.host, logger, timeoutMs },
+      progress,
+    ),
+  );
+}

@@ -1,0 +1,191 @@
+import { invalid, MintError } from '../core/errors.js';
+import { foldName } from '../core/names.js';
+import { inParallel } from '../minting/host.js';
+import type { Database, Surroundings } from './database.js';
+import { type Destination, levelsOf, raiseCounters, takeInventory } from './inventory.js';
+import { indexOfNode, type NodeRecord, UNHELD } from './node-record.js';
+import { identify, listedTwice, notAMember, openPending, stampFor, stampPending } from './setup.js';
+import { type Geometry, mismatch, REVISION, type Stamped, sameGeometry, sectionOf } from './stamp.js';
+import { CLUSTER_SECTION } from './store.js';
+
+export interface Side {
+  databases: Database[];
+  tables: number;
+}
+
+export type MigrationProgress = (
+  step: 'check' | 'seal' | 'read' | 'copy' | 'open',
+  done: number,
+  total: number,
+) => void;
+
+export interface MigrationReport {
+  generation: number;
+  /** What this run copied: nothing, if an earlier run had got that far. */
+  keys: number;
+  counters: number;
+  nodes: number;
+}
+
+/**
+ * Moves a cluster to other databases or another number of tables. Any step can be cut short and run again.
+ *
+ * 1. The targets are stamped pending, and so grant nothing.
+ * 2. The first source decides where the cluster goes, by naming the targets in its seal. That is final.
+ * 3. Counters are read only once every source is sealed, so no grant can follow the reading.
+ * 4. Copies are guarded by the pending stamps, so a slow rival cannot write over an open target.
+ */
+export async function migrate(
+  from: Side,
+  to: Side,
+  around: Surroundings,
+  progress: MigrationProgress,
+): Promise<MigrationReport> {
+  progress('check', 0, 1);
+  const sources = await findSources(from);
+  const targets = await identify(to.databases, to.tables, around);
+  const next = await planGeometry(sources, targets, to.tables);
+  await stampPending(targets, next);
+  progress('seal', 0, 1);
+  for (const database of sources.databases) await seal(database, sources.geometry, next);
+  const pending = await Promise.all(
+    [...targets.values()].map(async (database) => ({ database, ...(await requireStamp(database, next)) })),
+  );
+  const copied = pending.every(({ stamp }) => stamp.state === 'pending')
+    ? await copy(sources, pending, next, progress)
+    : { keys: 0, counters: 0, nodes: 0 };
+  progress('open', 0, 1);
+  await openPending(targets, next);
+  return { generation: next.generation, ...copied };
+}
+
+interface Sources {
+  /** In the order of their indexes. */
+  databases: Database[];
+  geometry: Geometry;
+  stamps: Stamped[];
+}
+
+async function requireStamp(database: Database, geometry: Geometry): Promise<Stamped> {
+  const survey = await database.survey();
+  const stamped = stampFor(survey, geometry);
+  if (!stamped) throw notAMember(database, survey);
+  return stamped;
+}
+
+/** The newest generation that is made of just these databases, even if it has been sealed. */
+async function findSources({ databases, tables }: Side): Promise<Sources> {
+  const surveys = await Promise.all(databases.map((database) => database.survey()));
+  const identities = surveys.map(({ identity }) => identity);
+  for (const [i, identity] of identities.entries()) {
+    const first = identities.indexOf(identity);
+    if (identity && first < i) throw listedTwice(databases[first] as Database, databases[i] as Database);
+  }
+  const geometry = surveys
+    .flatMap(({ stamps }) => stamps.map(({ stamp }) => stamp))
+    .filter(
+      (stamp) =>
+        stamp.state !== 'pending' && stamp.tables === tables && `${stamp.members}` === `${identities.toSorted()}`,
+    )
+    .sort((a, b) => b.generation - a.generation)[0];
+  if (!geometry) {
+    throw mismatch(
+      `No cluster is made of just ${databases.map(({ label }) => label).join(' and ')} with tables: ${tables}. ` +
+        'Set store and tables to where it runs now; idmint doctor shows what they hold.',
+    );
+  }
+  const ordered = geometry.members.map((identity) => databases[identities.indexOf(identity)] as Database);
+  return {
+    databases: ordered,
+    geometry,
+    stamps: await Promise.all(ordered.map((database) => requireStamp(database, geometry))),
+  };
+}
+
+async function planGeometry(
+  { geometry, stamps, databases }: Sources,
+  targets: Map<string, Database>,
+  tables: number,
+): Promise<Geometry> {
+  const wanted = { cluster: geometry.cluster, members: [...targets.keys()], tables };
+  const isWanted = (other: Geometry): boolean => sameGeometry(other, { ...wanted, generation: other.generation });
+  const decided = stamps[0]?.stamp.movedTo;
+  if (decided && !isWanted(decided)) throw goneElsewhere(decided);
+  if (decided) return decided;
+  if (isWanted(geometry))
+    throw invalid('The cluster is on these databases and tables already. There is nothing to move.');
+  const fenced = databases.find((_, i) => stamps[i]?.stamp.state === 'fenced');
+  if (fenced)
+    throw new MintError('STORE_ROLLED_BACK', `${fenced.label} is fenced. Run idmint repair before you migrate.`);
+  let generation = geometry.generation + 1;
+  const taken = new Set<number>();
+  for (const database of targets.values()) {
+    for (const { stamp } of (await database.survey()).stamps) {
+      const inUse = stamp.state === 'open' || stamp.state === 'fenced';
+      if (stamp.cluster !== geometry.cluster || (inUse && !sameGeometry(stamp, geometry))) {
+        throw mismatch(
+          `${database.label} holds another cluster, or a later state of this one. Migrate to an empty database.`,
+        );
+      }
+      // An attempt that was given up before its seal keeps its number, unless this is the same move.
+      if (stamp.state !== 'pending' || !isWanted(stamp)) taken.add(stamp.generation);
+    }
+  }
+  while (taken.has(generation)) generation++;
+  return { cluster: wanted.cluster, generation, members: wanted.members, tables };
+}
+
+function goneElsewhere({ members, tables }: Geometry): MintError {
+  return new MintError(
+    'STORE_MOVED',
+    `The cluster was sealed for a move to ${members.length} other database(s) with tables: ${tables}, and that is final. ` +
+      'Run idmint migrate again with those targets.',
+  );
+}
+
+async function seal(database: Database, geometry: Geometry, next: Geometry): Promise<void> {
+  for (;;) {
+    const { stamp, version } = await requireStamp(database, geometry);
+    if (stamp.movedTo && !sameGeometry(stamp.movedTo, next)) throw goneElsewhere(stamp.movedTo);
+    if (stamp.movedTo || (await database.putStamp({ ...stamp, state: 'moved', movedTo: next }, version))) return;
+  }
+}
+
+/** A guard refuses only once a rival has finished the same copy and opened the target. */
+async function copy(
+  sources: Sources,
+  targets: Destination[],
+  next: Geometry,
+  progress: MigrationProgress,
+): Promise<Omit<MigrationReport, 'generation'>> {
+  progress('read', 0, 1);
+  const inventory = await takeInventory(sources.databases, sources.geometry);
+  const { keys, nodes, rememberedHorizons } = inventory;
+  const levels = levelsOf(inventory);
+  const numbers = new Set([...nodes.keys(), ...rememberedHorizons.keys()]);
+  const total = levels.length + keys.size + numbers.size;
+  let done = 0;
+  const tick = (): void => progress('copy', ++done, total);
+  const put = ({ database, guard }: Destination, section: string, name: string, body: string): Promise<boolean> =>
+    database.call((store) => store.put({ section, name, body, version: 'any' }, guard));
+
+  await raiseCounters(targets, next, levels, tick);
+  await inParallel(keys.values(), 32, async (record) => {
+    const body = JSON.stringify({ ...record, complete: true });
+    for (const target of targets) await put(target, sectionOf('keys', next.generation), foldName(record.name), body);
+    tick();
+  });
+  await inParallel(numbers, 32, async (node) => {
+    const { node: _, version: __, ...stored } = nodes.get(node) ?? { node, version: 0, ...UNHELD };
+    const record: NodeRecord = { ...stored, horizonMs: Math.max(stored.horizonMs, rememberedHorizons.get(node) ?? 0) };
+    await put(
+      targets[indexOfNode(next, node)] as Destination,
+      sectionOf('nodes', next.generation),
+      `${node}`,
+      JSON.stringify(record),
+    );
+    tick();
+  });
+  for (const target of targets) await put(target, CLUSTER_SECTION, REVISION, `generation ${next.generation}`);
+  return { keys: keys.size, counters: levels.length, nodes: numbers.size };
+}
