@@ -1,0 +1,59 @@
+import { expect, it } from 'vitest';
+import { holding, world } from './world.js';
+
+const coarse = { kind: 'snowflake', layout: { unitMs: 1000, timeBits: 32, nodeBits: 4, sequenceBits: 2 } };
+const keys = { fine: { kind: 'snowflake' }, coarse };
+
+it('pulls the horizon back to the end of the last tick that any key used', async () => {
+  const { open, record } = world();
+  const mint = await open({ store: 'a', keys });
+  const [last] = (await mint.take('coarse', 5)).slice(-1);
+  const { time } = await mint.decode('coarse', last);
+  await mint.next('fine');
+  await mint.close();
+  expect(record('a', 'nodes.1', '0').holder).toBeNull();
+  expect(record('a', 'nodes.1', '0').horizonMs).toBeGreaterThanOrEqual(time.getTime() + 1000);
+  const next = await open({ store: 'a', keys });
+  expect(next.status().node).toBe(0);
+  expect(BigInt(await next.next('coarse'))).toBeGreaterThan(BigInt(last));
+});
+
+it('never pulls the horizon below the start of its window', async () => {
+  const { open, record, data } = world();
+  await (await open({ store: 'a', keys })).close();
+  const horizonMs = Date.now() + 3_600_000;
+  data('a').sections.get('nodes.1').get('0').body = JSON.stringify({ ...record('a', 'nodes.1', '0'), horizonMs });
+  await (await open({ store: 'a', keys, node: 0 })).close();
+  expect(record('a', 'nodes.1', '0').horizonMs).toBe(horizonMs);
+  const mint = await open({ store: 'a', keys, node: 0 });
+  expect((await mint.decode('fine', await mint.next('fine'))).time.getTime()).toBeGreaterThanOrEqual(horizonMs);
+});
+
+it('carries on from a later tick when it has to take a lower number', async () => {
+  const { open, data } = world();
+  const first = await open({ store: 'a', keys });
+  const mint = await open({ store: 'a', keys });
+  await first.close();
+  const stolen = data('a').sections.get('nodes.1').get('1');
+  Object.assign(stolen, { version: 99, body: JSON.stringify({ ...JSON.parse(stolen.body), claim: 'another' }) });
+  const ids = [];
+  while (mint.status().node !== 0) {
+    ids.push(await mint.next('coarse', { as: 'bigint' }));
+    await new Promise((resolve) => setTimeout(resolve, 100));
+  }
+  ids.push(await mint.next('coarse', { as: 'bigint' }));
+  expect((await mint.decode('coarse', ids[0])).node).toBe(1);
+  expect(ids.filter((id, i) => i > 0 && id <= ids[i - 1])).toEqual([]);
+});
+
+it('keeps its number when a renewal applied but its reply was lost', async () => {
+  const { open, record } = world();
+  const through = holding(({ method, args }) => method === 'put' && args[0].section === 'nodes.1', 'reply');
+  const mint = await open({ store: 'a', keys, timeoutMs: 1500 }, through);
+  through.armed = true;
+  await through.reached;
+  const { horizonMs, claim } = record('a', 'nodes.1', '0');
+  await expect.poll(() => record('a', 'nodes.1', '0').horizonMs).toBeGreaterThan(horizonMs);
+  expect(record('a', 'nodes.1', '0').claim).toBe(claim);
+  expect(mint.status().node).toBe(0);
+});
