@@ -284,6 +284,8 @@ export class Buffer<G extends Grant = Grant> {
 
   #refillIfDue(filling = false): void {
     if (this.#refill || this.#halted || this.#cancelRetry) return;
+    // A process that only administers a key must not reserve from it.
+    if (this.#arrivals === 0 && this.#highest < 0n && !filling) return;
     this.#settle();
     const { host } = this.#context;
     const pauseMs = this.#pausedUntil - host.monotonicMs();

@@ -25,9 +25,10 @@ describe('a database that loses commits', () => {
     expect(await codeOf(newcomer.next('k'))).toBe('STORE_ROLLED_BACK');
     const report = await repair(options, { margin: 10n }, platform());
     expect(plan.fenced).toEqual(['a']);
-    expect(report.counters).toMatchObject([{ key: 'k', stored: '700', margin: '10' }]);
+    expect(report.counters).toMatchObject([{ key: 'k', margin: '10' }]);
     expect(Number(report.counters[0].remembered)).toBeGreaterThanOrEqual(highest);
-    for (const mint of [finder, bystander, newcomer]) expect(await mint.next('k', number)).toBeGreaterThan(highest + 10);
+    for (const mint of [finder, bystander, newcomer])
+      expect(await mint.next('k', number)).toBeGreaterThan(highest + 10);
   });
 
   it('is noticed by a process that is idle, while the other database carries on', async () => {

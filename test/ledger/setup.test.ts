@@ -6,7 +6,12 @@ const keys = { orders: { step: 10, maxStep: 10 } };
 it('lets rival starters agree, whatever the order and spelling of their URLs', async () => {
   for (let round = 0; round < 10; round++) {
     const { open } = world();
-    const lists = [['a', 'b', 'c'], ['c', 'b', 'a'], ['b#z', 'c#y', 'a#x'], ['c', 'a', 'b']];
+    const lists = [
+      ['a', 'b', 'c'],
+      ['c', 'b', 'a'],
+      ['b#z', 'c#y', 'a#x'],
+      ['c', 'a', 'b'],
+    ];
     const mints = await Promise.all(lists.map((store) => open({ store, keys })));
     const ids = (await Promise.all(mints.map((mint) => mint.take('orders', 100)))).flat();
     expect(new Set(ids).size).toBe(400);
@@ -59,7 +64,10 @@ it.each([
   const { open } = world();
   await open({ store: ['a', 'b'] });
   await open({ store: ['x', 'y'] });
-  await expect(open(options)).rejects.toMatchObject({ code: 'STORE_MISMATCH', message: expect.stringMatching(message) });
+  await expect(open(options)).rejects.toMatchObject({
+    code: 'STORE_MISMATCH',
+    message: expect.stringMatching(message),
+  });
 });
 
 it('checks a database that was down at start before its first use', async () => {
@@ -73,7 +81,14 @@ it('checks a database that was down at start before its first use', async () => 
     return run();
   });
   down.clear();
-  await expect.poll(() => mint.status().lanes.map(({ state }) => state).sort()).toEqual(['mismatch', 'up']);
+  await expect
+    .poll(() =>
+      mint
+        .status()
+        .lanes.map(({ state }) => state)
+        .sort(),
+    )
+    .toEqual(['mismatch', 'up']);
   await mint.take('orders', 100);
   expect([...reservedIn]).toEqual(['a']);
 });
@@ -84,7 +99,10 @@ it('records format 1 and refuses a newer one', async () => {
   const stamp = record('a', 'cluster', 'stamp.1');
   expect(stamp.format).toBe(1);
   data('a').sections.get('cluster').get('stamp.1').body = JSON.stringify({ ...stamp, format: 2 });
-  await expect(open({ store: 'a' })).rejects.toMatchObject({ code: 'STORE_MISMATCH', message: expect.stringContaining('Upgrade') });
+  await expect(open({ store: 'a' })).rejects.toMatchObject({
+    code: 'STORE_MISMATCH',
+    message: expect.stringContaining('Upgrade'),
+  });
 });
 
 it('stops minting from a database that was wiped and set up anew', async () => {
