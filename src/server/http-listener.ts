@@ -1,0 +1,52 @@
+import { createServer, type Server } from 'node:http';
+import { Server as NetServer, type Socket } from 'node:net';
+import type { App } from './app.js';
+import { listen } from './listen.js';
+import { MAX_HEADER_BYTES } from './problem.js';
+import { mintAtOnce } from './routes/ids.js';
+import type { Listener, Service } from './service.js';
+
+/** Longer than a proxy keeps an idle connection, so that we never close one that it is about to use. */
+export const KEEP_ALIVE_MS = 75_000;
+const REQUEST_MS = 30_000;
+/** How long a connection that was just accepted or answered gets to send a last request. */
+const SWEEP_MS = 250;
+
+export function createHttpServer(): Server {
+  return createServer({ keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: REQUEST_MS, maxHeaderSize: MAX_HEADER_BYTES });
+}
+
+export async function listenHttp(app: App, service: Service): Promise<Listener> {
+  const { server } = app;
+  const { settings, engine, logger } = service;
+  const sockets = new Set<Socket>();
+  await app.ready();
+  server.on('connection', (socket: Socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
+  server.on('request', (request, response) => {
+    // A caller that is told to close cannot race us for the connection.
+    if (service.draining) response.setHeader('connection', 'close');
+    if (!mintAtOnce(service, request, response)) app.routing(request, response);
+  });
+  const port = await listen(server, settings.host, settings.port, 'port');
+  server.on('error', (error) => logger.error({ reason: error.message }, 'cannot accept a connection'));
+
+  function closeIdle(): void {
+    // Node takes a connection for idle while its reply is still being sent, and for busy before its first byte.
+    if (![...sockets].some((socket) => socket.writableLength > 0)) server.closeIdleConnections();
+    for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
+  }
+
+  async function close(): Promise<void> {
+    // Timers run before sockets are read, so a request may be waiting on one that looks idle.
+    const sweeps = setInterval(() => setImmediate(closeIdle), SWEEP_MS);
+    const limit = setTimeout(() => server.closeAllConnections(), engine.ledger.cluster.timeoutMs + 2000);
+    // The HTTP server's own close would drop idle connections at once.
+    await new Promise((resolve) => NetServer.prototype.close.call(server, resolve));
+    await Promise.all(Array.from(sockets, (socket) => new Promise((resolve) => socket.once('close', resolve))));
+    clearInterval(sweeps);
+    clearTimeout(limit);
+    server.close();
+  }
+
+  return { port, close };
+}

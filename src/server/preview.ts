@@ -1,0 +1,21 @@
+import type { Params } from '../core/api.js';
+import { define, readNamed } from '../core/definition.js';
+import { wrong } from '../core/fields.js';
+import { parsePattern } from '../core/pattern.js';
+import { Template } from '../core/template.js';
+
+/** A real key's is made at creation, so its scrambled numbers will differ from the sample's. */
+const SAMPLE_SECRET = '00'.repeat(32);
+
+/** What a template's first ID would look like. Missing parameters are made up. */
+export function previewTemplate(input: object, given: Params, nowMs: number): { id: string; params: Params } {
+  const definition = define({ kind: 'template', ...readNamed(input) });
+  if (definition.kind !== 'template') throw wrong('kind', definition.kind, 'template, the one kind with a preview');
+  const samples = parsePattern(definition.pattern).flatMap((part) =>
+    part.type === 'param' ? [[part.name, part.width ? ''.padEnd(part.width, '1234567890') : 'abc']] : [],
+  );
+  const params: Params = { ...Object.fromEntries(samples), ...given };
+  const template = new Template(definition);
+  const around = template.surround(template.bind(params), nowMs);
+  return { id: template.print(around, BigInt(definition.start), 0, SAMPLE_SECRET), params };
+}

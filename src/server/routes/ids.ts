@@ -1,0 +1,141 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { z } from 'zod';
+import type { Params } from '../../core/api.js';
+import { invalid } from '../../core/errors.js';
+import { readMap } from '../../core/fields.js';
+import { MAX_RANGE_COUNT } from '../../engine/ranges.js';
+import { mayMint } from '../access.js';
+import type { App } from '../app.js';
+import { bearerToken } from '../guard.js';
+import { count, Decoded, Ids, KeyParam, Ranges, text } from '../schemas.js';
+import type { Service } from '../service.js';
+
+const MAX_COUNT = 100_000;
+const IDS_PATH = '/v1/ids/';
+const PARAM = 'param.';
+const JSON_TYPE = 'application/json; charset=utf-8';
+const TEXT_TYPE = 'text/plain; charset=utf-8';
+const config = { right: 'mint' } as const;
+
+/** The routes that hand out and decode IDs. */
+export function idRoutes(app: App, { engine, waiting }: Service): void {
+  for (const method of ['GET', 'POST'] as const) {
+    app.route({
+      method,
+      url: `${IDS_PATH}:key`,
+      config,
+      // It would use up IDs that nobody gets.
+      exposeHeadRoute: false,
+      schema: {
+        operationId: method === 'GET' ? 'getIds' : 'mintIds',
+        summary: 'Mint IDs',
+        description: "A template's parameters go in the query, as `param.region=110105`.",
+        params: KeyParam,
+        querystring: z.object({ count: count(MAX_COUNT).default(1) }).catchall(z.string('one value')),
+        response: {
+          200: {
+            description: 'The IDs. With `Accept: text/plain`, one a line.',
+            content: { 'application/json': { schema: Ids }, 'text/plain': { schema: z.string() } },
+          },
+        },
+      },
+      handler: async ({ params: { key }, query, body, headers }, reply) => {
+        refuseBody(body);
+        const params = readParams(query);
+        const id = query.count === 1 && !params ? engine.tryNext(key) : undefined;
+        const take = (): Promise<string[]> => engine.take(key, query.count, { params });
+        const ids = id === undefined ? await waiting.run(key, take, query.count) : [id];
+        if (wantsText(headers.accept)) return reply.type(TEXT_TYPE).send(`${ids.join('\n')}\n`);
+        return reply.type(JSON_TYPE).send(JSON.stringify({ ids }));
+      },
+    });
+  }
+
+  app.route({
+    method: 'POST',
+    url: '/v1/ranges/:key',
+    config,
+    schema: {
+      operationId: 'takeRanges',
+      summary: 'Take ranges of a sequence key, to mint from yourself',
+      params: KeyParam,
+      querystring: z.looseObject({
+        count: count(MAX_RANGE_COUNT).default(1000),
+        after: text.optional().describe('Every range lies above this ID.'),
+      }),
+      response: { 200: Ranges },
+    },
+    handler: async ({ params: { key }, query, body }) => {
+      refuseBody(body);
+      readMap({ ...query }, ['count', 'after']);
+      const ranges = await waiting.run(key, () => engine.ranges(key, query.count, query.after));
+      return { ranges: ranges.map(({ first, last }) => ({ first: `${first}`, last: `${last}` })) };
+    },
+  });
+
+  app.route({
+    method: 'GET',
+    url: '/v1/decode/:key/:id',
+    config,
+    schema: {
+      operationId: 'decodeId',
+      summary: 'Decode a snowflake or template ID',
+      params: KeyParam.extend({ id: text.describe('The ID, percent-encoded.') }),
+      response: { 200: Decoded },
+    },
+    handler: ({ params: { key, id } }) => waiting.lookUp(key, () => engine.decode(key, id)),
+  });
+}
+
+/**
+ * Answers the commonest request, for one ID that is in memory, before Fastify sees it. For any other it does nothing
+ * and returns false, so every refusal comes from the route.
+ */
+export function mintAtOnce({ engine, access }: Service, request: IncomingMessage, response: ServerResponse): boolean {
+  const { url = '', method } = request;
+  if (!url.startsWith(IDS_PATH) || (method !== 'GET' && method !== 'POST')) return false;
+  const { authorization, accept, 'content-length': length = '0', 'transfer-encoding': chunked } = request.headers;
+  // With a query or an escape this is no key's name, and so gives no ID.
+  const key = url.slice(IDS_PATH.length);
+  const caller = access.find(bearerToken(authorization));
+  if (length !== '0' || chunked || !caller || !mayMint(caller, key)) return false;
+  let id: string | undefined;
+  try {
+    id = engine.tryNext(key);
+  } catch {
+    return false;
+  }
+  if (id === undefined) return false;
+  const plain = wantsText(accept);
+  const body = plain ? `${id}\n` : `{"ids":[${JSON.stringify(id)}]}`;
+  const type = plain ? TEXT_TYPE : JSON_TYPE;
+  const bytes = `${Buffer.byteLength(body)}`;
+  response.writeHead(200, ['content-type', type, 'cache-control', 'no-store', 'content-length', bytes]).end(body);
+  return true;
+}
+
+/** Some HTTP clients list both types by default, and their users expect JSON. */
+function wantsText(accept: string | undefined): boolean {
+  if (accept === undefined || !/text\/plain/i.test(accept)) return false;
+  const weight = (type: string): number => {
+    const entry = accept.split(',').find((part) => part.toLowerCase().includes(type));
+    return entry === undefined ? 0 : Number(/;\s*q=([\d.]+)/i.exec(entry)?.[1] ?? 1);
+  };
+  return weight('text/plain') > weight('application/json');
+}
+
+function readParams(query: Record<string, string | number>): Params | undefined {
+  const params: [string, string | number][] = [];
+  for (const [name, value] of Object.entries(query)) {
+    if (name.startsWith(PARAM)) params.push([name.slice(PARAM.length), value]);
+    // Some libraries add `_` to get past caches.
+    else if (name !== 'count' && name !== '_') readMap({ [name.slice(0, 100)]: value }, ['count', `${PARAM}NAME`]);
+  }
+  return params.length > 0 ? Object.fromEntries(params) : undefined;
+}
+
+/** A count sent in the body would otherwise be ignored without a word. */
+function refuseBody(body: unknown): void {
+  if (body === undefined || body === null || JSON.stringify(body) === '{}') return;
+  throw invalid('This route takes no body. Put its options in the query, as in ?count=10.');
+}

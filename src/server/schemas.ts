@@ -1,0 +1,160 @@
+import { z } from 'zod';
+import { RESETS } from '../core/pattern.js';
+
+// An input's `error` finishes the sentence "VALUE is not ...". What a value means is checked by the engine.
+export const text = z.string('text');
+export const body = <T extends z.ZodRawShape>(shape: T) => z.looseObject(shape, 'a JSON object');
+const whole = z.union([z.number(), z.string()], 'a whole number');
+export const counterValue = whole.describe('A whole number. Past 2^53 - 1 it must be a string.');
+
+/** A query's count. */
+export function count(most: number) {
+  const wanted = `a whole number from 1 to ${most}`;
+  const digits = (value: unknown): unknown => (typeof value === 'string' && /^\d+$/.test(value) ? +value : value);
+  return z.preprocess(digits, z.int(wanted).min(1, wanted).max(most, wanted));
+}
+
+export const KeyParam = z.object({ key: text.describe("The key's name, percent-encoded.") });
+
+export const Params = z
+  .record(z.string(), z.union([z.string(), z.number()], 'text or a number'), 'a map of names to values')
+  .describe("A template's parameters.");
+
+const Kind = z.enum(['sequence', 'snowflake', 'template', 'custom'], 'one of sequence, snowflake, template, custom');
+
+export const KeyChanges = body({
+  description: text,
+  runwaySeconds: whole,
+  max: counterValue,
+  step: whole,
+  maxStep: whole.nullable(),
+}).partial();
+
+export const KeyDefinition = KeyChanges.extend({
+  kind: Kind,
+  start: counterValue,
+  strict: z.union([z.boolean(), z.enum(['true', 'false'])], 'true or false'),
+  layout: z
+    .union([z.string(), z.looseObject({})], "a preset's name or a map")
+    .describe('A preset, or { epoch, unitMs, timeBits, nodeBits, sequenceBits, nodeLast }.'),
+  pattern: text,
+  timeZone: text,
+  reset: z.enum(RESETS, `one of ${RESETS.join(', ')}`),
+  strategy: text,
+}).partial();
+
+const decimal = z.string().regex(/^\d+$/);
+const share = z.number().min(0).max(1);
+
+const Layout = z.object({
+  epoch: z.number(),
+  unitMs: z.number(),
+  timeBits: z.number(),
+  nodeBits: z.number(),
+  sequenceBits: z.number(),
+  nodeLast: z.boolean(),
+});
+
+const Definition = z
+  .object({
+    start: decimal,
+    max: decimal,
+    step: z.number(),
+    maxStep: z.number().nullable(),
+    strict: z.boolean(),
+    layout: z.union([z.string(), Layout]),
+    pattern: z.string(),
+    timeZone: z.string(),
+    reset: z.enum(RESETS),
+    strategy: z.string(),
+  })
+  .partial()
+  .extend({ kind: Kind, description: z.string(), runwaySeconds: z.number() });
+
+export const Key = Definition.extend({
+  name: z.string(),
+  retired: z.boolean(),
+  createdAt: z.date(),
+  maxId: decimal.nullable().describe('The highest counter value reserved.'),
+  updatedAt: z.date().nullable(),
+  used: share,
+  capacity: z.object({ endsAt: z.date(), nodes: z.number(), idsPerSecond: z.number() }).optional(),
+}).describe('The key.');
+
+export const Ids = z.object({ ids: z.array(z.string()) });
+
+export const Ranges = z
+  .object({ ranges: z.array(z.object({ first: decimal, last: decimal })) })
+  .describe('Ranges with both ends included. They may hold fewer IDs than were asked for.');
+
+export const Decoded = z
+  .union([
+    z.object({ kind: z.literal('snowflake'), time: z.date(), node: z.number(), sequence: z.number() }),
+    z.object({ kind: z.literal('template'), fields: z.record(z.string(), z.string()) }),
+  ])
+  .describe('The fields of the ID.');
+
+export const Watched = z.union([
+  z.object({
+    name: z.string(),
+    definition: Definition,
+    retired: z.boolean(),
+    past: decimal.nullable().describe('Drop what you hold at or below this.'),
+    epoch: z.string().describe('When this changes, drop all that you hold of the key.'),
+  }),
+  z.object({ name: z.string(), error: z.object({ code: z.string(), detail: z.string() }) }),
+]);
+
+export const Node = z.object({
+  node: z.number(),
+  holder: z.string().nullable(),
+  horizon: z.date(),
+  renewedAt: z.date(),
+  clockOffsetMs: z.number(),
+  clockRollbackMs: z.number(),
+});
+
+export const Lane = z.object({
+  lane: z.number(),
+  store: z.string(),
+  table: z.number(),
+  state: z.enum(['up', 'down', 'fenced', 'moved', 'mismatch']),
+  error: z.string().nullable(),
+  reservations: z.number(),
+  failures: z.number(),
+  latencyMs: z.number().nullable(),
+});
+
+const KeyFigures = z.object({
+  name: z.string(),
+  kind: Kind,
+  held: z.number(),
+  runwaySeconds: z.number().nullable().describe("The shortest of any worker's; null if the key is idle."),
+  rate: z.number(),
+  minted: z.number(),
+  waits: z.number(),
+  waiting: z.number(),
+  used: share,
+});
+
+export const Status = z
+  .object({
+    host: z.string(),
+    workers: z.number(),
+    ready: z.boolean(),
+    node: z.number().nullable().describe('The lowest of `nodes`.'),
+    nodes: z.array(z.number()).describe('The node numbers that the workers hold.'),
+    clockOffsetMs: z.number(),
+    keys: z.array(KeyFigures),
+    lanes: z.array(Lane),
+  })
+  .describe("The figures of this server's workers together.");
+
+export const Problem = z.object({
+  type: z.string(),
+  title: z.string(),
+  status: z.number(),
+  detail: z.string().describe('The cause and the way out.'),
+  code: z.string().describe('A MintError code, or INTERNAL.'),
+  retryable: z.boolean().describe('Whether waiting can help.'),
+});

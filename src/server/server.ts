@@ -1,0 +1,87 @@
+import { isIPv6 } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from '../core/api.js';
+import type { Engine } from '../engine/engine.js';
+import { Access } from './access.js';
+import { type App, createApp } from './app.js';
+import { createHttpServer, listenHttp } from './http-listener.js';
+import { type Report, Tally } from './report.js';
+import { idRoutes } from './routes/ids.js';
+import { keyRoutes } from './routes/keys.js';
+import { statusRoutes } from './routes/status.js';
+import { watchRoute } from './routes/watch.js';
+import type { Listener, Service } from './service.js';
+import type { ServerSettings } from './settings.js';
+import { Waiting } from './waiting.js';
+
+/** Each adds its routes, if the settings ask for them. */
+const ROUTES: ((app: App, service: Service) => void | Promise<void>)[] = [
+  idRoutes,
+  keyRoutes,
+  watchRoute,
+  statusRoutes,
+];
+
+export interface RunningServer {
+  /** Where this machine reaches it. */
+  url: string;
+  port: number;
+  respPort: number | undefined;
+  /** This worker's figures. */
+  report(): Report;
+  /** Turns unready, goes on for `drainSeconds`, and finishes what was asked. The caller then closes the engine. */
+  close(): Promise<void>;
+}
+
+/** Serves one engine. A worker passes `gather`, which gives the figures of all workers. */
+export async function startServer(
+  engine: Engine,
+  settings: ServerSettings,
+  logger: Logger,
+  gather?: () => Promise<Report>,
+): Promise<RunningServer> {
+  const tally = new Tally(engine);
+  const waiting = new Waiting((key) => engine.ledger.registry.known(key) !== undefined);
+  const report = (): Report => tally.report(waiting.refused);
+  const service: Service = {
+    engine,
+    settings,
+    logger,
+    waiting,
+    access: new Access(settings),
+    draining: false,
+    countError: (code) => tally.countError(code),
+    gather: gather ?? (async () => report()),
+  };
+  const app = await createApp(service, createHttpServer());
+  for (const addRoutes of ROUTES) await addRoutes(app, service);
+
+  const listeners: { http?: Listener; resp?: Listener } = {};
+  const closeListeners = (): Promise<unknown> => Promise.all(Object.values(listeners).map((each) => each.close()));
+  try {
+    listeners.http = await listenHttp(app, service);
+  } catch (error) {
+    await closeListeners();
+    throw error;
+  }
+
+  let closing: Promise<void> | undefined;
+  async function drain(): Promise<void> {
+    service.draining = true;
+    await sleep(settings.drainSeconds * 1000);
+    await closeListeners();
+  }
+  const { port } = listeners.http;
+  return {
+    url: urlOf(settings.host, port),
+    port,
+    respPort: listeners.resp?.port,
+    report,
+    close: () => (closing ??= drain()),
+  };
+}
+
+function urlOf(host: string, port: number): string {
+  const reachable = host === '0.0.0.0' || host === '::' ? '127.0.0.1' : host;
+  return `http://${isIPv6(reachable) ? `[${reachable}]` : reachable}:${port}`;
+}

@@ -1,0 +1,28 @@
+import type { Logger } from '../core/api.js';
+import type { Engine } from '../engine/engine.js';
+import type { Access } from './access.js';
+import type { Report } from './report.js';
+import type { ServerSettings } from './settings.js';
+import type { Waiting } from './waiting.js';
+
+/** What every route and every protocol of one worker is given. */
+export interface Service {
+  readonly engine: Engine;
+  readonly settings: ServerSettings;
+  readonly logger: Logger;
+  readonly access: Access;
+  readonly waiting: Waiting;
+  /** True from the moment that the server is told to stop. */
+  draining: boolean;
+  /** Counts a request that failed, for the metrics. */
+  countError(code: string): void;
+  /** The figures of all workers together. */
+  gather(): Promise<Report>;
+}
+
+/** A port that is being served. */
+export interface Listener {
+  readonly port: number;
+  /** Stops accepting, and resolves once what was asked has been answered. The engine is still open meanwhile. */
+  close(): Promise<void>;
+}
