@@ -20,6 +20,11 @@ export async function startProxy(targetPort) {
       // A stream with a hole in it is of no more use, so a link that lost bytes stays silent.
       if (fault.swallow === 'both' || fault.swallow === direction) link.silent = true;
       if (link.silent) return;
+      if (direction === 'requests' && fault.delayReply?.matches(chunk)) {
+        const { ms, resolve } = fault.delayReply;
+        fault.delayReply = undefined;
+        link.replies = new Promise((release) => setTimeout(release, ms)).then(resolve);
+      }
       if (direction === 'requests' && fault.cutAfter?.matches(chunk)) {
         const { resolve } = fault.cutAfter;
         fault.cutAfter = undefined;
@@ -75,6 +80,12 @@ export async function startProxy(targetPort) {
     cutAfterRequest(matches = () => true) {
       return new Promise((resolve) => {
         fault.cutAfter = { matches, resolve };
+      });
+    },
+    /** Forwards the next request whose bytes match, and holds back that client's replies for `ms`. Resolves then. */
+    delayReply(matches, ms) {
+      return new Promise((resolve) => {
+        fault.delayReply = { matches, ms, resolve };
       });
     },
     /** Ends every fault, and closes the connections that lost bytes. */

@@ -1,0 +1,34 @@
+// The child's side of processes.ts. An uncaught error or rejection ends it, as it would a user's program.
+import { runInThisContext } from 'node:vm';
+import { openMint } from '../../dist/index.js';
+import { startLoad } from './load.mjs';
+
+const warnings = [];
+const note = (fields, message) => warnings.push({ ...fields, message });
+const logger = { debug() {}, info() {}, warn: note, error: note };
+const strategies = { tagged: ({ index }) => `T${index}` };
+let stopLoad;
+
+const scope = {
+  mint: undefined,
+  warnings,
+  async open(options) {
+    scope.mint = await openMint({ ...options, logger, strategies });
+  },
+  load(journal, plans) {
+    stopLoad = startLoad(scope.mint, journal, plans);
+  },
+  async close() {
+    await stopLoad?.();
+    await scope.mint?.close();
+  },
+};
+
+process.on('disconnect', () => process.exit());
+process.on('message', async ({ call, source, args }) => {
+  try {
+    process.send({ call, value: await runInThisContext(`(${source})`)(scope, ...args) });
+  } catch (error) {
+    process.send({ call, error: { code: error.code, message: error.message } });
+  }
+});
