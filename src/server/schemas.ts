@@ -140,6 +140,10 @@ const KeyFigures = z.object({
 export const Status = z
   .object({
     host: z.string(),
+    port: z.number(),
+    pid: z
+      .number()
+      .describe('Of the main process. Counts can be compared only while host, port and pid stay the same.'),
     workers: z.number(),
     ready: z.boolean(),
     node: z.number().nullable().describe('The lowest of `nodes`.'),

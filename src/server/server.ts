@@ -6,6 +6,7 @@ import { Access } from './access.js';
 import { type App, createApp } from './app.js';
 import { createHttpServer, listenHttp } from './http-listener.js';
 import { type Report, Tally } from './report.js';
+import { consoleRoutes } from './routes/console.js';
 import { idRoutes } from './routes/ids.js';
 import { keyRoutes } from './routes/keys.js';
 import { statusRoutes } from './routes/status.js';
@@ -20,6 +21,7 @@ const ROUTES: ((app: App, service: Service) => void | Promise<void>)[] = [
   keyRoutes,
   watchRoute,
   statusRoutes,
+  consoleRoutes,
 ];
 
 export interface RunningServer {

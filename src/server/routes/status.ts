@@ -1,3 +1,4 @@
+import cluster from 'node:cluster';
 import { hostname } from 'node:os';
 import { z } from 'zod';
 import { MintError } from '../../core/errors.js';
@@ -43,10 +44,15 @@ export function statusRoutes(app: App, service: Service): void {
     url: '/v1/status',
     config: READ,
     schema: { operationId: 'getStatus', summary: "Show this server's figures", response: { 200: Status } },
-    handler: async ({ caller }) => {
+    handler: async ({ caller, socket }) => {
       const { workers, ready, nodes, clockOffsetMs, keys, lanes } = await reportFor(caller);
       const node = nodes[0] ?? null;
-      return { host: hostname(), workers, ready: ready && !service.draining, node, nodes, clockOffsetMs, keys, lanes };
+      const server = {
+        host: hostname(),
+        port: socket.localPort ?? 0,
+        pid: cluster.isWorker ? process.ppid : process.pid,
+      };
+      return { ...server, workers, ready: ready && !service.draining, node, nodes, clockOffsetMs, keys, lanes };
     },
   });
 

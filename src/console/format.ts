@@ -1,0 +1,25 @@
+export const NONE = '–';
+
+const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
+
+export const count = (value: number): string => value.toLocaleString('en');
+
+export const rate = (value: number | null | undefined): string => (value == null ? NONE : compact.format(value));
+
+export const plural = (value: number, noun: string): string => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
+
+export function duration(seconds: number | null | undefined): string {
+  if (seconds == null) return NONE;
+  if (seconds >= 86_400 * 365) return '> 1 year';
+  if (seconds >= 86_400 * 2) return `${Math.floor(seconds / 86_400)} days`;
+  if (seconds >= 7200) return `${Math.floor(seconds / 3600)} h`;
+  return seconds >= 120 ? `${Math.floor(seconds / 60)} min` : `${Math.floor(seconds)} s`;
+}
+
+/** One decimal place, and never 0% for a key that has something left. */
+export const percent = (share: number): string =>
+  share > 0 && share < 0.001 ? '< 0.1%' : `${+(share * 100).toFixed(1)}%`;
+
+export const offset = (ms: number): string => `${ms >= 0.5 ? '+' : ''}${count(Math.round(ms) || 0)} ms`;
+
+export const ago = (time: string): string => `${duration(Math.max(0, Date.now() - Date.parse(time)) / 1000)} ago`;

@@ -1,0 +1,34 @@
+const TIMEOUT_MS = 20_000;
+
+/** A failed request. Its status is 0 if nothing answered. */
+export class Failure extends Error {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export type Call = <T>(method: string, path: string, body?: object) => Promise<T>;
+
+/** Calls the service at paths relative to the page, which may lie under a proxy's sub-path. */
+export function caller(token: string): Call {
+  return async (method, path, body) => {
+    const reply = await fetch(`v1/${path}`, {
+      method,
+      headers: {
+        ...(token && { authorization: `Bearer ${token}` }),
+        ...(body && { 'content-type': 'application/json' }),
+      },
+      body: body && JSON.stringify(body),
+      cache: 'no-store',
+      signal: AbortSignal.timeout(TIMEOUT_MS),
+    }).catch(() => {
+      throw new Failure(0, 'The service does not answer.');
+    });
+    const json = await reply.json().catch(() => undefined);
+    if (reply.ok && json) return json;
+    throw new Failure(reply.status, json?.detail ?? `The service does not answer: HTTP ${reply.status} came instead.`);
+  };
+}
