@@ -1,0 +1,34 @@
+import type { Command } from 'commander';
+
+/** The flags that every command takes. */
+export interface SharedFlags {
+  config?: string;
+  store?: string[];
+  tables?: string;
+  json?: boolean;
+}
+
+export interface Help {
+  summary: string;
+  /** Whole command lines. */
+  examples: string[];
+  /** False for a command that prints no data. */
+  json?: boolean;
+}
+
+/** The parser of a flag that may be repeated. */
+export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+export const examplesText = (examples: string[]): string => ['\nExample:', ...examples].join('\n  ');
+
+/** Adds a command, such as `show <key>`, with the shared flags. */
+export function addCommand(parent: Command, usage: string, { summary, examples, json = true }: Help): Command {
+  const command = parent
+    .command(usage)
+    .description(summary)
+    .addHelpText('after', examplesText(examples))
+    .option('-c, --config <file>', 'the config file (default: idmint.yaml, if there is one)')
+    .option('--store <url>', 'a database; repeat it for several (default: sqlite:idmint.db)', repeated)
+    .option('--tables <n>', 'counter tables in each database (default: 1)');
+  return json ? command.option('--json', 'print JSON') : command;
+}

@@ -1,0 +1,89 @@
+import { existsSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import type { MintOptions } from '../../core/api.js';
+import { MintError } from '../../core/errors.js';
+import { FieldError, readMap, under } from '../../core/fields.js';
+import { OPTION_NAMES, readOptions, type Settings } from '../../engine/options.js';
+import { tell } from '../output.js';
+import type { ConfigFile } from './file.js';
+import { type ConfigFlags, type Override, readOverrides, readVariable } from './overrides.js';
+import { StrategyModules } from './strategies.js';
+
+const DEFAULT_FILE = 'idmint.yaml';
+const DEFAULT_DATABASE = 'idmint.db';
+const NAMES = [...OPTION_NAMES.filter((name) => name !== 'logger'), 'server'];
+
+/** What the flags, the variables and the file say together, all checked. */
+export interface Config {
+  /** For `openEngine`, which also takes a `logger`. */
+  options: MintOptions;
+  /** The same, as `readOptions` gives them. */
+  settings: Settings;
+  /** The `server` map as it was given, with the flags and variables laid over it. */
+  server: Record<string, unknown>;
+  strategies: StrategyModules;
+  /** Turns a `FieldError` whose path starts at the top of the config into one that names its line, flag or variable. */
+  locate(error: unknown): unknown;
+  /** Says so if opening the store will create the default one. */
+  announceDefaultStore(): void;
+}
+
+/** The config of a process that is about to open the store and mint for any key. */
+export async function loadConfig(flags: ConfigFlags): Promise<Config> {
+  const config = await readConfig(flags);
+  await config.strategies.load();
+  config.announceDefaultStore();
+  return config;
+}
+
+/** The config, with no side effect: no strategy is loaded yet. */
+export async function readConfig(flags: ConfigFlags): Promise<Config> {
+  const overrides = readOverrides(flags);
+  const file = await findFile(flags, overrides);
+  const locate = (error: unknown): unknown => (error instanceof FieldError ? located(error, overrides, file) : error);
+  try {
+    const given = readMap(file?.value ?? {}, NAMES);
+    const server = under(['server'], () => readMap(given.get('server') ?? {}));
+    for (const { option, value } of overrides)
+      (option.startsWith('server.') ? server : given).set(option.replace('server.', ''), value);
+    // A `store:` left empty is an error, not a wish for the default.
+    const byDefault = !given.has('store');
+    if (byDefault) given.set('store', `sqlite:${DEFAULT_DATABASE}`);
+    const folder = resolve(dirname(file?.name ?? '.'));
+    const strategies = under(['strategies'], () => new StrategyModules(given.get('strategies') ?? {}, folder));
+    given.delete('server');
+    const settings = readOptions({ ...Object.fromEntries(given), strategies: strategies.functions() });
+    const { stores, tables, keys, node, initialize, timeoutMs } = settings;
+    return {
+      options: {
+        ...{ store: stores, tables, node, initialize, timeoutMs },
+        keys: Object.fromEntries(keys),
+        strategies: strategies.functions(),
+      },
+      settings,
+      server: Object.fromEntries(server),
+      strategies,
+      locate,
+      announceDefaultStore() {
+        if (!byDefault || !initialize || existsSync(DEFAULT_DATABASE)) return;
+        tell(`No store is named, so creating sqlite:${DEFAULT_DATABASE} in ${process.cwd()}. Keep that file.`);
+      },
+    };
+  } catch (error) {
+    throw locate(error);
+  }
+}
+
+async function findFile(flags: ConfigFlags, overrides: Override[]): Promise<ConfigFile | undefined> {
+  const name = flags.config ?? readVariable('IDMINT_CONFIG') ?? (existsSync(DEFAULT_FILE) ? DEFAULT_FILE : undefined);
+  if (name === undefined) return undefined;
+  // The YAML parser takes long to load.
+  const { ConfigFile } = await import('./file.js');
+  return new ConfigFile(name, new Set(overrides.map(({ option }) => option)));
+}
+
+function located(error: FieldError, overrides: Override[], file: ConfigFile | undefined): MintError {
+  const origin = overrides.find(({ option }) => `${error.path.join('.')}.`.startsWith(`${option}.`))?.origin;
+  if (!origin) return file?.explain(error) ?? new MintError('INVALID_CONFIG', error.message);
+  return new MintError(origin.startsWith('--') ? 'INVALID_ARGUMENT' : 'INVALID_CONFIG', `${origin}: ${error.problem}`);
+}

@@ -1,0 +1,19 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import { Command } from 'commander';
+import { addNodes } from './commands/nodes.js';
+import { reportFailure } from './failure.js';
+
+const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
+
+const program = new Command('idmint')
+  .description('IDs that never repeat.')
+  .version(version)
+  .addHelpText('after', '\nExample:\n  idmint keys create orders\n  idmint next orders')
+  .showHelpAfterError('Add --help to see how to call it.')
+  .exitOverride();
+
+// Every run loads all of these, so each imports what is heavy only in its action.
+addNodes(program);
+
+await program.parseAsync().catch(reportFailure);

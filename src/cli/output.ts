@@ -1,0 +1,63 @@
+import type { Logger } from '../core/api.js';
+
+export type Cell = string | number | bigint | boolean | Date | null | undefined;
+
+// Control characters, line separators and the marks that reorder text.
+const UNPRINTABLE = /[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu;
+
+/** Text on one line that cannot steer a terminal. The escapes are JSON's. */
+export function printable(text: string): string {
+  return text.replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
+const printableLines = (text: string): string => text.split('\n').map(printable).join('\n');
+
+// A reader that has had enough, such as `head`, is no failure.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code === 'EPIPE') return;
+  tell(`error: cannot write the output: ${error.message}`);
+  process.exitCode = 1;
+});
+process.stderr.on('error', () => undefined);
+
+/** One line of data, on standard output. */
+export function print(line: string): void {
+  process.stdout.write(`${printable(line)}\n`);
+}
+
+/** One line that is not data, on standard error. */
+export function tell(line: string): void {
+  process.stderr.write(`${printable(line)}\n`);
+}
+
+const exact = (_: string, value: unknown): unknown => (typeof value === 'bigint' ? String(value) : value);
+
+export function printJson(value: unknown): void {
+  process.stdout.write(`${printableLines(JSON.stringify(value, exact, 2))}\n`);
+}
+
+/** Rows in aligned columns. A heading is just the first row. */
+export function printTable(rows: Cell[][]): void {
+  const texts = rows.map((row) =>
+    row.map((cell) => printable(cell instanceof Date ? cell.toISOString() : String(cell ?? '-'))),
+  );
+  const widths: number[] = [];
+  for (const row of texts) for (const [i, text] of row.entries()) widths[i] = Math.max(widths[i] ?? 0, text.length);
+  const line = (row: string[]): string => row.map((text, i) => text.padEnd(widths[i] ?? 0)).join('  ');
+  process.stdout.write(texts.map((row) => `${line(row).trimEnd()}\n`).join(''));
+}
+
+const logAs =
+  (level: string) =>
+  (fields: object, message: string): void => {
+    const details = Object.entries(fields).map(([name, value]) => ` ${name}=${JSON.stringify(value, exact)}`);
+    tell(`${level}: ${message}${details.join('')}`);
+  };
+
+/** For commands that run once: only what needs attention. */
+export const stderrLogger: Logger = {
+  debug: () => undefined,
+  info: () => undefined,
+  warn: logAs('warning'),
+  error: logAs('error'),
+};
