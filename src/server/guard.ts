@@ -33,7 +33,7 @@ export function bearerToken(authorization: string | undefined): string | undefin
 }
 
 /** Whether a request came from this machine, through no proxy, and from no web page but our own. */
-function isDirect({ socket, headers }: IncomingMessage): boolean {
+export function isDirect({ socket, headers }: IncomingMessage): boolean {
   const { host = '', origin, 'sec-fetch-site': site } = headers;
   // A page whose name was pointed at loopback is its own origin, and only its Host gives it away.
   const name = /^(?:\[(.+)\]|([^:]+))(?::\d+)?$/.exec(host);

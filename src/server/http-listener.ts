@@ -13,7 +13,13 @@ const REQUEST_MS = 30_000;
 const SWEEP_MS = 250;
 
 export function createHttpServer(): Server {
-  return createServer({ keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: REQUEST_MS, maxHeaderSize: MAX_HEADER_BYTES });
+  return createServer({
+    keepAliveTimeout: KEEP_ALIVE_MS,
+    requestTimeout: REQUEST_MS,
+    maxHeaderSize: MAX_HEADER_BYTES,
+    // Node's own refusal has no body, and some health checkers name no host.
+    requireHostHeader: false,
+  });
 }
 
 export async function listenHttp(app: App, service: Service): Promise<Listener> {

@@ -30,7 +30,7 @@ export function sendProblem({ logger, countError }: Service, error: unknown, rep
     logger.error({ method, route: routeOptions.url, reason: messageOf(error), stack }, 'request failed');
   }
   const problem = problemOf(known);
-  countError(problem.code);
+  if (routeOptions.url !== '/readyz') countError(problem.code);
   if (problem.retryable) reply.header('retry-after', '1');
   if (problem.status === 401) reply.header('www-authenticate', 'Bearer realm="idmint"');
   reply.code(problem.status).header('cache-control', 'no-store').type(PROBLEM_TYPE).send(JSON.stringify(problem));

@@ -7,6 +7,7 @@ export const LATENCY_BUCKETS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05,
 export interface Report extends Omit<MintStatus, 'node'> {
   workers: number;
   nodes: number[];
+  memoryBytes: number;
   /** By lane: how many reservations took at most each bucket's time, how many there were, and their seconds in all. */
   latencies: number[][];
   /** Failed requests by code. */
@@ -18,6 +19,7 @@ export interface Report extends Omit<MintStatus, 'node'> {
 export const NO_REPORT: Report = {
   workers: 0,
   nodes: [],
+  memoryBytes: 0,
   ready: false,
   clockOffsetMs: 0,
   keys: [],
@@ -51,7 +53,13 @@ export class Tally {
   report(refused: number): Report {
     const { node, ...status } = this.#engine.status();
     const counts = { latencies: [...this.#latencies], errors: { ...this.#errors }, refused };
-    return { ...status, ...counts, workers: 1, nodes: node === null ? [] : [node] };
+    return {
+      ...status,
+      ...counts,
+      workers: 1,
+      memoryBytes: process.memoryUsage.rss(),
+      nodes: node === null ? [] : [node],
+    };
   }
 }
 
@@ -63,6 +71,7 @@ export function addReports(a: Report, b: Report): Report {
   return {
     workers: a.workers + b.workers,
     nodes: [...a.nodes, ...b.nodes].sort((x, y) => x - y),
+    memoryBytes: a.memoryBytes + b.memoryBytes,
     ready: a.workers && b.workers ? a.ready && b.ready : a.ready || b.ready,
     clockOffsetMs: Math.abs(a.clockOffsetMs) > Math.abs(b.clockOffsetMs) ? a.clockOffsetMs : b.clockOffsetMs,
     keys: join([...a.keys, ...b.keys], ({ name }) => name, addKeys),

@@ -1,4 +1,5 @@
 import { BlockList, isIPv6 } from 'node:net';
+import type { Logger } from '../core/api.js';
 import { FieldError, readBoolean, readChoice, readInteger, readMap, readText, under, wrong } from '../core/fields.js';
 import { readName } from '../core/names.js';
 
@@ -17,13 +18,14 @@ export interface ServerSettings {
   workers: number | 'auto';
   /** How long a stopping server goes on serving while `/readyz` says no. */
   drainSeconds: number;
+  logLevel: keyof Logger;
   allowAnonymous: boolean;
   respPort: number | undefined;
   compat: { leaf?: { snowflakeKey: string | undefined }; tinyid?: Record<string, never> };
   tokens: TokenSettings[];
 }
 
-const NAMES = ['host', 'port', 'workers', 'drainSeconds', 'allowAnonymous', 'respPort', 'compat', 'tokens'];
+const NAMES = ['host', 'port', 'workers', 'drainSeconds', 'logLevel', 'allowAnonymous', 'respPort', 'compat', 'tokens'];
 const MAX_WORKERS = 256;
 /** Every request is compared with every token. */
 const MAX_TOKENS = 256;
@@ -50,6 +52,7 @@ function readServer(given: Map<string, unknown>): ServerSettings {
     port: readInteger('port', given.get('port') ?? 7070, 0, 65_535),
     workers: readWorkers(given.get('workers') ?? 1),
     drainSeconds: readInteger('drainSeconds', given.get('drainSeconds') ?? 1, 0, 600),
+    logLevel: readChoice('logLevel', given.get('logLevel') ?? 'info', ['debug', 'info', 'warn', 'error']),
     allowAnonymous: readBoolean('allowAnonymous', given.get('allowAnonymous') ?? false),
     respPort: respPort === undefined ? undefined : readInteger('respPort', respPort, 0, 65_535),
     compat: under(['compat'], () => readCompat(given.get('compat') ?? {})),

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { z } from 'zod';
 import type { Params } from '../../core/api.js';
-import { invalid } from '../../core/errors.js';
+import { invalid, show } from '../../core/errors.js';
 import { readMap } from '../../core/fields.js';
 import { MAX_RANGE_COUNT } from '../../engine/ranges.js';
 import { mayMint } from '../access.js';
@@ -136,6 +136,6 @@ function readParams(query: Record<string, string | number>): Params | undefined 
 
 /** A count sent in the body would otherwise be ignored without a word. */
 function refuseBody(body: unknown): void {
-  if (body === undefined || body === null || JSON.stringify(body) === '{}') return;
+  if (body === undefined || body === null || show(body) === '{}') return;
   throw invalid('This route takes no body. Put its options in the query, as in ?count=10.');
 }

@@ -89,7 +89,7 @@ export function statusRoutes(app: App, service: Service): void {
       summary: 'Figures for Prometheus',
       response: { 200: { description: 'The metrics.', content: { 'text/plain': { schema: z.string() } } } },
     },
-    handler: async ({ caller }, reply) => reply.type(METRICS_TYPE).send(printMetrics(await reportFor(caller))),
+    handler: async ({ caller }, reply) => reply.type(METRICS_TYPE).send(await printMetrics(await reportFor(caller))),
   });
 
   app.get('/openapi.json', () => app.swagger());

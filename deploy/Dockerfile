@@ -1,0 +1,22 @@
+# From the top of a checkout: docker build -f deploy/Dockerfile -t idmint .
+
+FROM node:22-slim AS build
+WORKDIR /app
+COPY package.json package-lock.json ./
+RUN npm ci --ignore-scripts
+COPY . .
+RUN npm run build && npm prune --omit=dev --ignore-scripts
+
+FROM node:22-slim
+COPY --from=build /app/package.json /app/
+COPY --from=build /app/node_modules /app/node_modules
+COPY --from=build /app/dist /app/dist
+USER node
+# No store can be made here. One made by default would go with the container, and the next would start again at 1.
+WORKDIR /app
+ENV NODE_ENV=production IDMINT_HOST=0.0.0.0
+EXPOSE 7070
+HEALTHCHECK --interval=5s --timeout=3s --start-period=20s \
+  CMD ["node", "-e", "fetch(`http://127.0.0.1:${process.env.IDMINT_PORT ?? 7070}/readyz`).then((reply) => process.exit(reply.ok ? 0 : 1))"]
+ENTRYPOINT ["node", "/app/dist/cli/main.js"]
+CMD ["serve"]
