@@ -1,7 +1,10 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { addDoctor } from './commands/doctor.js';
+import { addMigrate } from './commands/migrate.js';
 import { addNodes } from './commands/nodes.js';
+import { addRepair } from './commands/repair.js';
 import { reportFailure } from './failure.js';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
@@ -15,5 +18,8 @@ const program = new Command('idmint')
 
 // Every run loads all of these, so each imports what is heavy only in its action.
 addNodes(program);
+addDoctor(program);
+addRepair(program);
+addMigrate(program);
 
 await program.parseAsync().catch(reportFailure);

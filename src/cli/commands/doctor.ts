@@ -1,0 +1,35 @@
+import type { Command } from 'commander';
+import { addCommand, type SharedFlags } from '../command.js';
+import { print, printJson, printTable } from '../output.js';
+
+export function addDoctor(program: Command): void {
+  addCommand(program, 'doctor', {
+    summary: 'check the stores, clocks and keys; exits with 1 on a danger',
+    examples: ['idmint doctor'],
+  }).action(async (flags: SharedFlags) => {
+    const [{ readConfig }, { doctor }] = await Promise.all([
+      import('../config/config.js'),
+      import('../../engine/doctor.js'),
+    ]);
+    const checkup = await doctor((await readConfig(flags)).options);
+    const { geometry, stores, lanes, findings } = checkup;
+    if (findings.some(({ level }) => level === 'danger')) process.exitCode = 1;
+    if (flags.json) return printJson(checkup);
+    const ms = (value: number | null): string | null => (value === null ? null : `${value} ms`);
+    printTable([
+      ['STORE', 'REACHABLE', 'CLOCK OFFSET'],
+      ...stores.map(({ store, reachable, clockOffsetMs }) => [store, reachable ? 'yes' : 'no', ms(clockOffsetMs)]),
+    ]);
+    if (geometry) {
+      print('');
+      print(`${geometry.databases} database(s) x ${geometry.tables} table(s), generation ${geometry.generation}`);
+      printTable([
+        ['LANE', 'STORE', 'TABLE', 'STATE', 'READ LATENCY'],
+        ...lanes.map(({ lane, store, table, state, latencyMs }) => [lane, store, table, state, ms(latencyMs)]),
+      ]);
+    }
+    print('');
+    for (const { level, message } of findings) print(`${level}: ${message}`);
+    if (findings.length === 0) print('No danger found.');
+  });
+}
