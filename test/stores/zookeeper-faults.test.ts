@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
+import driver from 'node-zookeeper-client';
 import { afterAll, beforeAll, expect, it, onTestFinished, vi } from 'vitest';
 import { systemHost } from '../../src/minting/host.js';
 import { openStore } from '../../src/stores/open-store.js';
@@ -131,6 +132,37 @@ describeWith(zookeeperPrograms, 'faults of a single ZooKeeper server', () => {
     await cut;
     await expect.poll(() => store.counter(at)).toMatchObject({ value: 2n });
     expect(await store.reserve(at, one, guard)).toEqual({ before: 2n, version: 3 });
+  });
+
+  it.each([
+    ['hangs up', (socket) => socket.end()],
+    ['resets the connection', (socket) => socket.resetAndDestroy()],
+    ['never answers', () => {}],
+  ])('waits for a server that at first %s, as one does that is starting', async (_, greet) => {
+    const starting = createServer((socket) => socket.on('error', () => {}).once('data', () => greet(socket)));
+    const port = await freePort();
+    await once(starting.listen(port, '127.0.0.1'), 'listening');
+    onTestFinished(() => void starting.close());
+    const proxy = await proxyTo({ port });
+    starting.once('connection', () => proxy.retarget(server.port));
+    expect(await (await open(via(zookeeper.newUrl(), proxy))).list('cluster')).toMatchObject({ records: [] });
+  });
+
+  it('reads again when the server hangs up in the middle of a read', async () => {
+    const proxy = await proxyTo(server);
+    const onLost = vi.fn();
+    const store = await stamped(via(zookeeper.newUrl(), proxy), { onLost });
+    void proxy.cutAfterRequest((bytes) => bytes.includes('/records/'));
+    expect(await store.get('cluster', guard.name)).toMatchObject({ body: guard.body });
+    expect(onLost).toHaveBeenCalledOnce();
+  });
+
+  it('outlasts 2^31 requests on one session', async () => {
+    const createClient = vi.spyOn(driver, 'createClient');
+    onTestFinished(() => createClient.mockRestore());
+    const store = await stamped(zookeeper.newUrl());
+    for (const { value } of createClient.mock.results) value.connectionManager.xid = 2 ** 31 - 2;
+    for (const before of [0n, 1n, 2n]) expect(await store.reserve(at, one, guard)).toMatchObject({ before });
   });
 
   it('passes over hosts that are dead, silent or not ZooKeeper', async () => {

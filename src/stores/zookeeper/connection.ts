@@ -4,6 +4,8 @@ import { Session } from './session.js';
 import type { Address, ZooKeeperUrl } from './url.js';
 
 const MAX_HEAD_START_MS = 500;
+const RETRY_STEP_MS = 10;
+const MAX_READ_TRIES = 3;
 
 /** Keeps one session with an ensemble, and replaces it after any doubt. */
 export class ZooKeeperConnection {
@@ -22,17 +24,26 @@ export class ZooKeeperConnection {
     this.#nextHost = Math.floor(systemHost.random() * url.hosts.length);
   }
 
-  /** Runs one call of the store on one session. At the deadline that session ends, and with it all further sending. */
-  async call<T>(work: (session: Session) => Promise<T>): Promise<T> {
+  /**
+   * Runs one call of the store on one session. At the deadline that session ends, and with it all further sending.
+   * Work that `onlyReads` starts again if the server hangs up, as all do in an election.
+   */
+  async call<T>(work: (session: Session) => Promise<T>, onlyReads: boolean): Promise<T> {
     if (this.#closed) throw closedError();
     let session: Session | undefined;
     let settled = false;
     let abandoned = false;
     const run = async (): Promise<T> => {
       try {
-        session = this.#current ?? (await this.#connect());
-        if (abandoned) throw new Error('The session came too late.');
-        return await work(session);
+        for (let tries = 1; ; tries++) {
+          session = this.#current ?? (await this.#connect());
+          if (abandoned) throw new Error('The session came too late.');
+          try {
+            return await work(session);
+          } catch (error) {
+            if (!onlyReads || !session.hungUp || tries === MAX_READ_TRIES) throw error;
+          }
+        }
       } finally {
         settled = true;
       }
@@ -58,7 +69,10 @@ export class ZooKeeperConnection {
     return this.#connecting;
   }
 
-  /** Tries each host once. The next starts when one fails or has had its head start, and the first session wins. */
+  /**
+   * Tries the hosts in turn. The next starts when one fails or has had its head start, and the first session wins.
+   * A server that is starting or electing hangs up or stays silent, so rounds go on until every host has said no.
+   */
   async #race(): Promise<Session> {
     const { hosts, credentials } = this.#url;
     const { timeoutMs } = this.#options;
@@ -66,23 +80,36 @@ export class ZooKeeperConnection {
     let cancel = (): void => {};
     let over = false;
     const race = new Promise<Session>((resolve, reject) => {
+      const refusing = new Set<Address>();
+      const silent = new Map<Address, number>();
       let started = 0;
-      let failed = 0;
-      const start = (): void => {
+      const startIn = (ms: number): void => {
         cancel();
         if (this.#closed) reject(closedError());
-        if (this.#closed || over || started === hosts.length) return;
-        started++;
+        else if (!over) cancel = systemHost.after(ms, () => (this.#closed ? reject(closedError()) : start()), false);
+      };
+      const start = (): void => {
         const address = hosts[this.#nextHost++ % hosts.length] as Address;
+        const unanswered = silent.get(address) ?? 0;
         const session = new Session(address, credentials, (ended) => this.#forget(ended));
         this.#sessions.add(session);
-        cancel = systemHost.after(headStartMs, start, false);
+        silent.set(address, unanswered + 1);
+        started++;
+        // Doubling keeps down the number of sockets to a frozen server.
+        startIn(headStartMs * 2 ** unanswered);
         session.opened.then(
           () => resolve(session),
-          (error: unknown) => (++failed === hosts.length ? reject(error) : start()),
+          (error: unknown) => {
+            silent.delete(address);
+            if (session.hungUp) refusing.delete(address);
+            else refusing.add(address);
+            if (refusing.size === hosts.length) reject(error);
+            else startIn(started < hosts.length ? 0 : Math.min(started * RETRY_STEP_MS, headStartMs));
+          },
         );
       };
-      start();
+      if (this.#closed) reject(closedError());
+      else start();
     });
     try {
       const winner = await deadline(systemHost, timeoutMs, race, 'ZooKeeper');

@@ -20,6 +20,7 @@ export type Step =
 const REFUSALS = ['NO_NODE', 'NODE_EXISTS', 'BAD_VERSION'] as const;
 type Refusal = (typeof REFUSALS)[number];
 const DENIALS = ['NO_AUTH', 'AUTH_FAILED', 'INVALID_ACL'];
+const HANG_UPS: unknown[] = ['ECONNRESET', 'EPIPE'];
 const SESSION_TIMEOUT_MS = 30_000;
 const NO_DATA = Buffer.alloc(0);
 
@@ -32,6 +33,7 @@ const SHARED = [...CLOSED, new zookeeper.ACL(Permission.CREATE, ANYONE)];
 /** The private parts of the pinned driver that supervising it takes. */
 interface DriverInternals {
   socket: Socket;
+  xid: number;
   connectTimeoutHandler: NodeJS.Timeout;
   findNextServer(use: (address: Address) => void): void;
   onSocketData(chunk: Buffer): void;
@@ -45,7 +47,10 @@ interface DriverInternals {
 export class Session {
   /** Requests may be made once this resolves. */
   readonly opened: Promise<void>;
+  /** Whether it ended because a server that had accepted the connection dropped it. */
+  hungUp = false;
   readonly #client: Client;
+  readonly #driver: DriverInternals;
   readonly #socket: Socket;
   readonly #authenticated: boolean;
   readonly #onEnd: (session: Session) => void;
@@ -66,11 +71,12 @@ export class Session {
     this.#client.once('authenticationFailed', () => this.end(denied()));
 
     const driver = (this.#client as Client & { connectionManager: DriverInternals }).connectionManager;
+    this.#driver = driver;
     const read = driver.onSocketData.bind(driver);
     // The driver would open its socket a tick later, and could not read an IPv6 address.
     driver.findNextServer = (use) => use(address);
     // It would reconnect.
-    driver.onSocketClosed = () => this.end(new Error(`${server} closed the connection.`));
+    driver.onSocketClosed = () => this.end(new Error(`${server} closed the connection.`), true);
     // It throws on error codes newer than itself, and on bytes of another protocol.
     driver.onSocketData = (chunk) => {
       try {
@@ -81,12 +87,15 @@ export class Session {
     };
     this.#client.connect();
     clearTimeout(driver.connectTimeoutHandler);
-    this.#socket = driver.socket.unref().on('error', (error) => this.end(error));
+    this.#socket = driver.socket
+      .unref()
+      .on('error', (error: NodeJS.ErrnoException) => this.end(error, HANG_UPS.includes(error.code)));
   }
 
   /** Rejects all that waits, and frees the socket at once. */
-  end(reason: Error): void {
+  end(reason: Error, hungUp = false): void {
     if (this.#ended) return;
+    this.hungUp = hungUp;
     this.#ended = reason;
     // A goodbye, with no wait for its answer, spares the server from keeping the session until it expires.
     if (this.#client.getState() === zookeeper.State.SYNC_CONNECTED && this.#socket.writable) this.#client.close();
@@ -166,6 +175,8 @@ export class Session {
         this.#socket.cork();
         process.nextTick(() => this.#socket.uncork());
       }
+      // The driver counts requests in 32 bits, and past their end would fail every one.
+      this.#driver.xid %= 2 ** 30;
       this.#waiting.add(reject);
       request((error, value) => {
         this.#waiting.delete(reject);

@@ -23,6 +23,7 @@ import { parseUrl, type ZooKeeperUrl } from './url.js';
 
 const PAGE_ROWS = 2000;
 const PAGE_FOLDERS = 32;
+const ONLY_READS = true;
 
 /** A store in a ZooKeeper tree: a znode for each record and each counter. Its clock is the leader's. */
 export class ZooKeeperStore implements Store {
@@ -73,7 +74,7 @@ export class ZooKeeperStore implements Store {
         records.push({ name: decode(path.slice(folder.length + 1)), body: node.data, version: versionOf(node) });
       });
       return { records, nowMs };
-    });
+    }, ONLY_READS);
   }
 
   async put({ section, name, body, version }: RecordWrite, guard?: Guard): Promise<boolean> {
@@ -138,7 +139,7 @@ export class ZooKeeperStore implements Store {
       await tree.readEach(paths, (path, node) => rows.push(counterRow(path, node)));
       const endOfFolders = folders.length > PAGE_FOLDERS ? `${folders[PAGE_FOLDERS - 1]}/~` : undefined;
       return { rows, cursor: page[PAGE_ROWS - 1] ?? endOfFolders };
-    });
+    }, ONLY_READS);
   }
 
   diagnose(): Promise<Finding[]> {
@@ -174,18 +175,18 @@ export class ZooKeeperStore implements Store {
     this.#connection.close();
   }
 
-  #call<T>(work: (tree: Tree) => Promise<T>): Promise<T> {
+  #call<T>(work: (tree: Tree) => Promise<T>, onlyReads = false): Promise<T> {
     return this.#connection.call((session) => {
       if (this.#tree?.session !== session) this.#tree = new Tree(session, this.#layout.base);
       return work(this.#tree);
-    });
+    }, onlyReads);
   }
 
   #read(path: string): Promise<Znode | undefined> {
     return this.#call(async (tree) => {
       await tree.sync();
       return tree.session.read(path);
-    });
+    }, ONLY_READS);
   }
 
   #condition({ name, body }: Guard): Condition {
