@@ -64,10 +64,16 @@ export function postgresDriver(url: ServerUrl, { timeoutMs, onLost }: StoreOptio
   return {
     async connect(socket, lost) {
       const client = new pg.Client({ ...config, stream: () => socket }).on('error', lost);
+      let unreplicated = false;
+      // A commit whose wait for the standby is cancelled succeeds with only a warning, and a failover would lose it.
+      client.on('notice', ({ routine }) => {
+        unreplicated ||= routine === 'SyncRepWaitForLSN';
+      });
       await client.connect();
       return {
         async query(sql) {
           const parts = (await client.query(`${begin}; ${sql}; ${end}`)) as unknown as QueryResult[];
+          if (unreplicated) throw new Error('The commit did not reach the synchronous standby.');
           // A pooler keeps our connection open while the server behind it is replaced.
           const started: string = parts.pop()?.rows[0].started;
           if (started !== (serverStarted ?? started)) onLost?.();
