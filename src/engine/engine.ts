@@ -1,8 +1,9 @@
 import type { DecodedId, Id, IdFormat, IdGenerator, IdOf, IdOptions, Mint, MintStatus, NodeInfo } from '../core/api.js';
 import { readCount, readIdOptions } from '../core/arguments.js';
-import { closed, hasCode, invalid, MintError, messageOf } from '../core/errors.js';
+import { decodeId } from '../core/decode.js';
+import { closed, hasCode, MintError, messageOf } from '../core/errors.js';
 import { readBigInt } from '../core/fields.js';
-import { decodeSnowflake, MAX_NODE_BITS, resolveLayout } from '../core/layout.js';
+import { MAX_NODE_BITS } from '../core/layout.js';
 import { readName } from '../core/names.js';
 import type { KeyRecord } from '../ledger/key-record.js';
 import type { Ledger } from '../ledger/ledger.js';
@@ -124,11 +125,7 @@ export class Engine implements Mint {
   async decode(key: string, id: Id): Promise<DecodedId> {
     const record = await this.record(key);
     const { definition } = record;
-    if (definition.kind === 'snowflake')
-      return { kind: 'snowflake', ...decodeSnowflake(resolveLayout(definition.layout), id) };
-    const template = definition.kind === 'template' && this.#wire(record).template;
-    if (template) return { kind: 'template', fields: template.decode(id) };
-    throw invalid(`Key "${key}" is a ${definition.kind} key. Only snowflake and template IDs have fields to decode.`);
+    return decodeId(key, definition, definition.kind === 'template' ? this.#wire(record).template : undefined, id);
   }
 
   nodes(): Promise<NodeInfo[]> {

@@ -1,0 +1,93 @@
+import type { DecodedId, Id, IdFormat, IdGenerator, IdOf, IdOptions, IdSource } from '../core/api.js';
+import { readCount, readIdOptions } from '../core/arguments.js';
+import { decodeId } from '../core/decode.js';
+import { closed } from '../core/errors.js';
+import { readName } from '../core/names.js';
+import { systemHost } from '../minting/host.js';
+import type { Context } from '../minting/minter.js';
+import { Pacer } from '../minting/pacer.js';
+import type { Settings } from './options.js';
+import type { RemoteKey } from './remote-key.js';
+import { Servers } from './servers.js';
+import { Watch } from './watch.js';
+
+/** What `connect` returns. Its fields are private, so that logging a client does not print its token. */
+export class RemoteMint implements IdSource {
+  readonly #context: Context;
+  readonly #servers: Servers;
+  readonly #watch: Watch;
+  readonly #keys: Map<string, RemoteKey>;
+  #closed = false;
+
+  constructor(settings: Settings) {
+    const host = systemHost;
+    this.#context = { host, pacer: new Pacer(host), timeoutMs: settings.timeoutMs };
+    this.#servers = new Servers(settings, host);
+    this.#watch = new Watch(this.#servers, this.#context);
+    this.#keys = this.#watch.keys;
+  }
+
+  next<F extends IdFormat = 'string'>(key: string, options?: IdOptions<F>): Promise<IdOf<F>> {
+    // Not async: returning the generator's own promise saves two microtasks an ID.
+    try {
+      const known = this.#keys.get(key);
+      if (known && options === undefined) return known.generator('string', undefined).next() as Promise<IdOf<F>>;
+      const { as, params } = readIdOptions(options);
+      const next = (found: RemoteKey): Promise<Id> => found.generator(as, params).next();
+      return (known ? next(known) : this.#call(key, next)) as Promise<IdOf<F>>;
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  async take<F extends IdFormat = 'string'>(key: string, count: number, options?: IdOptions<F>): Promise<IdOf<F>[]> {
+    const { as, params } = readIdOptions(options);
+    readCount(count);
+    const take = (found: RemoteKey): Promise<Id[]> => found.generator(as, params).take(count);
+    const known = this.#keys.get(key);
+    return (known ? take(known) : this.#call(key, take)) as Promise<IdOf<F>[]>;
+  }
+
+  generator<F extends IdFormat = 'string'>(key: string, options?: IdOptions<F>): Promise<IdGenerator<IdOf<F>>> {
+    return this.#call(key, async (found) => {
+      const { as, params } = readIdOptions(options);
+      const generator = found.generator(as, params);
+      await found.minter.fill(params);
+      return generator as IdGenerator<IdOf<F>>;
+    });
+  }
+
+  decode(key: string, id: Id): Promise<DecodedId> {
+    return this.#call(key, async ({ definition, template }) => decodeId(key, definition, template, id));
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    this.#watch.close();
+    this.#servers.close();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  /** Learning the key and using it share one `timeoutMs`. */
+  #call<T>(name: string, work: (key: RemoteKey) => Promise<T>): Promise<T> {
+    const { host, timeoutMs } = this.#context;
+    return new Promise((resolve, reject) => {
+      if (this.#closed) throw closed();
+      readName(name);
+      let waiting = true;
+      const expire = (): void => {
+        waiting = false;
+        reject(this.#servers.timedOut(name));
+      };
+      const cancel = host.after(timeoutMs, expire, true);
+      this.#watch
+        .find(name, () => waiting)
+        .then(async (key) => waiting && resolve(await work(key)))
+        .catch(reject)
+        .finally(cancel);
+    });
+  }
+}

@@ -1,0 +1,23 @@
+import type { IdSource } from '../core/api.js';
+import { RemoteMint } from './client.js';
+import { type ClientOptions, readOptions } from './options.js';
+
+export type { DecodedId, IdGenerator, IdOptions } from '../core/api.js';
+export { MintError, type MintErrorCode } from '../core/errors.js';
+export type { ClientOptions };
+
+/** The library's `next`, `take`, `generator`, `decode` and `close`, against running servers. */
+export type Client = IdSource;
+
+/**
+ * A client of idmint servers. It mints sequence keys in this process from ranges, and fetches other IDs as they are
+ * asked for. It sends nothing until a key is first used, so there is no need to await it.
+ *
+ * @example
+ * const ids = connect({ urls: ['http://ids-1:7070', 'http://ids-2:7070'], token });
+ * await ids.next('orders'); // '1'
+ * await ids.close();
+ */
+export function connect(options: ClientOptions): Client {
+  return new RemoteMint(readOptions(options));
+}

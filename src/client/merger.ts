@@ -1,0 +1,122 @@
+import { hasCode, type MintError } from '../core/errors.js';
+import type { Context } from '../minting/minter.js';
+import type { Servers } from './servers.js';
+
+/** Small enough that no kind of key makes a merged request slow. */
+const MOST_MERGED = 10_000;
+
+interface Caller {
+  readonly count: number;
+  /** True once it has its IDs or an error. */
+  done: boolean;
+  end(outcome: string[] | MintError): void;
+}
+
+/** The least count that the server has refused a single caller of this batch, and why. */
+interface Refusal {
+  count: number;
+  error?: MintError;
+}
+
+export interface MergerParts {
+  key: string;
+  /** The parameters, as the rest of a query string. */
+  query: string;
+  servers: Servers;
+  context: Context;
+  onIdle?(): void;
+}
+
+/**
+ * Fetches the IDs of one key with one set of parameters.
+ *
+ * 1. One request is in flight at a time, and callers who arrive during it share the next.
+ * 2. A reply goes only to callers who were waiting when it was asked for. Nothing is kept.
+ */
+export class Merger {
+  readonly #parts: MergerParts;
+  /** In order of arrival. */
+  readonly #callers = new Set<Caller>();
+  #running = false;
+
+  constructor(parts: MergerParts) {
+    this.#parts = parts;
+  }
+
+  take(count: number, withinMs: number): Promise<string[]> {
+    const { key, servers, context } = this.#parts;
+    return new Promise((resolve, reject) => {
+      const end = (outcome: string[] | MintError): void => {
+        caller.done = true;
+        this.#callers.delete(caller);
+        cancel();
+        if (Array.isArray(outcome)) resolve(outcome);
+        else reject(outcome);
+      };
+      const caller = { count, done: false, end };
+      const cancel = context.host.after(withinMs, () => end(servers.timedOut(key)), true);
+      this.#callers.add(caller);
+      if (!this.#running) void this.#run();
+    });
+  }
+
+  async #run(): Promise<void> {
+    const { servers, context, onIdle } = this.#parts;
+    this.#running = true;
+    for (let failures = 0; this.#callers.size > 0; ) {
+      // Callers who have just been served come back within this turn.
+      await context.host.turn();
+      failures = (await this.#send(this.#batch(), { count: Number.POSITIVE_INFINITY })) ? 0 : failures + 1;
+      if (failures > 0 && this.#callers.size > 0) await servers.pause(failures);
+    }
+    this.#running = false;
+    onIdle?.();
+  }
+
+  #batch(): Caller[] {
+    const batch: Caller[] = [];
+    let total = 0;
+    for (const caller of this.#callers) {
+      total += caller.count;
+      if (total > MOST_MERGED && batch.length > 0) break;
+      batch.push(caller);
+    }
+    return batch;
+  }
+
+  /** False if it is worth trying again. */
+  async #send(batch: Caller[], refusal: Refusal): Promise<boolean> {
+    const { key, query, servers } = this.#parts;
+    for (const caller of batch) if (refusal.error && caller.count >= refusal.count) caller.end(refusal.error);
+    const callers = batch.filter(({ done }) => !done);
+    const count = callers.reduce((sum, caller) => sum + caller.count, 0);
+    if (count === 0) return true;
+    try {
+      const path = `/v1/ids/${encodeURIComponent(key)}?count=${count}${query}`;
+      const ids = await servers.post({ path, read: (reply) => readIds(reply, count) });
+      let at = 0;
+      for (const caller of callers) {
+        if (caller.done) continue;
+        caller.end(ids.slice(at, at + caller.count));
+        at += caller.count;
+      }
+      return true;
+    } catch (error) {
+      if (hasCode(error, 'STORE_UNAVAILABLE')) return false;
+      if (callers.length > 1 && hasCode(error, 'EXHAUSTED', 'INVALID_ARGUMENT')) {
+        // The sum may be too much where its parts are not.
+        const half = callers.splice(0, callers.length >> 1);
+        return (await this.#send(half, refusal)) && this.#send(callers, refusal);
+      }
+      Object.assign(refusal, { count, error });
+      for (const caller of callers) caller.end(error as MintError);
+      return true;
+    }
+  }
+}
+
+function readIds(reply: unknown, count: number): string[] {
+  const { ids } = Object(reply);
+  if (Array.isArray(ids) && ids.length === count && ids.every((id) => typeof id === 'string')) return ids;
+  throw new Error(`its reply does not hold the ${count} IDs asked for`);
+}

@@ -1,0 +1,43 @@
+import type { Definition } from '../core/definition.js';
+import type { MintError } from '../core/errors.js';
+import { readValue } from './ranges.js';
+import { problemOf, type Servers } from './servers.js';
+
+/** The most names that a server takes in one request. */
+export const MAX_WATCHED = 1000;
+/** Asking twice costs no ID, and a hung server must not use up the 5 s in which a change has to arrive. */
+const PATIENCE_MS = 500;
+
+export interface KeyNews {
+  definition: Definition;
+  retired: boolean;
+  /** The highest value that it was advanced past, or -1. */
+  past: bigint;
+  /** Changes when all that is held of the key must be dropped. */
+  epoch: string;
+}
+
+export interface News {
+  keys: Map<string, KeyNews | MintError>;
+  /** Each database's text changes when what was reserved from it must be dropped. Null where it is unknown. */
+  stores: (string | null)[];
+}
+
+/** What a server knows of some keys. */
+export function fetchNews(servers: Servers, names: string[]): Promise<News> {
+  const read = (reply: unknown): News => {
+    const { keys, stores } = Object(reply);
+    if (!Array.isArray(keys) || !Array.isArray(stores)) throw new Error('its reply is not one of idmint');
+    const entries = new Map<unknown, unknown>(keys.map((entry) => [entry?.name, entry]));
+    return { keys: new Map(names.map((name) => [name, readKey(name, entries.get(name))])), stores };
+  };
+  return servers.post({ path: '/v1/watch', body: { keys: names }, read, patienceMs: PATIENCE_MS });
+}
+
+function readKey(name: string, entry: unknown): KeyNews | MintError {
+  const { error, definition, retired, past, epoch } = Object(entry);
+  const problem = problemOf(error);
+  if (problem) return problem;
+  if (typeof definition?.kind !== 'string') throw new Error(`its reply does not describe key "${name}"`);
+  return { definition, retired: retired === true, past: past === null ? -1n : readValue(past), epoch: `${epoch}` };
+}

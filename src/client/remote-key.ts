@@ -1,0 +1,64 @@
+import type { Id, IdFormat, IdGenerator } from '../core/api.js';
+import type { Definition } from '../core/definition.js';
+import { retiredKey } from '../core/names.js';
+import { Template } from '../core/template.js';
+import { Buffer } from '../minting/buffer.js';
+import type { Context, Minter } from '../minting/minter.js';
+import { SequenceMinter } from '../minting/sequence.js';
+import { sizingOf } from '../minting/sizing.js';
+import { FetchedMinter } from './fetched.js';
+import { Latest } from './latest.js';
+import type { KeyNews } from './news.js';
+import { rangeSource } from './ranges.js';
+import type { Servers } from './servers.js';
+
+/** A key that a client uses: its minter, wired to the servers and kept in step with what they say of it. */
+export class RemoteKey {
+  /** As it was first heard. Only its frozen fields can be relied on. */
+  readonly definition: Definition;
+  readonly template: Template | undefined;
+  readonly minter: Pick<Minter, 'generator' | 'fill' | 'halt'>;
+  readonly #name: string;
+  readonly #context: Context;
+  readonly #buffer: Buffer | undefined;
+  readonly #state = new Latest();
+  /** Generators without parameters, which `next` would otherwise make on every call. */
+  readonly #plain: Partial<Record<IdFormat, IdGenerator<Id>>> = {};
+  #past = -1n;
+
+  constructor(name: string, news: KeyNews, servers: Servers, context: Context) {
+    const { definition } = news;
+    this.#name = name;
+    this.#context = context;
+    this.definition = definition;
+    this.template = definition.kind === 'template' ? new Template(definition) : undefined;
+    if (definition.kind === 'sequence' && !definition.strict) {
+      this.#buffer = new Buffer(name, context, rangeSource(servers, name), sizingOf(definition));
+      this.minter = new SequenceMinter(name, this.#buffer);
+    } else {
+      this.minter = new FetchedMinter({ key: name, kind: definition.kind, template: this.template, servers, context });
+    }
+    this.follow(news);
+  }
+
+  generator(as: IdFormat, params: unknown): IdGenerator<Id> {
+    if (params !== undefined) return this.minter.generator(as, params);
+    this.#plain[as] ??= this.minter.generator(as, undefined);
+    return this.#plain[as];
+  }
+
+  follow({ definition, retired, past, epoch }: KeyNews): void {
+    const heard = this.#state.hear(`${epoch} ${retired}`, this.#context.host.monotonicMs());
+    if (heard === 'stale') return;
+    this.minter.halt(retired ? retiredKey(this.#name) : undefined);
+    if (definition.kind === 'sequence') this.#buffer?.resize(sizingOf(definition));
+    if (heard === 'changed') this.dropAll();
+    if (past <= this.#past) return;
+    this.#past = past;
+    this.#buffer?.dropUpTo(past);
+  }
+
+  dropAll(): void {
+    this.#buffer?.dropAll();
+  }
+}

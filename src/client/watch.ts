@@ -1,0 +1,100 @@
+import { closed, hasCode, MintError } from '../core/errors.js';
+import type { Context } from '../minting/minter.js';
+import { Latest } from './latest.js';
+import { fetchNews, MAX_WATCHED, type News } from './news.js';
+import { RemoteKey } from './remote-key.js';
+import type { Servers } from './servers.js';
+
+/** A server learns of a change within 1.5 s, and a client must within 5 s, even past a server that hangs. */
+const POLL_MS = 1000;
+
+/** The keys that a client uses: it learns each on first use, and then polls for changes to all of them. */
+export class Watch {
+  readonly keys = new Map<string, RemoteKey>();
+  readonly #servers: Servers;
+  readonly #context: Context;
+  readonly #stores: Latest[] = [];
+  /** The names first used in this turn of the event loop, which share a request. */
+  #gathering: { names: Set<string>; news: Promise<News> } | undefined;
+  #cancelPoll: (() => void) | undefined;
+  #closed = false;
+
+  constructor(servers: Servers, context: Context) {
+    this.#servers = servers;
+    this.#context = context;
+  }
+
+  /** It tries until `isWanted` says that the caller has gone. */
+  async find(name: string, isWanted: () => boolean): Promise<RemoteKey> {
+    for (let failures = 1; ; failures++) {
+      try {
+        return this.keys.get(name) ?? this.#wire(name, await this.#lookUp(name));
+      } catch (error) {
+        if (!hasCode(error, 'STORE_UNAVAILABLE') || !isWanted()) throw error;
+      }
+      await this.#servers.pause(failures);
+    }
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#cancelPoll?.();
+    const error = closed();
+    for (const key of this.keys.values()) key.minter.halt(error);
+  }
+
+  #lookUp(name: string): Promise<News> {
+    if (!this.#gathering || this.#gathering.names.size === MAX_WATCHED) {
+      const names = new Set<string>();
+      const news = this.#context.host.turn().then(() => {
+        if (this.#gathering?.names === names) this.#gathering = undefined;
+        return this.#hear([...names]);
+      });
+      this.#gathering = { names, news };
+    }
+    this.#gathering.names.add(name);
+    return this.#gathering.news;
+  }
+
+  #wire(name: string, { keys }: News): RemoteKey {
+    const news = keys.get(name);
+    if (this.#closed) throw closed();
+    if (!news || news instanceof MintError) throw news;
+    const key = this.keys.get(name) ?? new RemoteKey(name, news, this.#servers, this.#context);
+    this.keys.set(name, key);
+    if (!this.#cancelPoll) this.#schedulePoll();
+    return key;
+  }
+
+  /** Fetches news, and applies it to the keys in use. */
+  async #hear(names: string[]): Promise<News> {
+    const news = await fetchNews(this.#servers, names);
+    if (this.#closed) throw closed();
+    const now = this.#context.host.monotonicMs();
+    const changes = news.stores.map((text, i) => {
+      this.#stores[i] ??= new Latest();
+      return text !== null && this.#stores[i].hear(text, now);
+    });
+    if (changes.includes('changed')) for (const key of this.keys.values()) key.dropAll();
+    for (const [name, entry] of news.keys) {
+      if (!(entry instanceof MintError)) this.keys.get(name)?.follow(entry);
+      // The store has lost the key, or its changes are hidden from this token. The next refill brings the error.
+      else if (hasCode(entry, 'UNKNOWN_KEY', 'FORBIDDEN')) this.keys.get(name)?.dropAll();
+    }
+    return news;
+  }
+
+  #schedulePoll(): void {
+    if (this.#closed) return;
+    this.#cancelPoll = this.#context.host.after(POLL_MS, () => void this.#poll(), false);
+  }
+
+  async #poll(): Promise<void> {
+    const names = [...this.keys.keys()];
+    const requests: Promise<News>[] = [];
+    while (names.length > 0) requests.push(this.#hear(names.splice(0, MAX_WATCHED)));
+    // With no server to ask, a client mints on from what it holds.
+    await Promise.allSettled(requests);
+    this.#schedulePoll();
+  }
+}
