@@ -1,21 +1,20 @@
 /** Longer than one server can lag another. */
 const LAG_MS = 3000;
-const MOST_REMEMBERED = 8;
 
 /** The latest of the texts that servers report for one thing, when a lagging server may still report an earlier one. */
 export class Latest {
   #text: string | undefined;
-  #confirmedAt = 0;
-  #earlier: string[] = [];
+  /** When each was last reported, if that was lately. */
+  readonly #heardAt = new Map<string, number>();
 
-  /** An earlier text is stale, unless no server has reported the latest for a while: a restore does go back. */
+  /** An earlier text is stale while the latest is reported too. After a pause it is news: a store can be fenced twice. */
   hear(text: string, now: number): 'same' | 'changed' | 'stale' {
+    for (const [old, at] of this.#heardAt) if (now - at > LAG_MS) this.#heardAt.delete(old);
     const latest = this.#text ?? text;
-    if (text !== latest && this.#earlier.includes(text) && now - this.#confirmedAt < LAG_MS) return 'stale';
+    const stale = text !== latest && this.#heardAt.has(text) && this.#heardAt.has(latest);
+    this.#heardAt.set(text, now);
+    if (stale) return 'stale';
     this.#text = text;
-    this.#confirmedAt = now;
-    if (text === latest) return 'same';
-    this.#earlier = [...this.#earlier, latest].slice(-MOST_REMEMBERED);
-    return 'changed';
+    return text === latest ? 'same' : 'changed';
   }
 }

@@ -14,9 +14,10 @@ export function rangeSource(servers: Servers, key: string): Source {
     rising: true,
     reserve(ask) {
       const count = Math.min(ask.count, MAX_COUNT);
+      const need = ask.need > 1 ? `&need=${Math.min(ask.need, count)}` : '';
       const after = ask.after < 0n ? '' : `&after=${ask.after}`;
       return servers.post({
-        path: `/v1/ranges/${encodeURIComponent(key)}?count=${count}${after}`,
+        path: `/v1/ranges/${encodeURIComponent(key)}?count=${count}${need}${after}`,
         read: (reply) => readGrants(reply, count, ask.after),
       });
     },

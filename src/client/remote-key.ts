@@ -1,5 +1,6 @@
 import type { Id, IdFormat, IdGenerator } from '../core/api.js';
 import type { Definition } from '../core/definition.js';
+import { larger } from '../core/fields.js';
 import { retiredKey } from '../core/names.js';
 import { Template } from '../core/template.js';
 import { Buffer } from '../minting/buffer.js';
@@ -49,13 +50,13 @@ export class RemoteKey {
 
   follow({ definition, retired, past, epoch }: KeyNews): void {
     const heard = this.#state.hear(`${epoch} ${retired}`, this.#context.host.monotonicMs());
-    if (heard === 'stale') return;
-    this.minter.halt(retired ? retiredKey(this.#name) : undefined);
-    if (definition.kind === 'sequence') this.#buffer?.resize(sizingOf(definition));
+    if (heard !== 'stale') {
+      this.minter.halt(retired ? retiredKey(this.#name) : undefined);
+      if (definition.kind === 'sequence') this.#buffer?.resize(sizingOf(definition));
+    }
     if (heard === 'changed') this.dropAll();
-    if (past <= this.#past) return;
-    this.#past = past;
-    this.#buffer?.dropUpTo(past);
+    if (past > this.#past) this.#buffer?.dropUpTo(past);
+    this.#past = larger(this.#past, past);
   }
 
   dropAll(): void {

@@ -97,11 +97,11 @@ export class Engine implements Mint {
   }
 
   /** Ranges of a sequence key that is not strict, all above `after`, for the caller to mint from. */
-  ranges(key: string, count: number, after?: unknown): Promise<Range[]> {
+  ranges(key: string, count: number, after?: unknown, need = 1): Promise<Range[]> {
     return this.#call(async () => {
       readCount(count, MAX_RANGE_COUNT);
       const floor = after === undefined ? -1n : readBigInt('after', after);
-      return takeRanges(await this.#find(key), this.ledger.cluster, this.keys, count, floor);
+      return takeRanges(await this.#find(key), this.ledger.cluster, this.keys, { count, need, after: floor });
     });
   }
 

@@ -3,7 +3,7 @@ import { hasCode, invalid, MintError } from '../core/errors.js';
 import { smaller } from '../core/fields.js';
 import type { Cluster } from '../ledger/cluster.js';
 import { lanesOf } from '../ledger/key-record.js';
-import type { Buffer } from '../minting/buffer.js';
+import type { Ask, Buffer } from '../minting/buffer.js';
 import { type Grant, Holdings, type Range } from '../minting/holdings.js';
 import { SequenceMinter } from '../minting/sequence.js';
 import { SHARE_OF_WHAT_IS_LEFT } from '../minting/sizing.js';
@@ -42,13 +42,8 @@ export function takeRun(key: LiveKey, cluster: Cluster, count: number): Promise<
  * Ranges above `after` for another process to mint from. What the buffer cannot give is reserved apart from it:
  * skipping the buffer to each client's `after` would throw away this process's runway again and again.
  */
-export async function takeRanges(
-  key: LiveKey,
-  cluster: Cluster,
-  keys: KeyOperations,
-  wanted: number,
-  after: bigint,
-): Promise<Range[]> {
+export async function takeRanges(key: LiveKey, cluster: Cluster, keys: KeyOperations, ask: Ask): Promise<Range[]> {
+  const { count: wanted, need, after } = ask;
   const { buffer, definition } = sequenceOf(key, 'ranges');
   if (isStrict(definition))
     throw invalid(`Key "${key.record.name}" is strict, so nobody may hold a range of it. Ask for IDs.`);
@@ -60,10 +55,10 @@ export async function takeRanges(
     if (after > key.root.highestSeen) await checkAfter(key, keys, after);
     const count = Math.min(most, (MAX_RANGES - 1) * longestRun(key, cluster));
     const reserved = new Holdings<Grant>();
-    for (const grant of await key.root.reserve({ count, need: 1, after })) reserved.add(grant);
+    for (const grant of await key.root.reserve({ count, need: Math.min(need, count), after })) reserved.add(grant);
     // The key may have been advanced, and the store fenced, meanwhile.
     reserved.dropUpTo(BigInt(key.record.past ?? -1));
-    return reserved.count > 0 ? reserved.takeRanges(count, MAX_RANGES) : takeRanges(key, cluster, keys, wanted, after);
+    return reserved.count > 0 ? reserved.takeRanges(count, MAX_RANGES) : takeRanges(key, cluster, keys, ask);
   } catch (error) {
     const rest = hasCode(error, 'STORE_UNAVAILABLE', 'STORE_MOVED', 'EXHAUSTED')
       ? buffer.tryRanges(most, 1, after, MAX_RANGES)

@@ -61,14 +61,17 @@ export function idRoutes(app: App, { engine, waiting }: Service): void {
       params: KeyParam,
       querystring: z.looseObject({
         count: count(MAX_RANGE_COUNT).default(1000),
+        need: count(MAX_RANGE_COUNT)
+          .default(1)
+          .describe("How much of `count` you need now. The rest may be cut near the key's end."),
         after: text.optional().describe('Every range lies above this ID.'),
       }),
       response: { 200: Ranges },
     },
     handler: async ({ params: { key }, query, body }) => {
       refuseBody(body);
-      readMap({ ...query }, ['count', 'after']);
-      const ranges = await waiting.run(key, () => engine.ranges(key, query.count, query.after));
+      readMap({ ...query }, ['count', 'need', 'after']);
+      const ranges = await waiting.run(key, () => engine.ranges(key, query.count, query.after, query.need));
       return { ranges: ranges.map(({ first, last }) => ({ first: `${first}`, last: `${last}` })) };
     },
   });
