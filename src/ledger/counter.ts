@@ -18,6 +18,7 @@ interface Lane {
   remembered?: bigint;
   /** On a root counter: the highest value that its scopes reached here, if the row has not been raised to it yet. */
   peak?: bigint;
+  lastGrant?: LaneGrant;
 }
 
 /** The outcome of one write. */
@@ -26,6 +27,8 @@ export interface LaneGrant extends Grant {
   readonly member: Member;
   readonly guard: Guard;
   readonly version: number;
+  /** The row's version after our own reservations that came straight after this one and got nothing. */
+  lastVersion: number;
 }
 
 export interface CounterParts {
@@ -100,13 +103,13 @@ export class Counter implements Source<LaneGrant>, Witness {
       // Consecutive versions show that nobody reserved, advanced or checked in between.
       let first = last;
       for (const grant of earlier) {
-        if (grant.to !== first.from || grant.version !== first.version - 1) break;
+        if (grant.to !== first.from || grant.lastVersion !== first.version - 1) break;
         first = grant;
       }
       // Forgotten first, as the write may apply without our hearing of it.
       this.#handBacks++;
       lane.remembered = smaller(lane.remembered ?? first.from, first.from);
-      const request = { version: last.version, value: last.to, to: first.from };
+      const request = { version: last.lastVersion, value: last.to, to: first.from };
       await last.member.call((store) => store.handBack(this.#address(lane), request, last.guard));
     });
     await Promise.allSettled(handed);
@@ -179,7 +182,12 @@ export class Counter implements Source<LaneGrant>, Witness {
       const ahead = tries > 1 ? 0n : smaller(BigInt(count - need), larger(left, 0n) / (share + 1n));
       const limit = lane.stripes.valueUpTo(last - share * ahead);
       const grant = await this.#write(lane, { count: larger(BigInt(need) + ahead, 1n), floor, limit }, false);
-      if (grant.to > grant.from) return grant;
+      if (grant.to > grant.from) {
+        lane.lastGrant = grant;
+        return grant;
+      }
+      // Finding the key's end must not bar handing back the values before it.
+      if (lane.lastGrant?.lastVersion === grant.version - 1) lane.lastGrant.lastVersion++;
       if (ahead === 0n) return undefined;
     }
   }
@@ -215,7 +223,18 @@ export class Counter implements Source<LaneGrant>, Witness {
       if (rootLane) rootLane.peak = larger(rootLane.peak ?? to, to);
       const from = larger(result.before, request.floor);
       const { stripes } = lane;
-      return { stripes, from, to, lane, member, guard, version: result.version, revoked: () => member.era !== era };
+      const { version } = result;
+      return {
+        stripes,
+        from,
+        to,
+        lane,
+        member,
+        guard,
+        version,
+        lastVersion: version,
+        revoked: () => member.era !== era,
+      };
     }
   }
 

@@ -274,7 +274,8 @@ export class Buffer<G extends Grant = Grant> {
       left: last - larger(known, first - 1n),
     };
     const count = refillSize(this.#sizing, load, filling);
-    return { count, need: Math.min(need, count), after: this.#source.rising ? known : this.#mark };
+    // A strict counter rises by itself, and a floor would skip the values that were handed back.
+    return { count, need: Math.min(need, count), after: this.#source.rising && !strict ? known : this.#mark };
   }
 
   /** Whether a strict buffer holds values that no waiting caller may have. */
