@@ -1,0 +1,3 @@
+import { mintingSuite } from './minting-suite.js';
+
+mintingSuite((rig, options) => rig.open(options));

@@ -1,0 +1,38 @@
+import { execFile } from 'node:child_process';
+import { readdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { describe, expect, it } from 'vitest';
+import { tempFolder } from '../harness/folders.js';
+
+const LIBRARY = new URL('../../dist/index.js', import.meta.url).href;
+
+function run(body, { cwd = tempFolder(), env } = {}) {
+  const script = `import { openMint } from '${LIBRARY}';\n${body}`;
+  return promisify(execFile)(process.execPath, ['--input-type=module', '-e', script], { cwd, env, timeout: 60_000 });
+}
+
+describe('a process that uses the library', () => {
+  it.each(['memory:', 'sqlite:ids.db'])(
+    'exits when idle on %s, with nothing logged and no signal handled',
+    async (store) => {
+      const output = await run(`
+      const keys = { orders: {}, events: { kind: 'snowflake' }, text: { kind: 'template', pattern: '{node}-{seq}', strict: true } };
+      const mint = await openMint({ store: '${store}', keys, timeoutMs: 600_000 });
+      await mint.next('events');
+      await mint.next('unknown').catch(() => undefined);
+      const signals = process.eventNames().filter((name) => String(name).startsWith('SIG'));
+      console.log(await mint.next('orders'), await mint.next('text'), signals.length);
+    `);
+      expect(output).toEqual({ stdout: '1 0-1 0\n', stderr: '' });
+    },
+  );
+
+  it('reads no config file and no environment', async () => {
+    const cwd = tempFolder();
+    writeFileSync(join(cwd, 'idmint.yaml'), 'store: sqlite:file.db\n');
+    const env = { ...process.env, IDMINT_STORE: 'sqlite:env.db' };
+    const { stdout } = await run('await openMint({}).catch((error) => console.log(error.code));', { cwd, env });
+    expect([stdout, readdirSync(cwd)]).toEqual(['INVALID_CONFIG\n', ['idmint.yaml']]);
+  });
+});
