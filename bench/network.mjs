@@ -1,0 +1,90 @@
+// The rows that load a server from another process.
+import { writeFileSync } from 'node:fs';
+import { compare, MAIN, run } from './measure.mjs';
+
+export const TOKEN = 'a-token-for-the-benchmark-only';
+const CONNECTIONS = '50';
+const MS_IN = { us: 0.001, ms: 1, s: 1000 };
+
+export async function startIdmint({ start, freePort, accepts }, store) {
+  const [port, respPort] = [await freePort(), await freePort()];
+  const tokens = [{ name: 'bench', token: TOKEN, role: 'mint' }];
+  const config = { store, keys: { orders: { start: 2 ** 32 } }, server: { port, respPort, tokens } };
+  await start((server) => {
+    writeFileSync(`${server.folder}/idmint.yaml`, JSON.stringify(config));
+    return server.start(process.execPath, [MAIN, 'serve'], {
+      ready: () => accepts(port).then(() => accepts(respPort)),
+    });
+  });
+  return { url: `http://127.0.0.1:${port}`, respPort };
+}
+
+async function listening({ start, freePort, accepts }, program, args) {
+  const port = await freePort();
+  await start((server) => server.start(program, args(port), { ready: () => accepts(port) }));
+  return port;
+}
+
+const redis = (servers, ...args) =>
+  listening(servers, 'redis-server', (port) => ['--bind', '127.0.0.1', '--port', `${port}`, '--save', '', ...args]);
+
+const wrk =
+  (url, idsEach = 1) =>
+  async () => {
+    const report = await run('wrk', [
+      '-t1',
+      '-c',
+      CONNECTIONS,
+      '-d2s',
+      '--latency',
+      '-H',
+      `Authorization: Bearer ${TOKEN}`,
+      url,
+    ]);
+    if (/Non-2xx|Socket errors/.test(report)) throw new Error(report);
+    const [, tail, unit] = /99%\s+([\d.]+)(\w+)/.exec(report);
+    return { value: Number(/Requests\/sec:\s+([\d.]+)/.exec(report)[1]) * idsEach, tailMs: tail * MS_IN[unit] };
+  };
+
+/** redis-benchmark stops at the first error reply. */
+const incr =
+  (port, depth, auth = []) =>
+  async () => {
+    const load = ['-c', CONNECTIONS, '-P', `${depth}`, '-n', depth > 1 ? '1000000' : '100000'];
+    const csv = await run('redis-benchmark', [
+      '-h',
+      '127.0.0.1',
+      '-p',
+      `${port}`,
+      ...auth,
+      ...load,
+      '--csv',
+      'INCR',
+      'orders',
+    ]);
+    const figures = JSON.parse(`[${csv.trim().split('\n').at(-1)}]`);
+    return { value: Number(figures[1]), tailMs: Number(figures[6]) };
+  };
+
+export async function httpRows(servers, { url }) {
+  const constant = await listening(servers, process.execPath, (port) => [
+    '-e',
+    `require('node:http').createServer((_, reply) => reply.end('{"ids":["4294967296"]}')).listen(${port}, '127.0.0.1')`,
+  ]);
+  return {
+    http: await compare(wrk(`${url}/v1/ids/orders`), wrk(`http://127.0.0.1:${constant}/`)),
+    httpBatch: await compare(wrk(`${url}/v1/ids/orders?count=1000`, 1000), incr(await redis(servers), 16)),
+  };
+}
+
+export async function respRows(servers, { respPort }) {
+  const durable = await redis(servers, '--appendonly', 'yes', '--appendfsync', 'always');
+  const volatile = await redis(servers);
+  const ours = (depth) => incr(respPort, depth, ['-a', TOKEN]);
+  return {
+    incr: await compare(ours(1), incr(durable, 1)),
+    incrDeep: await compare(ours(16), incr(durable, 16)),
+    incrVolatile: await compare(ours(1), incr(volatile, 1)),
+    incrDeepVolatile: await compare(ours(16), incr(volatile, 16)),
+  };
+}

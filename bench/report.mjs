@@ -1,0 +1,84 @@
+import { median } from './measure.mjs';
+
+const IDS = ' IDs/s';
+/** `least` and `most` bound the median ratio, or our own figure where there is no baseline. */
+const ROWS = {
+  number: { work: 'generator, numbers', against: 'a bare counter', unit: IDS, least: 0.8 },
+  string: { work: 'generator, strings', against: 'crypto.randomUUID()', unit: IDS, least: 8 },
+  awaited: { work: 'await mint.next(key)', against: 'a resolved string', unit: IDS, least: 0.7 },
+  snowflake: { work: 'snowflake, sustained', against: "the layout's ceiling", unit: IDS, least: 0.95 },
+  client: { work: 'client, strings', against: 'the library', unit: IDS, least: 0.8 },
+  http: { work: 'HTTP, 1 ID', against: 'node:http, a constant', unit: IDS, least: 0.85 },
+  httpBatch: { work: 'HTTP, 1,000 IDs', against: 'Redis in memory, 16 deep', unit: IDS, least: 7 },
+  incr: { work: 'INCR', against: 'Redis, appendfsync always', unit: IDS, least: 1 },
+  incrDeep: { work: 'INCR, 16 deep', against: 'Redis, appendfsync always', unit: IDS, least: 1 },
+  incrVolatile: { work: 'INCR', against: 'Redis in memory', unit: IDS },
+  incrDeepVolatile: { work: 'INCR, 16 deep', against: 'Redis in memory', unit: IDS },
+  strict: { work: 'strict key, 256 callers', against: 'SELECT FOR UPDATE', unit: IDS, least: 30 },
+  steadyCold: { work: 'steady load, first 5 s', unit: ' waits' },
+  steady: { work: 'steady load, next 15 s', unit: ' waits', most: 0 },
+  keyStart: { work: '10,000 keys: start-up', against: '1,000 keys', unit: ' ms', most: 12 },
+  keyMemory: { work: '10,000 keys: heap', against: '1,000 keys', unit: ' bytes', most: 12 },
+  keyBytes: { work: '10,000 keys: heap a key', unit: ' bytes', most: 10_000 },
+  keyIdle: { work: '10,000 keys: idle store calls', against: '1,000 keys', unit: '', most: 1 },
+  command: { work: 'idmint next', against: 'node -e 0', unit: ' ms', most: 5 },
+};
+
+const short = (n) => new Intl.NumberFormat('en-US', { notation: 'compact', maximumSignificantDigits: 3 }).format(n);
+const time = (ms) => (ms < 1 ? `${short(ms * 1000)} µs` : `${short(ms)} ms`);
+const figure = (side, unit) =>
+  side ? `${short(side.value)}${unit}${side.tailMs ? `, ${time(side.tailMs)}` : ''}` : '';
+const table = (head, rows) => [head, head.map(() => '---'), ...rows].map((row) => `| ${row.join(' | ')} |`).join('\n');
+
+export function targetTable(results) {
+  const rows = Object.entries(ROWS).flatMap(([name, { work, against = '', unit, least, most }]) => {
+    if (!results[name]) return [];
+    const { ratios, ours, baseline } = results[name];
+    const judged = ratios ? median(ratios) : ours.value;
+    const ratio = ratios ? `${short(judged)}x (${short(Math.min(...ratios))}-${short(Math.max(...ratios))})` : '';
+    const bound = least === undefined ? most !== undefined && `≤ ${short(most)}` : `≥ ${least}`;
+    const verdict = judged < least || judged > most ? '**missed**' : 'met';
+    return [
+      [
+        work,
+        figure(ours, unit),
+        against,
+        figure(baseline, unit),
+        ratio,
+        bound ? `${bound}${ratios ? 'x' : ''}: ${verdict}` : '',
+      ],
+    ];
+  });
+  return table(['work', 'ours, and tail', 'baseline', 'its figure, and tail', 'ratio (range)', 'target'], rows);
+}
+
+export function peerTable(peers) {
+  const rows = peers.map((peer) => [
+    peer.name,
+    short(peer.value),
+    time(peer.tailMs),
+    `${peer.repeats.toLocaleString('en-US')} in ${short(peer.checked)}`,
+  ]);
+  return table(['generator', 'strings a second', 'tail', 'repeats'], rows);
+}
+
+export function peerChart(peers) {
+  const fastest = Math.max(...peers.map(({ value }) => value));
+  const bars = peers
+    .toSorted((a, b) => b.value - a.value)
+    .map(({ name, value }, i) => {
+      const [y, width] = [44 + i * 28, Math.max(1, Math.round((value / fastest) * 420))];
+      return (
+        `<text x="210" y="${y + 14}" text-anchor="end">${name}</text>` +
+        `<rect x="220" y="${y}" width="${width}" height="20" fill="${name.startsWith('idmint') ? '#1f6feb' : '#8c959f'}"/>` +
+        `<text x="${226 + width}" y="${y + 14}">${short(value)}</text>`
+      );
+    });
+  const title = 'IDs a second, as strings, in one process';
+  return [
+    `<svg xmlns="http://www.w3.org/2000/svg" width="700" height="${52 + peers.length * 28}" font-family="sans-serif" font-size="13">`,
+    `<title>${title}</title><rect width="100%" height="100%" fill="#fff"/><text x="220" y="26" font-weight="bold">${title}</text>`,
+    ...bars,
+    '</svg>\n',
+  ].join('\n');
+}
