@@ -5,6 +5,7 @@ import { addDoctor } from './commands/doctor.js';
 import { addMigrate } from './commands/migrate.js';
 import { addNodes } from './commands/nodes.js';
 import { addRepair } from './commands/repair.js';
+import { addServe } from './commands/serve.js';
 import { reportFailure } from './failure.js';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
@@ -17,6 +18,7 @@ const program = new Command('idmint')
   .exitOverride();
 
 // Every run loads all of these, so each imports what is heavy only in its action.
+addServe(program);
 addNodes(program);
 addDoctor(program);
 addRepair(program);

@@ -16,6 +16,11 @@ export class StrategyModules {
     }
   }
 
+  /** What another process needs to load the same modules. */
+  paths(): Record<string, string> {
+    return Object.fromEntries(this.#paths);
+  }
+
   /** The library's `strategies` option. Each works once it is loaded. */
   functions(): Record<string, Strategy> {
     const call =

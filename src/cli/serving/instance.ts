@@ -1,0 +1,40 @@
+import type { Logger } from '../../core/api.js';
+import { isStrict } from '../../core/definition.js';
+import { hasCode, messageOf } from '../../core/errors.js';
+import type { Engine } from '../../engine/engine.js';
+import { openEngine } from '../../engine/open.js';
+import type { Report } from '../../server/report.js';
+import { startServer } from '../../server/server.js';
+import { StrategyModules } from '../config/strategies.js';
+import type { Plan, Serving } from './plan.js';
+
+export interface Instance extends Serving {
+  report(): Report;
+}
+
+/** An engine and its server, in this process. */
+export async function startInstance(plan: Plan, logger: Logger, gather?: () => Promise<Report>): Promise<Instance> {
+  const strategies = new StrategyModules(plan.strategies, '.');
+  await strategies.load();
+  const engine = await openEngine({ ...plan.options, strategies: strategies.functions(), logger });
+  try {
+    await engine.takeNode().catch((error) => {
+      if (hasCode(error, 'NODE_IN_USE', 'INVALID_CONFIG')) throw error;
+      logger.warn({ reason: messageOf(error) }, 'no node number yet; a key that needs one will ask again');
+    });
+    const { url, report, close } = await startServer(engine, plan.settings, logger, gather);
+    return { url, sampleKey: sampleKey(engine, plan), report, stop: () => close().finally(() => engine.close()) };
+  } catch (error) {
+    await engine.close();
+    throw error;
+  }
+}
+
+/** One that needs no parameter, and in which the gap that a trial leaves does no harm. */
+function sampleKey({ ledger: { registry } }: Engine, { options }: Plan): string | undefined {
+  const declared = Object.keys(options.keys ?? {}).flatMap((name) => registry.known(name) ?? []);
+  return [...declared, ...registry.all()].find(
+    ({ retired, definition }) =>
+      !retired && ['sequence', 'snowflake'].includes(definition.kind) && !isStrict(definition),
+  )?.name;
+}

@@ -1,0 +1,54 @@
+// The program of one worker, which workers.ts starts.
+import cluster from 'node:cluster';
+import { MintError, messageOf } from '../../core/errors.js';
+import { FieldError } from '../../core/fields.js';
+import { deadline, shared, systemHost } from '../../minting/host.js';
+import type { Report } from '../../server/report.js';
+import { startInstance } from './instance.js';
+import { createLogger } from './log.js';
+import type { Failure, FromWorker, ToWorker } from './plan.js';
+import { stopSignal } from './stop-signal.js';
+
+const GATHER_MS = 5000;
+
+// Otherwise Node exits the moment that the primary is killed, with requests unanswered and nothing handed back.
+if (cluster.worker) cluster.worker.exitedAfterDisconnect = true;
+const stop = Promise.race([stopSignal(), new Promise((resolve) => process.once('disconnect', resolve))]);
+
+const waitingFor = new Map<ToWorker['type'], (message: never) => void>();
+process.on('message', (message: ToWorker) => waitingFor.get(message.type)?.(message as never));
+
+/** It never rejects: if the primary is gone, `stop` says so. */
+function send(message: FromWorker): Promise<unknown> {
+  return new Promise((resolve) => process.send?.(message, resolve));
+}
+
+function ask<T extends ToWorker['type']>(question: FromWorker, answer: T): Promise<Extract<ToWorker, { type: T }>> {
+  void send(question);
+  return new Promise((resolve) => waitingFor.set(answer, resolve));
+}
+
+let gathered: Report;
+const refresh = shared(async () => {
+  const answer = ask({ type: 'gather' }, 'gathered');
+  gathered = (await deadline(systemHost, GATHER_MS, answer, 'The primary process')).report;
+});
+
+function failureOf(error: unknown): Failure {
+  if (error instanceof FieldError) return { code: error.code, problem: error.problem, path: error.path };
+  return { code: error instanceof MintError ? error.code : undefined, problem: messageOf(error), path: undefined };
+}
+
+const { plan } = (await Promise.race([ask({ type: 'loaded' }, 'start'), stop.then(() => undefined)])) ?? process.exit();
+const instance = await startInstance(plan, createLogger(plan.settings.logLevel), () =>
+  refresh().then(() => gathered),
+).catch(async (error) => {
+  await send({ type: 'failed', failure: failureOf(error) });
+  process.exit(1);
+});
+waitingFor.set('report', () => void send({ type: 'report', report: instance.report() }));
+await send({ type: 'started', started: { url: instance.url, sampleKey: instance.sampleKey } });
+await stop;
+await instance.stop();
+await send({ type: 'report', report: instance.report() });
+process.exit();
