@@ -150,9 +150,10 @@ export class SnowflakeMinter implements Minter {
       const ended = new Date(endMs(layout)).toISOString();
       throw new MintError('EXHAUSTED', `The time bits of key "${this.#need().key}" end at ${ended}. Use a new key.`);
     }
-    if (startMs + unitMs > window.horizonMs) return false;
+    // The clock comes first: the lease sees no need to renew for a tick that is too far ahead to borrow.
     this.#earlyMs = Math.max(0, startMs - BORROW_MS - nowMs);
     if (this.#earlyMs > 0) return false;
+    if (startMs + unitMs > window.horizonMs) return false;
     // Starting every tick at 0 would crowd a quiet key's IDs into one bucket of `id mod n`.
     const overflowed = tick === this.#tick + 1 && this.#cursor.end > 0 && this.#cursor.at === this.#cursor.end;
     const sequence = overflowed ? 0 : Math.floor(this.#context.host.random() * 2 ** sequenceBits);
