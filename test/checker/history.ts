@@ -72,12 +72,11 @@ export class History {
   }
 
   record(call: Call): void {
-    const { ids, ...facts } = call;
-    const { process, key, calledAtMs, returnedAtMs, error, waitedMs = returnedAtMs - calledAtMs } = call;
+    const { process, key, calledAtMs, returnedAtMs, ids, error, waitedMs = returnedAtMs - calledAtMs } = call;
     const report = this.#report;
     if (!this.#rules.has(key)) throw new Error(`The history has no rules for key ${key}.`);
     // Pauses may be reported later than the calls that they held up.
-    if (waitedMs > this.#limitMs) this.#slow.push({ ...facts, waitedMs });
+    if (waitedMs > this.#limitMs) this.#slow.push({ process, key, calledAtMs, returnedAtMs, waitedMs });
     else report.longestWaitMs = Math.max(report.longestWaitMs, waitedMs);
     if (error !== undefined) {
       report.errors[error] = (report.errors[error] ?? 0) + 1;
@@ -95,7 +94,7 @@ export class History {
   }
 
   /** Call it once, when all is recorded. */
-  finish(progress?: Progress): Report {
+  finish(...progress: Progress[]): Report {
     for (const [key, scopes] of this.#runs) for (const [scope, runs] of scopes) this.#checkRuns(key, scope, runs);
     for (const { process, key, calledAtMs, returnedAtMs, waitedMs } of this.#slow) {
       let awakeMs = waitedMs;
@@ -105,7 +104,7 @@ export class History {
       if (awakeMs > this.#limitMs)
         this.#fail('wait', `${process} waited ${awakeMs} ms for ${key} from ${calledAtMs}, past ${this.#limitMs}`);
     }
-    if (progress) this.#checkProgress(progress);
+    for (const expected of progress) if (expected) this.#checkProgress(expected);
     return this.#report;
   }
 

@@ -1,0 +1,142 @@
+import type { IdGenerator } from '../../src/core/api.js';
+import { idsPerSecond, resolveLayout } from '../../src/core/layout.js';
+import type { Run } from '../checker/history.js';
+import type { Minting } from './fleet.js';
+import type { Judge, Outcome, Values } from './judge.js';
+import type { Plan, PlannedKey } from './plan.js';
+import type { World } from './world.js';
+
+type Given = Pick<Outcome, 'texts' | 'values'>;
+
+/** The application: it asks for IDs in every way that the engine offers. */
+export class Callers {
+  /** Calls that have not ended. */
+  readonly waiting = new Set<Outcome>();
+  readonly #world: World;
+  readonly #plan: Plan;
+  readonly #judge: Judge;
+  /** Clients that mint from ranges, and move between processes: the last ID that each was given of each key. */
+  readonly #clients = new Map<string, { after: bigint | undefined; busy: Minting | undefined }>();
+
+  constructor(world: World, plan: Plan, judge: Judge) {
+    this.#world = world;
+    this.#plan = plan;
+    this.#judge = judge;
+  }
+
+  /** Makes calls for as long as the process lives: alone, in bursts and in tight loops. */
+  async drive(minting: Minting): Promise<void> {
+    const world = this.#world;
+    const { random } = world;
+    const generators = new Map<PlannedKey, IdGenerator<never>>();
+    const paceMs = random.spread(1000, 5000);
+    for (;;) {
+      await minting.process.sleep(world.calm ? random.integer(1000, 6000) : random.spread(10, paceMs));
+      const key = random.pick(this.#plan.keys);
+      const loop = async (calls: number) => {
+        for (let n = 0; n < calls; n++) if (await this.#any(minting, key, generators)) return;
+      };
+      const [callers, calls] = world.calm ? [1, 1] : [random.pick([1, 1, 1, 1, 3]), random.pick([1, 1, 1, 1, 3])];
+      for (let n = 0; n < callers; n++) void loop(calls);
+    }
+  }
+
+  /** Resolves to the error, if there is one. */
+  next(minting: Minting, key: PlannedKey): Promise<unknown> {
+    const params = this.#world.random.pick(key.params);
+    return this.#call({ minting, key }, async () => given(key, [await minting.engine.next(key.name, { params })]));
+  }
+
+  #any(minting: Minting, key: PlannedKey, generators): Promise<unknown> {
+    const { random } = this.#world;
+    const { engine } = minting;
+    const { kind, strict, layout, step, maxStep, pattern } = key.definition;
+    const as =
+      kind === 'template' || kind === 'custom' ? 'string' : random.pick(['string', 'bigint', 'number'] as const);
+    const params = random.pick(key.params);
+    const allowed = as === 'number' ? ['NOT_SAFE_INTEGER'] : [];
+    const most = layout ? Math.max(1, idsPerSecond(resolveLayout(layout as never))) : pattern ? 12 : 3 * step + 5;
+    const count = Math.floor(random.spread(1, Math.min(most, pattern?.includes('scrambled') ? 2 : 25) + 1));
+    const call = (work: () => Promise<Given>) => this.#call({ minting, key, allowed }, work);
+    switch (random.integer(0, kind === 'sequence' ? 5 : 3)) {
+      case 0:
+        return this.next(minting, key);
+      case 1:
+        return call(async () => given(key, await engine.take(key.name, count, { as, params })));
+      case 2:
+        return call(async () => given(key, [await engine.next(key.name, { as, params })]));
+      case 3: {
+        const generator = generators.get(key);
+        if (!generator) {
+          const format = as === 'number' ? 'bigint' : as;
+          return call(async () => void generators.set(key, await engine.generator(key.name, { as: format, params })));
+        }
+        return call(async () => {
+          const ids = [];
+          for (
+            let id = generator.tryNext();
+            id !== undefined;
+            id = ids.length < count ? generator.tryNext() : undefined
+          )
+            ids.push(id);
+          return given(key, ids);
+        });
+      }
+      case 4:
+        return call(async () => {
+          const wanted = Math.min(count, step, maxStep ?? count);
+          const { first, last } = await engine.run(key.name, wanted);
+          if (last - first + 1n !== BigInt(wanted))
+            this.#world.fail('bounds', `${first}..${last} is not ${wanted} IDs`);
+          return { values: [{ scope: '', runs: [[first, last]] }] };
+        });
+      default:
+        return strict ? this.next(minting, key) : this.#ranges(minting, key, Math.ceil(count * random.spread(1, 20)));
+    }
+  }
+
+  async #ranges(minting: Minting, key: PlannedKey, count: number): Promise<void> {
+    const name = `client ${this.#world.random.integer(1, 2)} of ${key.name}`;
+    const client = this.#clients.get(name) ?? { after: undefined, busy: undefined };
+    this.#clients.set(name, client);
+    if (client.busy?.process.alive) return;
+    client.busy = minting;
+    // A client may come from the other side of a migration or a restore, with an `after` that this side never gave.
+    const allowed = this.#plan.migration || this.#plan.restore ? ['INVALID_ARGUMENT'] : [];
+    await this.#call({ minting, key, client: name, allowed }, async () => {
+      const ranges = await minting.engine.ranges(key.name, count, client.after);
+      if (minting.process.alive) client.after = ranges.at(-1).last;
+      return { values: [{ scope: '', runs: ranges.map(({ first, last }): Run => [first, last]) }] };
+    });
+    client.busy = undefined;
+  }
+
+  async #call({ minting, key, client, allowed }: Partial<Outcome>, work: () => Promise<Given>): Promise<unknown> {
+    const outcome: Outcome = { minting, key, client, allowed, calledAtMs: this.#world.stamp() };
+    if (!minting.process.alive) return undefined;
+    this.waiting.add(outcome);
+    try {
+      Object.assign(outcome, await work());
+    } catch (error) {
+      outcome.error = error;
+    }
+    this.waiting.delete(outcome);
+    if (minting.process.alive) this.#judge.record(outcome);
+    return outcome.error;
+  }
+}
+
+/** Reads the counter's name and value out of each ID, by the form that the plan gave it. */
+function given({ definition: { kind, pattern } }: PlannedKey, ids: (string | number | bigint)[]): Given {
+  if (kind === 'sequence' || kind === 'snowflake')
+    return { values: [{ scope: '', runs: ids.map((id): Run => [BigInt(id), BigInt(id)]) }] };
+  const texts = ids as string[];
+  if (pattern?.includes('scrambled')) return { texts };
+  const values: Values[] = [];
+  for (const text of texts) {
+    const [scope, , value] = text.toLowerCase().split('|');
+    if (values.at(-1)?.scope !== scope) values.push({ scope, runs: [] });
+    values.at(-1).runs.push([BigInt(value), BigInt(value)]);
+  }
+  return { texts, values };
+}

@@ -1,0 +1,111 @@
+import type { Engine } from '../../src/engine/engine.js';
+import { openEngine, type Platform } from '../../src/engine/open.js';
+import { SimulatedDatabase } from './database.js';
+import { type Plan, type Shape, START_MS, strategies } from './plan.js';
+import { SimulatedProcess } from './process.js';
+import type { World } from './world.js';
+
+/** A process that has the library open. */
+export interface Minting {
+  process: SimulatedProcess;
+  engine: Engine;
+  shape: Shape;
+  node: number | undefined;
+  closing: boolean;
+}
+
+/** The databases and the processes of one run. A process that ends is replaced. */
+export class Fleet {
+  readonly databases: SimulatedDatabase[];
+  /** Every process that was ever started. */
+  readonly processes: SimulatedProcess[] = [];
+  readonly live = new Set<Minting>();
+  /** What a process that starts now is configured with. */
+  shape: Shape;
+  stopped = false;
+  readonly #world: World;
+  readonly #plan: Plan;
+
+  constructor(world: World, plan: Plan) {
+    this.#world = world;
+    this.#plan = plan;
+    this.shape = plan.shape;
+    this.databases = ['a', 'b', 'c', 'd'].map((name) => {
+      const database = new SimulatedDatabase(world, `db:${name}`, plan.network, START_MS + this.#skew(8000));
+      database.clockSpeed += this.#skew(0.05);
+      return database;
+    });
+  }
+
+  spawn(name: string): SimulatedProcess {
+    const numbered = `${name}#${this.processes.length}`;
+    const process = new SimulatedProcess(this.#world, numbered, START_MS + this.#skew(1e7), 1 + this.#skew(0.05));
+    this.processes.push(process);
+    return process;
+  }
+
+  platform(process: SimulatedProcess): Platform {
+    const openStore = async (url, options) => this.databases.find((one) => one.url === url).connect(process, options);
+    return { host: process, hostName: process.name.split('#')[0], pid: this.processes.indexOf(process), openStore };
+  }
+
+  /** Each process lists the databases in an order of its own. */
+  options({ databases, tables }: Shape) {
+    const store = this.#world.random.shuffled(databases).map((index) => this.databases[index].url);
+    return { store, tables, timeoutMs: this.#plan.timeoutMs };
+  }
+
+  /** Keeps one process running in `slot`. */
+  async supervise(slot: number, onOpen: (minting: Minting) => void, onError: (error: unknown) => void): Promise<void> {
+    const world = this.#world;
+    const { random, trace } = world;
+    const node = this.#plan.nodes[slot];
+    const keys = Object.fromEntries(this.#plan.keys.map(({ name, definition }) => [name, definition]));
+    for (await world.sleep(random.spread(0.1, 300)); !this.stopped; await world.sleep(random.spread(5, 1500))) {
+      const { shape } = this;
+      const process = this.spawn(`p${slot}`);
+      const log = (fields, message) => trace?.(`${process.name} logs: ${message} ${JSON.stringify(fields)}`);
+      const options = {
+        ...this.options(shape),
+        node,
+        strategies,
+        // Some learn of the keys only when they are asked for one.
+        keys: this.live.size > 0 && random.chance(0.3) && !this.#plan.restore ? undefined : keys,
+        initialize: shape === this.#plan.shape,
+        logger: { debug: log, info: log, warn: log, error: log },
+      };
+      if (this.#plan.faults.includes('crash') && random.chance(0.3)) process.callsToLive = random.integer(1, 60);
+      const engine = await Promise.race([openEngine(options, this.platform(process)).catch(onError), process.death]);
+      if (engine && process.alive) {
+        const minting = { process, engine, shape, node, closing: false };
+        this.live.add(minting);
+        onOpen(minting);
+        await process.death;
+        this.live.delete(minting);
+      }
+      process.kill();
+    }
+  }
+
+  /** Closes it at its next chance, whatever it is doing, and resolves once it has exited. */
+  close(minting: Minting): Promise<void> {
+    const { process, engine } = minting;
+    process.deliver(0, async () => {
+      minting.closing = true;
+      await engine.close();
+      // Anything that it still does after a close has time to show.
+      await process.sleep(this.#world.random.spread(1, 500));
+      process.kill();
+    });
+    return process.death;
+  }
+
+  /** The processes that take calls and know where the cluster is. */
+  current(): Minting[] {
+    return [...this.live].filter(({ process, closing, shape }) => process.alive && !closing && shape === this.shape);
+  }
+
+  #skew(most: number): number {
+    return this.#plan.skewed ? most * (2 * this.#world.random.next() - 1) : 0;
+  }
+}

@@ -1,0 +1,77 @@
+import { Callers } from './callers.js';
+import { Changes } from './changes.js';
+import { brief } from './database.js';
+import { injectFaults } from './faults.js';
+import { Fleet, type Minting } from './fleet.js';
+import { Judge, REACH_MS } from './judge.js';
+import { migrateUnderLoad, restoreUnderLoad, type Stage } from './operations.js';
+import { plan as makePlan, type PlannedKey } from './plan.js';
+import { World } from './world.js';
+
+/** Time for a crashed holder's window to pass, and for a queue to drain. */
+const RECOVERY_MS = 45_000;
+const LONGEST_RUN_MS = 300_000;
+
+/** Runs one seed: load and faults, then calm, in which every process must mint every key again. */
+export async function runSeed(seed: number, trace?: (line: string) => void): Promise<World> {
+  const world = new World(seed, trace);
+  const plan = makePlan(world.random);
+  trace?.(brief(plan));
+  world.calmAtMs = plan.loadMs;
+  const fleet = new Fleet(world, plan);
+  const stage = { world, plan, fleet, judge: new Judge(world, plan, fleet) };
+  const unhandled = (error) => world.fail('unhandled', error?.stack ?? String(error));
+  process.on('unhandledRejection', unhandled);
+  world.after(LONGEST_RUN_MS, () => world.fail('progress', 'a start, a close or a command never succeeds'));
+  await world.run(() => script(stage));
+  process.off('unhandledRejection', unhandled);
+  return world;
+}
+
+async function script(stage: Stage): Promise<void> {
+  const { world, plan, fleet, judge } = stage;
+  const callers = new Callers(world, plan, judge);
+  const changes = new Changes(world, plan, fleet, judge);
+  const refusedStart = (error) => void judge.codeOf(error, 'a start', ['NO_FREE_NODE', 'NODE_IN_USE']);
+  for (const slot of plan.nodes.keys()) void fleet.supervise(slot, (one) => void callers.drive(one), refusedStart);
+  await Promise.all([
+    world.sleep(plan.loadMs + 1.3 * plan.timeoutMs),
+    injectFaults(world, plan, fleet),
+    changes.run(),
+    plan.migration && migrateUnderLoad(stage),
+    plan.restore && restoreUnderLoad(stage),
+  ]);
+  if (changes.lastAtMs > 0) {
+    await world.sleep(REACH_MS);
+    await Promise.all(fleet.current().flatMap((one) => plan.keys.map((key) => callers.next(one, key))));
+  }
+  await changes.reviveAll();
+
+  const sinceMs = world.stamp();
+  while (fleet.current().length === 0) await world.sleep(200);
+  const probes = fleet.current().flatMap((one) => plan.keys.map((key) => probe(stage, callers, one, key)));
+  const progress = (await Promise.all(probes)).flat().map((pair) => ({ sinceMs, ...pair }));
+
+  fleet.stopped = true;
+  await Promise.all([...fleet.live].map((minting) => fleet.close(minting)));
+  for (const outcome of callers.waiting) judge.recordUnanswered(outcome);
+  for (const database of plan.restore ? [] : fleet.databases) {
+    if (database.wasFenced) world.fail('fence', `${database.url} was fenced, though it lost nothing`);
+  }
+  judge.finish(progress);
+}
+
+/** Asks until it gets an ID. Returns the pair for the progress check, unless the key has a right to refuse. */
+async function probe({ world, plan, fleet }: Stage, callers: Callers, minting: Minting, key: PlannedKey) {
+  const { process, node } = minting;
+  const clocksAreWrong = plan.skewed || plan.faults.includes('store clock jump');
+  const isRival = (other: Minting) => other !== minting && other.engine.status().node === node;
+  const rightful = [key.small && 'EXHAUSTED', clocksAreWrong && 'NO_FREE_NODE', 'CLOSED'];
+  for (const untilMs = world.nowMs + RECOVERY_MS; world.nowMs < untilMs; await world.sleep(1000)) {
+    const error = await Promise.race([callers.next(minting, key), process.death]);
+    if (!process.alive || (error && rightful.includes(error.code))) return [];
+    if (!error) break;
+    if ([...fleet.live].some(isRival)) return [];
+  }
+  return [{ processes: [process.name], keys: [key.name] }];
+}
