@@ -4,8 +4,11 @@ import type { Logger } from '../core/api.js';
 import type { Engine } from '../engine/engine.js';
 import { Access } from './access.js';
 import { type App, createApp } from './app.js';
+import { leafRoutes } from './compat/leaf.js';
+import { tinyidRoutes } from './compat/tinyid.js';
 import { createHttpServer, listenHttp } from './http-listener.js';
 import { type Report, Tally } from './report.js';
+import { listenResp } from './resp/listener.js';
 import { consoleRoutes } from './routes/console.js';
 import { idRoutes } from './routes/ids.js';
 import { keyRoutes } from './routes/keys.js';
@@ -22,6 +25,8 @@ const ROUTES: ((app: App, service: Service) => void | Promise<void>)[] = [
   watchRoute,
   statusRoutes,
   consoleRoutes,
+  leafRoutes,
+  tinyidRoutes,
 ];
 
 export interface RunningServer {
@@ -61,6 +66,7 @@ export async function startServer(
   const listeners: { http?: Listener; resp?: Listener } = {};
   const closeListeners = (): Promise<unknown> => Promise.all(Object.values(listeners).map((each) => each.close()));
   try {
+    if (settings.respPort !== undefined) listeners.resp = await listenResp(service, settings.respPort);
     listeners.http = await listenHttp(app, service);
   } catch (error) {
     await closeListeners();

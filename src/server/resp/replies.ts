@@ -1,0 +1,39 @@
+import { MAX_VALUE } from '../../core/fields.js';
+
+/** Encoded for the wire, as Latin-1: one character a byte. A promise of one never rejects. */
+export type Reply = string | Promise<string>;
+
+export const OK = '+OK\r\n';
+
+const LARGEST_INTEGER = String(MAX_VALUE);
+
+export const toBytes = (text: string): string =>
+  Buffer.byteLength(text) === text.length ? text : Buffer.from(text).toString('latin1');
+export const fromBytes = (bytes: string): string => Buffer.from(bytes, 'latin1').toString();
+
+/** A word is a slice that keeps its whole chunk in memory, so what is kept for long is copied. */
+export const copyOf = (bytes: string): string => Buffer.from(bytes, 'latin1').toString('latin1');
+
+export const bulk = (bytes: string): string => `$${bytes.length}\r\n${bytes}\r\n`;
+
+export const textId = (id: string): string => bulk(toBytes(id));
+
+/** Integers are signed, and the `discord` layout uses the 64th bit. */
+export const numericId = (id: string): string =>
+  id.length < 19 || (id.length === 19 && id <= LARGEST_INTEGER) ? `:${id}\r\n` : bulk(id);
+
+/** `kind` is the first word, by which clients tell errors apart. */
+export const failure = (kind: string, message: string): string =>
+  `-${kind} ${toBytes(message.replace(/\p{Cc}/gu, ' '))}\r\n`;
+
+export function map(protocol: number, entries: Record<string, string>): string {
+  const pairs = Object.entries(entries).map(([name, reply]) => bulk(name) + reply);
+  return `${protocol === 3 ? `%${pairs.length}` : `*${2 * pairs.length}`}\r\n${pairs.join('')}`;
+}
+
+/** The replies one after another, in their order. */
+export async function joined(replies: Reply[]): Promise<string> {
+  let text = '';
+  for (const reply of replies) text += typeof reply === 'string' ? reply : await reply;
+  return text;
+}

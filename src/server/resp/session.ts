@@ -1,0 +1,222 @@
+import { MAX_RANGE_COUNT } from '../../engine/ranges.js';
+import type { Service } from '../service.js';
+import { Increments } from './increments.js';
+import type { Limits } from './reader.js';
+import { bulk, copyOf, failure, joined, map, OK, type Reply } from './replies.js';
+
+/** Before AUTH there is room for HELLO with a token and a name. */
+const STRANGER: Limits = { bytes: 2048, words: 10 };
+const CALLER: Limits = { bytes: 16_384, words: 64 };
+export const MAX_QUEUED = 10_000;
+const MAX_QUEUED_BYTES = 2 ** 20;
+
+/** Clients choose their commands by this. */
+const REDIS_VERSION = '7.0.0';
+const INFO = `# Server\r\nredis_version:${REDIS_VERSION}\r\nredis_mode:standalone\r\nserver_name:idmint\r\n\r
+# Persistence\r\nloading:0\r\n\r\n# Replication\r\nrole:master\r\n`;
+
+/** The fewest and the most words that follow each command. */
+const ARITY = new Map(
+  Object.entries<[number, number]>({
+    INCR: [1, 1],
+    INCRBY: [2, 2],
+    AUTH: [1, 2],
+    HELLO: [0, 6],
+    PING: [0, 1],
+    ECHO: [1, 1],
+    SELECT: [1, 1],
+    CLIENT: [1, CALLER.words],
+    COMMAND: [0, CALLER.words],
+    CONFIG: [1, CALLER.words],
+    INFO: [0, CALLER.words],
+    MULTI: [0, 0],
+    EXEC: [0, 0],
+    DISCARD: [0, 0],
+    QUIT: [0, CALLER.words],
+  }),
+);
+const OPEN_TO_STRANGERS = ['AUTH', 'HELLO', 'QUIT'];
+const NEVER_QUEUED = ['MULTI', 'EXEC', 'DISCARD', 'QUIT'];
+/** One of these comes before any part of an HTTP request that a web page could fill with commands. */
+const HTTP = /^(POST$|HOST:)/;
+
+interface Transaction {
+  commands: [string, string[]][];
+  bytes: number;
+  failed: boolean;
+}
+
+/** What the commands of one connection mean. */
+export class Session {
+  /** Set once no more commands may be run. */
+  ended = false;
+  readonly #service: Service;
+  readonly #id: number;
+  /** Undefined until the caller is known. */
+  #increments: Increments | undefined;
+  #protocol = 2;
+  #name = '';
+  #transaction: Transaction | undefined;
+
+  constructor(service: Service, id: number) {
+    this.#service = service;
+    this.#id = id;
+    const caller = service.access.find(undefined);
+    this.#increments = caller && new Increments(service, caller);
+  }
+
+  get limits(): Limits {
+    return this.#increments ? CALLER : STRANGER;
+  }
+
+  answer(words: string[]): Reply {
+    const first = words[0] as string;
+    if (words.length === 2 && (first === 'INCR' || first === 'incr') && this.#increments && !this.#transaction) {
+      return this.#increments.one(words[1] as string);
+    }
+    const [command, given] = [first.toUpperCase(), words.slice(1)];
+    if (HTTP.test(command)) return this.#end('');
+    const refusal = this.#refusal(command, given.length);
+    const transaction = this.#transaction;
+    if (!transaction || (!refusal && NEVER_QUEUED.includes(command))) return refusal ?? this.#run(command, given);
+
+    transaction.bytes += given.join().length;
+    const full = transaction.commands.length >= MAX_QUEUED || transaction.bytes > MAX_QUEUED_BYTES;
+    if (refusal || full) {
+      transaction.failed = true;
+      return refusal ?? failure('ERR', `MULTI takes at most ${MAX_QUEUED} commands and 1 MiB. Send fewer at a time.`);
+    }
+    transaction.commands.push([command, given.map(copyOf)]);
+    return '+QUEUED\r\n';
+  }
+
+  #refusal(command: string, words: number): string | undefined {
+    if (!this.#increments && !OPEN_TO_STRANGERS.includes(command)) return this.#noAuth();
+    const arity = ARITY.get(command);
+    if (!arity) {
+      // A stray line may be a token, so only what looks like a command is quoted.
+      const quoted = /^[A-Z]{1,12}$/.test(command) ? ` '${command}'` : '';
+      return failure('ERR', `unknown command${quoted}. idmint serves INCR and INCRBY; manage keys with idmint keys.`);
+    }
+    if (words >= arity[0] && words <= arity[1]) return undefined;
+    return failure('ERR', `wrong number of arguments for '${command.toLowerCase()}' command`);
+  }
+
+  #run(command: string, words: string[]): Reply {
+    const [first = '', second = ''] = words;
+    const increments = this.#increments as Increments;
+    switch (command) {
+      case 'INCR':
+        return increments.one(first);
+      case 'INCRBY': {
+        const count = /^\d+$/.test(second) ? Number(second) : 0;
+        if (count === 1) return increments.one(first);
+        if (count > 1 && count <= MAX_RANGE_COUNT) return increments.run(first, count);
+        return failure('ERR', `value is not an integer or out of range. Give 1 to ${MAX_RANGE_COUNT}.`);
+      }
+      case 'AUTH':
+        return this.#logIn(words.at(-1) as string) ?? OK;
+      case 'HELLO':
+        return this.#hello(words);
+      case 'PING':
+        return words.length === 0 ? '+PONG\r\n' : bulk(first);
+      case 'ECHO':
+        return bulk(first);
+      case 'SELECT':
+        return /^\d+$/.test(first) ? OK : failure('ERR', 'value is not an integer or out of range');
+      case 'CLIENT':
+        return this.#client(first.toUpperCase(), second);
+      case 'COMMAND':
+        return first.toUpperCase() === 'DOCS' ? map(this.#protocol, {}) : '*0\r\n';
+      case 'CONFIG':
+        return first.toUpperCase() === 'GET' ? map(this.#protocol, {}) : unknownSubcommand(command);
+      case 'INFO':
+        return bulk(INFO);
+      case 'MULTI':
+        if (this.#transaction) return failure('ERR', 'MULTI calls can not be nested');
+        this.#transaction = { commands: [], bytes: 0, failed: false };
+        return OK;
+      case 'EXEC':
+      case 'DISCARD':
+        return this.#finish(command);
+      default:
+        return this.#end(OK);
+    }
+  }
+
+  #finish(command: 'EXEC' | 'DISCARD'): Reply {
+    const transaction = this.#transaction;
+    this.#transaction = undefined;
+    if (!transaction) return failure('ERR', `${command} without MULTI`);
+    if (command === 'DISCARD') return OK;
+    if (transaction.failed) return failure('EXECABORT', 'Transaction discarded because of previous errors.');
+    const replies = transaction.commands.map(([queued, words]) => this.#run(queued, words));
+    return joined([`*${replies.length}\r\n`, ...replies]);
+  }
+
+  /** Returns the refusal, if any. The user name is ignored. */
+  #logIn(token: string): string | undefined {
+    const caller = this.#service.access.find(token);
+    if (caller) {
+      this.#increments = new Increments(this.#service, caller);
+      return undefined;
+    }
+    this.#service.countError('UNAUTHORIZED');
+    return failure('WRONGPASS', 'The password is not one of server.tokens.');
+  }
+
+  #noAuth(): string {
+    this.#service.countError('UNAUTHORIZED');
+    return failure('NOAUTH', 'Authentication required. Give a token as the password.');
+  }
+
+  #hello([version = `${this.#protocol}`, ...options]: string[]): string {
+    if (version !== '2' && version !== '3') return failure('NOPROTO', 'unsupported protocol version');
+    let token: string | undefined;
+    let name = this.#name;
+    while (options.length > 0) {
+      const option = options.shift()?.toUpperCase();
+      if (option === 'AUTH' && options.length >= 2) [, token] = options.splice(0, 2);
+      else if (option === 'SETNAME' && options.length >= 1) name = copyOf(options.shift() as string);
+      else return failure('ERR', 'Syntax error in HELLO. Use HELLO 2|3 [AUTH user token] [SETNAME name].');
+    }
+    const refusal = token !== undefined ? this.#logIn(token) : this.#increments ? undefined : this.#noAuth();
+    if (refusal) return refusal;
+    this.#protocol = Number(version);
+    this.#name = name;
+    return map(this.#protocol, {
+      server: bulk('idmint'),
+      version: bulk(REDIS_VERSION),
+      proto: `:${version}\r\n`,
+      id: `:${this.#id}\r\n`,
+      mode: bulk('standalone'),
+      role: bulk('master'),
+      modules: '*0\r\n',
+    });
+  }
+
+  #client(subcommand: string, value: string): string {
+    switch (subcommand) {
+      case 'SETNAME':
+        this.#name = copyOf(value);
+        return OK;
+      case 'GETNAME':
+        return this.#name ? bulk(this.#name) : this.#protocol === 3 ? '_\r\n' : '$-1\r\n';
+      case 'ID':
+        return `:${this.#id}\r\n`;
+      case 'SETINFO':
+      case 'NO-EVICT':
+      case 'NO-TOUCH':
+        return OK;
+      default:
+        return unknownSubcommand('CLIENT');
+    }
+  }
+
+  #end(reply: string): string {
+    this.ended = true;
+    return reply;
+  }
+}
+
+const unknownSubcommand = (command: string): string => failure('ERR', `unknown subcommand of ${command}`);
