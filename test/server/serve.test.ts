@@ -1,9 +1,10 @@
-import { execFileSync, spawn, spawnSync } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { renameSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
+import { openMint } from '../../src/index.js';
 import { tempFolder } from '../harness/folders.js';
 import { describeWith } from '../harness/needs.js';
 import { findProgram } from '../harness/servers.js';
@@ -18,8 +19,12 @@ const configWith = (server, rest) => ({
   server: { port: 0, drainSeconds: 0, ...server },
   ...rest,
 });
-const cli = (folder, ...args) => execFileSync(process.execPath, [MAIN, ...args], { cwd: folder, encoding: 'utf8' });
-const holders = (folder) => JSON.parse(cli(folder, 'nodes', '--json')).map(({ holder }) => holder);
+async function afterwards(folder, look) {
+  const mint = await openMint({ store: `sqlite:${join(folder, 'ids.db')}`, timeoutMs: 30_000 });
+  return look(mint).finally(() => mint.close());
+}
+const holders = (folder) => afterwards(folder, async (mint) => (await mint.nodes()).map(({ holder }) => holder));
+const nextId = (folder) => afterwards(folder, (mint) => mint.keys.create('orders').then(() => mint.next('orders')));
 /** Each on a connection of its own, so that the workers take turns. */
 const mint = async ({ port }, key = 'orders') => JSON.parse((await send(port, `POST /v1/ids/${key}`)).text).ids[0];
 const status = async ({ port }) => JSON.parse((await send(port, 'GET /v1/status')).text);
@@ -66,7 +71,7 @@ describeWith({ python3: findProgram('python3') }, 'on a terminal', () => {
     expect(await once(terminal, 'close'), screen).toEqual([0, null]);
     expect(screen).toMatch(/INFO \(\d+\): listening/);
     expect(screen).not.toContain('replacing');
-    expect(holders(folder)).toEqual([null, null]);
+    expect(await holders(folder)).toEqual([null, null]);
   });
 });
 
@@ -80,8 +85,8 @@ it('at SIGTERM turns unready, hands back its range and node number, and exits 0'
   void node.signal('SIGTERM');
   expect(await mint(node)).toBe('2');
   expect(await ended).toBe(0);
-  expect(holders(folder)).toEqual([null]);
-  expect(cli(folder, 'next', 'orders')).toBe('3\n');
+  expect(await holders(folder)).toEqual([null]);
+  expect(await nextId(folder)).toBe('3');
 });
 
 describe('a start that cannot work', () => {
@@ -104,7 +109,7 @@ describe('a start that cannot work', () => {
       `1 INVALID_CONFIG: Port ${port} on 127.0.0.1 is in use`,
     );
     expect(await refusal(test, folder, { args: ['--resp-port', port] })).toMatch(/in use.*--resp-port/);
-    expect(cli(folder, 'next', 'orders')).toBe('1\n');
+    expect(await nextId(folder)).toBe('1');
   });
 
   it.for([
@@ -191,6 +196,6 @@ describe('workers', () => {
     await mint(node);
     expect(await node.signal('SIGKILL')).toBe('SIGKILL');
     await expect.poll(() => workers.filter(runs)).toEqual([]);
-    expect(holders(folder)).toEqual([null, null]);
+    expect(await holders(folder)).toEqual([null, null]);
   });
 });
