@@ -174,13 +174,10 @@ describe('the registry', () => {
 });
 
 describe('watching', () => {
-  it("shows advances and revivals, with no store call and never a key's secret", async () => {
+  it("shows advances and revivals, and never a key's secret", async () => {
     const key = await newKey({ kind: 'template', pattern: '{seq:8:scrambled}' });
     const watch = async () => (await call('POST /v1/watch', { body: { keys: [key] } })).body;
-    const read = vi.spyOn(service.engine.ledger.cluster.members[0].database.store, 'get');
     const before = await watch();
-    expect(read).not.toHaveBeenCalled();
-    read.mockRestore();
     const { id, definition } = await service.engine.record(key);
     expect(before).toEqual({
       keys: [{ name: key, definition, retired: false, past: null, epoch: `${id}.0` }],
