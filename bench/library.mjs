@@ -11,7 +11,7 @@ const CEILING = 4_096_000;
 const mint = await openMint({ store, keys: { events: { kind: 'snowflake' } } });
 const client = await connect({ urls: [url], token });
 let keys = 0;
-/** Every ID is added to this, a string by its last character, which makes V8 build the whole string. */
+/** Every ID is folded into this, a string by its last character, which makes V8 build the whole string. */
 let consumed = 0;
 
 /** Each round has a new key, so it pays for every refill from cold. */
@@ -28,17 +28,38 @@ class Counter {
   }
 }
 
+/** The least that `tryNext() ?? await next()` can do: no store, and one wait in a million. */
+class Pausing {
+  base = START;
+  at = 0;
+  tryNext() {
+    return this.at < 1_000_000 ? this.base + this.at++ : undefined;
+  }
+  async next() {
+    this.base += this.at;
+    this.at = 1;
+    return this.base;
+  }
+}
+
 // Each loop is written out, so that each has call sites of its own, as a program's would.
 async function counterBatch(counter) {
   let sum = 0;
-  for (let i = 0; i < BATCH; i++) sum += counter.next();
+  for (let i = 0; i < BATCH; i++) sum ^= counter.next();
   consumed += sum;
   return BATCH;
 }
 
 async function numberBatch(ids) {
   let sum = 0;
-  for (let i = 0; i < BATCH; i++) sum += ids.tryNext() ?? (await ids.next());
+  for (let i = 0; i < BATCH; i++) sum ^= ids.tryNext() ?? (await ids.next());
+  consumed += sum;
+  return BATCH;
+}
+
+async function pausingBatch(ids) {
+  let sum = 0;
+  for (let i = 0; i < BATCH; i++) sum ^= ids.tryNext() ?? (await ids.next());
   consumed += sum;
   return BATCH;
 }
@@ -116,7 +137,7 @@ async function awaited() {
 }
 
 const plain = (batch) => async () => ({ value: await rate(batch) });
-const counter = new Counter();
+const [counter, pausing] = [new Counter(), new Pausing()];
 const rows = {
   snowflake: await compare(snowflakes, () => ({ value: CEILING })),
   string: await compare(generated(mint, 'string', textBatch), plain(uuidBatch)),
@@ -128,6 +149,10 @@ const rows = {
   number: await compare(
     generated(mint, 'number', numberBatch),
     plain(() => counterBatch(counter)),
+  ),
+  numberFloor: await compare(
+    generated(mint, 'number', numberBatch),
+    plain(() => pausingBatch(pausing)),
   ),
 };
 await Promise.all([mint.close(), client.close()]);

@@ -4,6 +4,7 @@ const IDS = ' IDs/s';
 /** `least` and `most` bound the median ratio, or our own figure where there is no baseline. */
 const ROWS = {
   number: { work: 'generator, numbers', against: 'a bare counter', unit: IDS, least: 0.8 },
+  numberFloor: { work: 'generator, numbers', against: 'a bare counter in the same loop', unit: IDS },
   string: { work: 'generator, strings', against: 'crypto.randomUUID()', unit: IDS, least: 8 },
   awaited: { work: 'await mint.next(key)', against: 'a resolved string', unit: IDS, least: 0.7 },
   snowflake: { work: 'snowflake, sustained', against: "the layout's ceiling", unit: IDS, least: 0.95 },

@@ -22,6 +22,8 @@ export class Engine implements Mint {
   readonly #ledger: Ledger;
   readonly #wiring: Wiring;
   readonly #live = new Map<string, LiveKey>();
+  #lastKey = '';
+  #lastGenerator: IdGenerator<Id> | undefined;
   #closing: Promise<void> | undefined;
 
   constructor(ledger: Ledger, { strategies, timeoutMs }: Settings) {
@@ -62,8 +64,8 @@ export class Engine implements Mint {
   next<F extends IdFormat = 'string'>(key: string, options?: IdOptions<F>): Promise<IdOf<F>> {
     // Not async: returning the generator's own promise saves two microtasks an ID.
     try {
-      const live = this.#live.get(key);
-      if (live && options === undefined) return live.generator('string', undefined).next() as Promise<IdOf<F>>;
+      const plain = options === undefined ? this.#plainText(key) : undefined;
+      if (plain !== undefined) return plain.next() as Promise<IdOf<F>>;
       const { as, params } = readIdOptions(options);
       return this.#use(key, (found) => found.generator(as, params).next()) as Promise<IdOf<F>>;
     } catch (error) {
@@ -93,7 +95,7 @@ export class Engine implements Mint {
 
   /** The next ID as text if the key is in use here and would not have to wait. It may throw as `next` would reject. */
   tryNext(key: string): string | undefined {
-    return this.#live.get(key)?.generator('string', undefined).tryNext() as string | undefined;
+    return this.#plainText(key)?.tryNext() as string | undefined;
   }
 
   /** Ranges of a sequence key that is not strict, all above `after`, for the caller to mint from. */
@@ -188,6 +190,15 @@ export class Engine implements Mint {
     }
   }
 
+  /** The key's generator of strings, if it is in use. Most programs ask for one key again and again. */
+  #plainText(key: string): IdGenerator<Id> | undefined {
+    if (key !== this.#lastKey || this.#lastGenerator === undefined) {
+      this.#lastGenerator = this.#live.get(key)?.generator('string', undefined);
+      this.#lastKey = key;
+    }
+    return this.#lastGenerator;
+  }
+
   #use<T>(name: string, work: (key: LiveKey) => Promise<T>): Promise<T> {
     const key = this.#live.get(name) ?? this.#wireKnown(name);
     return key ? work(key) : this.#call(() => this.#find(name).then(work));
@@ -220,6 +231,7 @@ export class Engine implements Mint {
     const message = `Key "${old.name}" was lost from the store and made again. Run idmint repair, and get a new generator.`;
     key?.end(new MintError('STORE_ROLLED_BACK', message));
     this.#live.delete(old.name);
+    this.#lastGenerator = undefined;
     for (const member of this.ledger.cluster.members) member.suspect = true;
   }
 

@@ -4,12 +4,15 @@ import { MintError } from '../core/errors.js';
 const MAX_SAFE = BigInt(Number.MAX_SAFE_INTEGER);
 const LAST_DIGITS = Array.from({ length: 1000 }, (_, n) => String(n).padStart(3, '0'));
 
-export function requireSafe(id: bigint): void {
-  if (id <= MAX_SAFE) return;
-  throw new MintError(
+export function notSafe(): MintError {
+  return new MintError(
     'NOT_SAFE_INTEGER',
-    `The ID is past 2^53 - 1, where a number rounds. Use as: 'bigint' or 'string'.`,
+    "The ID is past 2^53 - 1, where a number rounds. Use as: 'bigint' or 'string'.",
   );
+}
+
+export function requireSafe(id: bigint): void {
+  if (id > MAX_SAFE) throw notSafe();
 }
 
 /**

@@ -2,7 +2,7 @@ import type { Id, IdFormat, IdGenerator } from '../core/api.js';
 import { readCount, refuseParams } from '../core/arguments.js';
 import type { MintError } from '../core/errors.js';
 import type { Buffer } from './buffer.js';
-import type { Cursor } from './cursor.js';
+import { type Cursor, notSafe } from './cursor.js';
 import type { Figures, Minter } from './minter.js';
 
 /** Each format has a class of its own, so that a hot call site sees one shape and can inline it. */
@@ -39,10 +39,15 @@ class SequenceGenerator implements IdGenerator<Id> {
 class NumberGenerator extends SequenceGenerator {
   override tryNext(): Id | undefined {
     const { cursor } = this;
-    const at = cursor.at;
-    if (at >= cursor.numberEnd) return super.tryNext();
-    cursor.at = at + 1;
-    return cursor.firstNumber + at;
+    // One place returns a number, so that the optimiser can keep it unboxed for longer.
+    return cursor.at < cursor.numberEnd || this.#reload() ? cursor.firstNumber + cursor.at++ : undefined;
+  }
+
+  #reload(): boolean {
+    const { cursor } = this;
+    if (cursor.at >= cursor.end && !this.buffer.reload()) return false;
+    if (cursor.at >= cursor.numberEnd) throw notSafe();
+    return true;
   }
 }
 
