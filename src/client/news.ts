@@ -1,12 +1,10 @@
 import type { Definition } from '../core/definition.js';
-import type { MintError } from '../core/errors.js';
+import { httpStatus, MintError } from '../core/errors.js';
 import { readValue } from './ranges.js';
 import { problemOf, type Servers } from './servers.js';
 
 /** The most names that a server takes in one request. */
 export const MAX_WATCHED = 1000;
-/** Asking twice costs no ID, and a hung server must not use up the 5 s in which a change has to arrive. */
-const PATIENCE_MS = 500;
 
 export interface KeyNews {
   definition: Definition;
@@ -24,14 +22,18 @@ export interface News {
 }
 
 /** What a server knows of some keys. */
-export function fetchNews(servers: Servers, names: string[]): Promise<News> {
+export function fetchNews(servers: Servers, names: string[], poll: boolean): Promise<News> {
   const read = (reply: unknown): News => {
     const { keys, stores } = Object(reply);
     if (!Array.isArray(keys) || !Array.isArray(stores)) throw new Error('its reply is not one of idmint');
     const entries = new Map<unknown, unknown>(keys.map((entry) => [entry?.name, entry]));
-    return { keys: new Map(names.map((name) => [name, readKey(name, entries.get(name))])), stores };
+    const news = new Map(names.map((name) => [name, readKey(name, entries.get(name))]));
+    const all = [...news.values()];
+    // A server that can tell of no key has failed, and another may do better.
+    if (all.every((entry) => entry instanceof MintError && httpStatus(entry.code) >= 500)) throw all[0];
+    return { keys: news, stores };
   };
-  return servers.post({ path: '/v1/watch', body: { keys: names }, read, patienceMs: PATIENCE_MS });
+  return servers.post({ path: '/v1/watch', body: { keys: names }, read, poll });
 }
 
 function readKey(name: string, entry: unknown): KeyNews | MintError {

@@ -12,6 +12,7 @@ const UNSTRIPED = new Stripes(0n, 1, 1, 0);
 export function rangeSource(servers: Servers, key: string): Source {
   return {
     rising: true,
+    slowness: servers.slowness,
     reserve(ask) {
       const count = Math.min(ask.count, MAX_COUNT);
       const need = ask.need > 1 ? `&need=${Math.min(ask.need, count)}` : '';

@@ -1,4 +1,4 @@
-import { closed, hasCode, httpStatus, isErrorCode, MintError, messageOf } from '../core/errors.js';
+import { closed, httpStatus, isErrorCode, MintError, messageOf } from '../core/errors.js';
 import { type Host, sleep } from '../minting/host.js';
 import type { Server, Settings } from './options.js';
 
@@ -7,26 +7,31 @@ export interface Post<T> {
   body?: object;
   /** Checks a reply. If it throws, the server has failed. */
   read(reply: unknown): T;
-  /** The most to wait for one server before asking the next as well. */
-  patienceMs?: number;
+  /** A poll costs no ID, so the next server is asked soon; and the one that answers has not shown that it can mint. */
+  poll?: boolean;
 }
 
 const LONGEST_PAUSE_MS = 500;
+/** A hung server must not use up the 5 s in which a change has to arrive. */
+const POLL_PATIENCE_MS = 500;
 const ADVICE = 'Check that the servers are running and that urls is right.';
 
 /** The servers as one: a request goes to the one that last worked, and on to the others. */
 export class Servers {
+  /** Why a call ran out of time, if no request failed. */
+  readonly slowness: string;
   readonly #settings: Settings;
   readonly #host: Host;
   readonly #inFlight = new Set<() => void>();
   #preferred = 0;
-  /** Why the last request got no answer; undefined if it got one. */
-  #failure: MintError | undefined;
+  /** Why the last request that got no answer did not, and when. */
+  #outage: { message: string; at: number } | undefined;
   #closed = false;
 
   constructor(settings: Settings, host: Host) {
     this.#settings = settings;
     this.#host = host;
+    this.slowness = `${settings.servers.map(({ base }) => base).join(', ')}: silent, or waiting for the store. ${ADVICE}`;
   }
 
   /**
@@ -36,7 +41,7 @@ export class Servers {
   post<T>(request: Post<T>): Promise<T> {
     if (this.#closed) return Promise.reject(closed());
     const { servers, timeoutMs } = this.#settings;
-    const shareMs = Math.min(timeoutMs / (servers.length + 1), request.patienceMs ?? timeoutMs);
+    const shareMs = Math.min(timeoutMs / (servers.length + 1), request.poll ? POLL_PATIENCE_MS : timeoutMs);
     const first = this.#preferred;
     const abort = new AbortController();
     const asked = new Map<Server, MintError | undefined>();
@@ -52,8 +57,10 @@ export class Servers {
       const onClose = (): void => finish(() => reject(closed()));
       const giveUp = (): void =>
         finish(() => {
-          this.#failure = mostTelling(asked, timeoutMs);
-          reject(this.#failure);
+          const error = mostTelling(asked, timeoutMs);
+          if (error.code === 'STORE_UNAVAILABLE')
+            this.#outage = { message: error.message, at: this.#host.monotonicMs() };
+          reject(error);
         });
       const askNext = (): void => {
         cancelShare?.();
@@ -63,8 +70,7 @@ export class Servers {
         const answered = (settle: () => void): void => {
           asked.delete(server);
           finish(() => {
-            if (this.#preferred === first) this.#preferred = index;
-            this.#failure = undefined;
+            if (!request.poll && this.#preferred === first) this.#preferred = index;
             settle();
           });
         };
@@ -94,8 +100,9 @@ export class Servers {
 
   /** The error for a call that has run out of time. */
   timedOut(key: string): MintError {
-    const { servers, timeoutMs } = this.#settings;
-    const cause = this.#failure?.message ?? `${servers.map(({ base }) => base).join(', ')}: too slow. ${ADVICE}`;
+    const { timeoutMs } = this.#settings;
+    const outage = this.#outage;
+    const cause = outage && this.#host.monotonicMs() - outage.at < timeoutMs ? outage.message : this.slowness;
     return new MintError('STORE_UNAVAILABLE', `Key "${key}" got no answer within ${timeoutMs} ms. ${cause}`);
   }
 
@@ -141,10 +148,9 @@ export class Servers {
     } catch (error) {
       const hide = (text: string): string =>
         secrets.reduce((rest, secret) => (secret ? rest.replaceAll(secret, '***') : rest), text);
-      // CLOSED from a server means that it is stopping, not that this client is closed.
-      if (error instanceof MintError && error.code !== 'CLOSED' && error.code !== 'STORE_UNAVAILABLE')
+      if (error instanceof MintError && error.code !== 'STORE_UNAVAILABLE')
         throw new MintError(error.code, hide(error.message));
-      const reason = hasCode(error, 'CLOSED') ? 'it is stopping' : messageOf((error as Error)?.cause ?? error);
+      const reason = messageOf((error as Error)?.cause ?? error);
       throw new MintError('STORE_UNAVAILABLE', `${base}: ${hide(reason).replace(/\.?$/, '.')}`);
     }
   }
@@ -161,6 +167,8 @@ function parseJson(text: string): unknown {
 /** The error that a server's problem document stands for. */
 export function problemOf(reply: unknown): MintError | undefined {
   const { code, detail } = Object(reply) as Record<string, unknown>;
+  // That is the server's state, and must not read as the client's.
+  if (code === 'CLOSED') return new MintError('STORE_UNAVAILABLE', 'The server is stopping.');
   return isErrorCode(code) && typeof detail === 'string' ? new MintError(code, detail) : undefined;
 }
 

@@ -48,7 +48,7 @@ export class Watch {
       const names = new Set<string>();
       const news = this.#context.host.turn().then(() => {
         if (this.#gathering?.names === names) this.#gathering = undefined;
-        return this.#hear([...names]);
+        return this.#hear([...names], false);
       });
       this.#gathering = { names, news };
     }
@@ -67,8 +67,8 @@ export class Watch {
   }
 
   /** Fetches news, and applies it to the keys in use. */
-  async #hear(names: string[]): Promise<News> {
-    const news = await fetchNews(this.#servers, names);
+  async #hear(names: string[], poll: boolean): Promise<News> {
+    const news = await fetchNews(this.#servers, names, poll);
     if (this.#closed) throw closed();
     const now = this.#context.host.monotonicMs();
     const changes = news.stores.map((text, i) => {
@@ -92,7 +92,7 @@ export class Watch {
   async #poll(): Promise<void> {
     const names = [...this.keys.keys()];
     const requests: Promise<News>[] = [];
-    while (names.length > 0) requests.push(this.#hear(names.splice(0, MAX_WATCHED)));
+    while (names.length > 0) requests.push(this.#hear(names.splice(0, MAX_WATCHED), true));
     // With no server to ask, a client mints on from what it holds.
     await Promise.allSettled(requests);
     this.#schedulePoll();

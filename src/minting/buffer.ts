@@ -20,6 +20,8 @@ export interface Ask {
 export interface Source<G extends Grant = Grant> {
   /** Whether each grant must lie above those before it. */
   readonly rising: boolean;
+  /** What to tell a caller who ran out of time with no failure to show for it. */
+  readonly slowness?: string;
   /** Durably reserves up to `count` values, in rising order. Only STORE_UNAVAILABLE is tried again. */
   reserve(ask: Ask): Promise<G[]>;
   /** Gives back what it can of grants that will never be used. It never rejects. */
@@ -253,7 +255,7 @@ export class Buffer<G extends Grant = Grant> {
     const { timeoutMs } = this.#context;
     const cause = this.#failure
       ? messageOf(this.#failure)
-      : 'The store is too slow, or maxStep too small for this load.';
+      : (this.#source.slowness ?? 'The store is too slow, or maxStep too small for this load.');
     const error = new MintError('STORE_UNAVAILABLE', `Key "${this.#key}" got no IDs within ${timeoutMs} ms. ${cause}`);
     this.#serve(() => this.#queue.expired && error);
   }
