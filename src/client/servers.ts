@@ -14,6 +14,8 @@ export interface Post<T> {
 const LONGEST_PAUSE_MS = 500;
 /** A hung server must not use up the 5 s in which a change has to arrive. */
 const POLL_PATIENCE_MS = 500;
+/** However patient callers are, a dead connection must not hold up the polls behind it. */
+const LONGEST_POLL_MS = 5000;
 const ADVICE = 'Check that the servers are running and that urls is right.';
 
 /** The servers as one: a request goes to the one that last worked, and on to the others. */
@@ -40,7 +42,8 @@ export class Servers {
    */
   post<T>(request: Post<T>): Promise<T> {
     if (this.#closed) return Promise.reject(closed());
-    const { servers, timeoutMs } = this.#settings;
+    const { servers } = this.#settings;
+    const timeoutMs = Math.min(this.#settings.timeoutMs, request.poll ? LONGEST_POLL_MS : Number.POSITIVE_INFINITY);
     const shareMs = Math.min(timeoutMs / (servers.length + 1), request.poll ? POLL_PATIENCE_MS : timeoutMs);
     const first = this.#preferred;
     const abort = new AbortController();

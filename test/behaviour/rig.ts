@@ -7,6 +7,7 @@ import { systemHost } from '../../src/minting/host.js';
 import { startServer } from '../../src/server/server.js';
 import { readServerSettings } from '../../src/server/settings.js';
 import { MemoryData, MemoryStore } from '../../src/stores/memory.js';
+import { freePort } from '../harness/servers.js';
 
 /** Longer than any pause of a loaded machine, for tests that are not about time-outs. */
 export const PATIENT_MS = 60_000;
@@ -87,7 +88,11 @@ export class Rig {
 
   async serve({ server = {}, ...options } = {}) {
     const engine = await this.open(options);
-    const running = await startServer(engine, readServerSettings({ port: 0, drainSeconds: 0, ...server }), this.logger);
+    const running = await startServer(
+      engine,
+      readServerSettings({ port: await freePort(), drainSeconds: 0, ...server }),
+      this.logger,
+    );
     let stopping;
     const stop = () => {
       stopping ??= running.close().then(() => engine.close());

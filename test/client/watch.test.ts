@@ -101,6 +101,16 @@ describe.concurrent('a client', () => {
     await expect.poll(() => outcome(client.next('k')), { interval: 100 }).toBe('KEY_RETIRED');
   });
 
+  it('polls again after a poll that is never answered', async (context) => {
+    const { server, traffic, k, expect } = await start(context);
+    const lost = gate();
+    traffic.between = () => lost.open() ?? gate().opened;
+    await lost.opened;
+    traffic.between = (_, send) => send();
+    await server.engine.keys.retire('k');
+    await expect.poll(() => outcome(k.next()), { interval: 100 }).toBe('KEY_RETIRED');
+  });
+
   it('stops when a restored store is fenced, and carries on above after the repair', async (context) => {
     const { rig, server, k, expect } = await start(context);
     const backup = structuredClone(rig.data.counters);
