@@ -114,7 +114,7 @@ describe("Tinyid's routes", () => {
       'Pragma: no-cache',
       'User-Agent: Java/17.0.15',
       `Host: 127.0.0.1:${port}`,
-      'Accept: text/html, image/gif, image/jpeg, *; q=.2, */*; q=.2',
+      'Accept: text/html, image/gif, image/jpeg, */*; q=0.2',
       'Connection: keep-alive',
       'Content-type: application/x-www-form-urlencoded',
       'Content-Length: 0',

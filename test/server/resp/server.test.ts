@@ -4,7 +4,7 @@ import { connect } from 'node:net';
 import { promisify } from 'node:util';
 import { DatabaseSync } from '@photostructure/sqlite';
 import { Redis } from 'ioredis';
-import { createClient } from 'redis';
+import { createClient, RESP_TYPES } from 'redis';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { commandLine } from '../../harness/cli.js';
 import { tempFolder } from '../../harness/folders.js';
@@ -275,6 +275,7 @@ describe.each([2, 3])('clients speaking RESP%i', (protocol) => {
     onTestFinished(() => redis.destroy());
     expect(await Promise.all(upTo(500).map(() => redis.incr('tickets')))).toEqual(upTo(500));
     expect(await redis.multi().incr('orders').incrBy('orders', 5).exec()).toEqual([1, 6]);
+    expect(await redis.withTypeMapping({ [RESP_TYPES.NUMBER]: String }).incr('big')).toBe('9007199254740993');
     await expect(redis.incr('absent')).rejects.toThrow('There is no key "absent"');
   });
 });

@@ -1,0 +1,61 @@
+import type { Command } from 'commander';
+import { invalid } from '../../core/errors.js';
+import { readBigInt, readChoice, readInteger } from '../../core/fields.js';
+import { addCommand, repeated, type SharedFlags } from '../command.js';
+import { SYSTEMS, type SystemName } from '../import/systems.js';
+import { printJson, printTable, tell } from '../output.js';
+
+interface Flags extends SharedFlags {
+  from: string[];
+  fromTable?: string[];
+  step?: string;
+  margin?: string;
+  watch?: string;
+  dryRun?: boolean;
+}
+
+const NAMES = Object.keys(SYSTEMS) as SystemName[];
+
+export function addImport(program: Command): void {
+  addCommand(program, 'import <system>', {
+    summary: `create or advance keys above all that another system issued: ${NAMES.join(', ')}`,
+    examples: [
+      'idmint import leaf --from mysql://reader:PASSWORD@db/leaf --dry-run',
+      'idmint import sequence --from mysql://reader@db1/app mysql://reader@db2/app --step 1000',
+    ],
+  })
+    .requiredOption('--from <url...>', 'every MySQL database that has its tables; they are only read')
+    .option('--from-table <name>', 'a table to read in place of the usual ones; repeat it for several', repeated)
+    .option('--step <n>', 'the largest step that it ever used, and the step of new keys; sequence needs it')
+    .option('--margin <n>', 'IDs to leave for an old system that is still running')
+    .option('--watch <seconds>', 'with no margin, how long the counters must stand still first (default: 5)')
+    .option('--dry-run', 'print the plan, and write nothing')
+    .action(importKeys);
+}
+
+async function importKeys(given: string, flags: Flags): Promise<void> {
+  const name = readChoice('system', given, NAMES);
+  if (name === 'sequence' && flags.step === undefined) {
+    throw invalid('--step: sequence tables do not record their step. Give the largest that any caller ever used.');
+  }
+  const options = {
+    system: SYSTEMS[name],
+    from: flags.from,
+    tables: flags.fromTable ?? [],
+    step: flags.step === undefined ? undefined : readInteger('--step', flags.step, 1, 1e12),
+    margin: readBigInt('--margin', flags.margin ?? 0),
+    watchSeconds: readInteger('--watch', flags.watch ?? 5, 0, 86_400),
+    dryRun: flags.dryRun ?? false,
+  };
+  const { runImport } = await import('../import/run.js');
+  const { applied, keys } = await runImport(flags, options);
+  const rows = keys.map(({ key, action, start, step, note }) => [key, action, start, step, note ?? '']);
+  if (flags.json) printJson({ applied, keys });
+  else printTable([['KEY', 'ACTION', 'START', 'STEP', 'NOTE'], ...rows]);
+
+  const refused = keys.filter(({ action }) => action === 'refuse').map(({ key }) => JSON.stringify(key));
+  if (!applied) tell(`Nothing was written${options.dryRun ? '.' : ', because the old system is still in use.'}`);
+  if (refused.length === 0) return;
+  const named = `${refused.slice(0, 10).join(', ')}${refused.length > 10 ? ', ...' : ''}`;
+  throw new Error(`${refused.length} of ${keys.length} name(s) cannot be imported: ${named}. See the note of each.`);
+}

@@ -1,0 +1,98 @@
+import { messageOf, show } from '../../core/errors.js';
+import { larger } from '../../core/fields.js';
+import { foldName, readName } from '../../core/names.js';
+import type { Row, Table } from './source.js';
+import type { System } from './systems.js';
+
+/** One name of the old system, across all its tables. */
+export interface OldCounter {
+  name: string;
+  /** The first ID that the old system cannot have issued under this name or a twin of it. */
+  firstUnused: bigint | undefined;
+  step: number | undefined;
+  description: string | undefined;
+  /** Its value in each table. It differs between two readings if the counter moved. */
+  state: string;
+  /** Why it cannot be imported. */
+  problem: string | undefined;
+  /** What callers will notice. */
+  note: string | undefined;
+}
+
+/** `step` is the largest that the old system ever used, for tables that do not record it. */
+export function countersOf(system: System, tables: Table[], step: number | undefined): Map<string, OldCounter> {
+  const rows = tables.flatMap((table) => table.rows);
+  const spellingsOf = speller(rows);
+  const bySpelling = groups(rows, spellingsOf);
+  const found = { tables: BigInt(tables.length), step: BigInt(step ?? 0) };
+  const counters = new Map<string, OldCounter>();
+  for (const [name, own] of groups(rows, (row) => [row.name ?? ''])) {
+    const alike = own.flatMap(spellingsOf).flatMap((spelling) => bySpelling.get(spelling) ?? []);
+    const twins = [...new Set(alike.map((row) => row.name ?? ''))].filter((other) => other !== name);
+    const unreadable = alike.find(({ value }) => !/^-?\d+$/.test(value ?? ''));
+    const highest = unreadable ? undefined : alike.map(({ value }) => BigInt(value ?? 0)).reduce(larger);
+    const largestStep = step ?? Math.max(...own.map((row) => Number(row.step)));
+    counters.set(name, {
+      name,
+      firstUnused: highest === undefined ? undefined : system.firstUnused(highest, found),
+      step: largestStep >= 1 ? largestStep : undefined,
+      description: own.find((row) => row.description)?.description?.slice(0, 1000),
+      state: own.map(({ value }) => value).join(),
+      problem:
+        system.refuse?.(name) ??
+        (unreadable && `Its ${system.columns.value} is ${show(unreadable.value)}, not a whole number.`) ??
+        twinProblem(twins) ??
+        nameProblem(name),
+      note: deltaNote(own),
+    });
+  }
+  return counters;
+}
+
+/**
+ * Two rows that share a spelling may be one counter to the old system's callers, since MySQL compares names under a
+ * collation; as two keys they would give those callers the same IDs. Or they differ by case, which keys may not.
+ */
+function speller(rows: Row[]): (row: Row) => string[] {
+  // Weights of different collations cannot be compared, so there we assume that accents do not count.
+  const mixed = new Set(rows.map(({ collation }) => collation)).size > 1;
+  return ({ name, weight, collation }) => {
+    const folded = foldName((name ?? '').trimEnd());
+    return [`${collation} ${weight}`, mixed ? folded.normalize('NFKD').replace(/[\u0300-\u036f]/g, '') : folded];
+  };
+}
+
+function groups(rows: Row[], keysOf: (row: Row) => string[]): Map<string, Row[]> {
+  const grouped = new Map<string, Row[]>();
+  for (const row of rows) {
+    for (const key of keysOf(row)) {
+      if (!grouped.get(key)?.push(row)) grouped.set(key, [row]);
+    }
+  }
+  return grouped;
+}
+
+function twinProblem(twins: string[]): string | undefined {
+  if (twins.length === 0) return undefined;
+  return (
+    `It differs from ${twins.map(show).join(' and ')} only by case, accents or spaces. ` +
+    'Create one key for them with this start, and give their callers its name.'
+  );
+}
+
+function nameProblem(name: string): string | undefined {
+  try {
+    readName(name);
+    return undefined;
+  } catch (error) {
+    return messageOf(error);
+  }
+}
+
+/** Tinyid deals IDs among its databases by their remainder. */
+function deltaNote(rows: Row[]): string | undefined {
+  const delta = Math.max(...rows.map((row) => Number(row.delta)));
+  const seen = new Set(rows.map(({ remainder }) => remainder)).size;
+  if (seen >= delta) return undefined;
+  return `Only ${seen} of its ${delta} remainders were found, and the key gives them all. Is a database missing from --from?`;
+}

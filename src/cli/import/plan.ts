@@ -1,0 +1,77 @@
+import type { KeyInfo } from '../../core/api.js';
+import { define, type Named } from '../../core/definition.js';
+import { messageOf } from '../../core/errors.js';
+import { larger, MAX_VALUE } from '../../core/fields.js';
+import { foldName } from '../../core/names.js';
+import type { OldCounter } from './counters.js';
+
+/** What the import does with one name. */
+export interface Entry {
+  key: string;
+  /** 'keep' is for a key that starts high enough already. */
+  action: 'create' | 'advance' | 'keep' | 'refuse';
+  /** The key gives no ID below this afterwards. */
+  start: string | null;
+  step: number | null;
+  /** Why it is refused, or what callers will notice. */
+  note: string | null;
+}
+
+/** `past` is the highest value that it was ever advanced past. */
+export type ExistingKey = KeyInfo & { past: string | null };
+
+export interface Planned {
+  entry: Entry;
+  /** For a key to create. */
+  definition?: Named;
+}
+
+/** `declared` holds the keys of the configuration: one that is created must agree with it, or no server would start. */
+export function plan(
+  counters: OldCounter[],
+  keys: ExistingKey[],
+  declared: Map<string, Named>,
+  margin: bigint,
+): Planned[] {
+  const existing = new Map(keys.map((key) => [foldName(key.name), key]));
+  const spellings = new Map(Array.from(declared.keys(), (name) => [foldName(name), name]));
+
+  function planOne({ name, firstUnused, step, description, problem, note }: OldCounter): Planned {
+    const start = larger(firstUnused ?? 1n, 1n) + margin;
+    const entry = { key: name, start: firstUnused === undefined ? null : `${start}`, step: null, note: note ?? null };
+    const refuse = (why: string): Planned => ({ entry: { ...entry, action: 'refuse', note: why } });
+    if (problem) return refuse(problem);
+    if (start > MAX_VALUE) return refuse(`No ID is left: keys end at ${MAX_VALUE}.`);
+
+    const key = existing.get(foldName(name));
+    const spelling = key?.name ?? spellings.get(foldName(name)) ?? name;
+    if (spelling !== name) return refuse(`It differs only by case from key "${spelling}". Advance that, and use it.`);
+    const named = declared.get(name) ?? {};
+    const kind = (key ?? named).kind ?? 'sequence';
+    if (kind !== 'sequence') return refuse(`It is a ${kind} key here. Create a key of another name with this start.`);
+    if (key?.retired) return refuse('It is retired here. Revive it with idmint keys create, and import again.');
+
+    if (key?.kind === 'sequence') {
+      if (start > BigInt(key.max)) return refuse(`Its max here is ${key.max}. Raise it with idmint keys update.`);
+      const lowest = larger(BigInt(key.start), BigInt(key.past ?? -1) + 1n);
+      if (start - margin > lowest && BigInt(key.maxId ?? -1) >= lowest) {
+        entry.note = `Both systems have reserved IDs from ${lowest} on. Look for repeats among them.`;
+      }
+      // However high `maxId` is, a running process or another lane may still have lower values to give.
+      return { entry: { ...entry, step: key.step, action: BigInt(key.start) < start ? 'advance' : 'keep' } };
+    }
+    if (named.start !== undefined && BigInt(named.start) < start) {
+      return refuse(`The configuration gives it the start ${named.start}. Remove that line.`);
+    }
+    const kept = step && Math.min(step, named.maxStep ?? step);
+    const definition = { start: `${start}`, step: kept, description, ...named };
+    try {
+      const defined: Named = define(definition);
+      return { entry: { ...entry, action: 'create', start: definition.start, step: defined.step ?? null }, definition };
+    } catch (error) {
+      return refuse(messageOf(error));
+    }
+  }
+
+  return counters.toSorted((a, b) => (a.name < b.name ? -1 : 1)).map(planOne);
+}

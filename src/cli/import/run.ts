@@ -1,0 +1,121 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { invalid, MintError, messageOf, show } from '../../core/errors.js';
+import type { Engine } from '../../engine/engine.js';
+import { systemPlatform } from '../../engine/open.js';
+import { openAsItIs, withDatabases } from '../../engine/operations.js';
+import { inParallel } from '../../minting/host.js';
+import type { SharedFlags } from '../command.js';
+import { type Config, readConfig } from '../config/config.js';
+import { tell } from '../output.js';
+import { withEngine } from '../with-engine.js';
+import { countersOf, type OldCounter } from './counters.js';
+import { type Entry, type ExistingKey, type Planned, plan } from './plan.js';
+import { Source, type Table } from './source.js';
+import type { System } from './systems.js';
+
+export interface ImportOptions {
+  system: System;
+  from: string[];
+  tables: string[];
+  step: number | undefined;
+  margin: bigint;
+  watchSeconds: number;
+  dryRun: boolean;
+}
+
+export interface Outcome {
+  /** False if nothing was written: in a dry run, or because the source is in use. */
+  applied: boolean;
+  keys: Entry[];
+}
+
+type Reading = Map<string, OldCounter>;
+
+/** Reads the old tables twice, writes the keys, and reads once more. */
+export async function runImport(flags: SharedFlags, options: ImportOptions): Promise<Outcome> {
+  const { system, step, margin, watchSeconds, dryRun } = options;
+  const config = await readConfig(flags);
+  const { keys: declared, timeoutMs } = config.settings;
+  const sources = options.from.map((url) => new Source(url, { ...options, timeoutMs }));
+  const readTables = async (): Promise<Table[]> => (await Promise.all(sources.map((source) => source.read()))).flat();
+  const read = async (): Promise<Reading> => countersOf(system, await readTables(), step);
+  try {
+    const tables = await readTables();
+    for (const { label, rows } of tables) tell(`Read ${rows.length} row(s) from ${label}.`);
+    const missing = options.tables.find((wanted) => !tables.some(({ name }) => name === wanted));
+    if (missing) throw invalid(`No database has the table ${show(missing)}, or this user may not read it.`);
+    const first = countersOf(system, tables, step);
+    // With a margin the source may move, and only the last reading has to stay within it.
+    if (margin === 0n) await sleep(watchSeconds * 1000);
+    const second = margin === 0n ? await read() : first;
+    const moved = [...second.values()].filter(({ name, state }) => first.get(name)?.state !== state);
+    for (const counter of moved) counter.problem = 'It is still moving. Stop the old system, or give --margin.';
+    const planFor = (keys: ExistingKey[]): Planned[] => plan([...second.values()], keys, declared, margin);
+
+    if (dryRun || moved.length > 0) {
+      return { applied: false, keys: planFor(await peekKeys(config)).map(({ entry }) => entry) };
+    }
+    // Declaring would create the configured keys at their own start, from which a running server could mint.
+    const keys = await withEngine(flags, async (engine) => apply(engine, planFor(await listKeys(engine))), {
+      declare: false,
+    });
+    const last = await read().catch((error: unknown) => {
+      const message = `The keys were written, but the source was not checked again, so import again. ${messageOf(error)}`;
+      throw new MintError('STORE_UNAVAILABLE', message);
+    });
+    return { applied: true, keys: recheck(keys, second, last, margin) };
+  } finally {
+    for (const source of sources) source.close();
+  }
+}
+
+async function listKeys(engine: Engine): Promise<ExistingKey[]> {
+  const keys = await engine.keys.list();
+  return Promise.all(keys.map(async (key) => ({ ...key, past: (await engine.record(key.name)).past })));
+}
+
+/** The keys, without setting up a store that is empty. */
+async function peekKeys({ options, settings }: Config): Promise<ExistingKey[]> {
+  const surveys = await withDatabases(settings.stores, settings, systemPlatform(), (databases) =>
+    Promise.all(databases.map((database) => database.survey())),
+  );
+  if (settings.initialize && surveys.every(({ stamps }) => stamps.length === 0)) return [];
+  const engine = await openAsItIs(options, systemPlatform());
+  return listKeys(engine).finally(() => engine.close());
+}
+
+async function apply({ keys }: Engine, planned: Planned[]): Promise<Entry[]> {
+  let outage: MintError | undefined;
+  await inParallel(planned, 4, async ({ entry, definition }) => {
+    if (entry.action !== 'create' && entry.action !== 'advance') return;
+    try {
+      // Each of thousands of rows would otherwise wait out its own time.
+      if (outage) throw outage;
+      // A key is born with its start, so there is no moment at which it could mint below it.
+      if (definition) await keys.create(entry.key, definition);
+      else await keys.advance(entry.key, BigInt(entry.start as string) - 1n);
+    } catch (error) {
+      if (error instanceof MintError && error.retryable) outage = error;
+      Object.assign(entry, { action: 'refuse', note: `${messageOf(error)} Import again.` });
+    }
+  });
+  return planned.map(({ entry }) => entry);
+}
+
+/** Marks the names that moved, or moved past their margin, while the keys were written. */
+function recheck(entries: Entry[], before: Reading, after: Reading, margin: bigint): Entry[] {
+  const byName = new Map(entries.map((entry) => [entry.key, entry]));
+  for (const { name, state, firstUnused } of after.values()) {
+    const entry = byName.get(name);
+    const safe =
+      margin === 0n
+        ? before.get(name)?.state === state
+        : firstUnused !== undefined && entry?.start && firstUnused <= BigInt(entry.start);
+    if (safe || entry?.action === 'refuse') continue;
+    const note = entry
+      ? `It moved${margin === 0n ? '' : ' past the margin'} during the import. Do not mint from it: stop the old system and import again.`
+      : 'It appeared during the import. Import again.';
+    byName.set(name, { key: name, action: 'refuse', start: null, step: null, note });
+  }
+  return [...byName.values()];
+}
