@@ -1,7 +1,9 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { addBench } from './commands/bench.js';
 import { addDoctor } from './commands/doctor.js';
+import { addImport } from './commands/import.js';
 import { addMigrate } from './commands/migrate.js';
 import { addNodes } from './commands/nodes.js';
 import { addRepair } from './commands/repair.js';
@@ -23,5 +25,7 @@ addNodes(program);
 addDoctor(program);
 addRepair(program);
 addMigrate(program);
+addImport(program);
+addBench(program);
 
 await program.parseAsync().catch(reportFailure);

@@ -1,0 +1,30 @@
+import type { Engine } from '../../engine/engine.js';
+import { openEngine, type Platform, systemPlatform } from '../../engine/open.js';
+
+export interface ScratchCluster {
+  store: string[];
+  tables: number;
+  timeoutMs: number;
+  /** As in `StoreOptions`. */
+  scratch: string;
+}
+
+/** An engine that sees only scratch tables, and tells how long each of its reservations took. */
+export function openScratchEngine(
+  { scratch, ...options }: ScratchCluster,
+  onReserved?: (ms: number) => void,
+): Promise<Engine> {
+  const system = systemPlatform();
+  const openStore: Platform['openStore'] = async (url, storeOptions) => {
+    const store = await system.openStore(url, { ...storeOptions, scratch });
+    const reserve = store.reserve.bind(store);
+    store.reserve = async (counter, request, guard) => {
+      const begunAt = performance.now();
+      const result = await reserve(counter, request, guard);
+      if (request.count > 0n) onReserved?.(performance.now() - begunAt);
+      return result;
+    };
+    return store;
+  };
+  return openEngine(options, { ...system, openStore });
+}
