@@ -11,9 +11,10 @@ import { pick, TIMEOUT_MS, tracksOf } from './faults.js';
 export { faketimePrograms, STORES };
 
 const SEATS = 5;
-/** About how long a process mints between faults, in a long round. It sets the pace. */
-const MINTING_SECONDS = 40;
+/** How long a long round would take with no faults. It sets the pace, up to a limit for each process. */
+const MINTING_SECONDS = 50;
 const MOST_PER_SECOND = 500_000;
+const BETWEEN_FAULTS_MS = 500;
 const GIVE_UP_MS = 60_000;
 
 /** Keys of every kind. No text prints a time or a node, which would hide a repeat of its counter. */
@@ -23,7 +24,7 @@ function keysFor(ids) {
   const text = { step: 10, maxStep: 100, perSecond: 200 };
   const params = { tenant: 'acme' };
   return {
-    orders: { step, maxStep: 4 * step, perSecond: 0.85 * perSecond },
+    orders: { step, maxStep: 25 * step, perSecond: 0.85 * perSecond },
     tickets: { strict: true, perSecond: 20 },
     events: { kind: 'snowflake', runwaySeconds: 1, perSecond: 0.15 * perSecond },
     clicks: { kind: 'snowflake', layout: 'js-safe', runwaySeconds: 1, perSecond: 5000 },
@@ -68,7 +69,7 @@ export async function runRound(name, ids) {
     for (let lap = 0; ; lap++) {
       const turns = Object.keys(track).map((title) => ({ title, place: Math.random() }));
       for (const { title } of turns.sort((a, b) => a.place - b.place)) {
-        await sleep(200);
+        await sleep(BETWEEN_FAULTS_MS);
         fleet.read();
         if (over || (lap > 0 && fleet.ids >= ids && firstLaps === 0)) return;
         if (fleet.ids > gained.ids) gained = { ids: fleet.ids, atMs: performance.now() };

@@ -2,6 +2,8 @@ import { openSync, writeSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 const BURSTS_A_SECOND = 50;
+/** So much of a stall is made up for afterwards, as callers who had queued would. */
+const CATCH_UP_MS = 4000;
 
 /** One clock for all processes of the machine, which libfaketime leaves alone. */
 export const nowMs = () => Number(process.hrtime.bigint()) / 1e6;
@@ -48,8 +50,8 @@ export function startLoad(mint, journal, plans) {
   async function follow({ key, perSecond, as, params }) {
     const burst = Math.ceil(perSecond / BURSTS_A_SECOND);
     let generator;
-    while (running) {
-      const dueMs = nowMs() + (1000 * burst) / perSecond;
+    for (let dueMs = nowMs(); running; ) {
+      dueMs = Math.max(dueMs, nowMs() - CATCH_UP_MS) + (1000 * burst) / perSecond;
       for (let left = burst; left > 0 && running; ) {
         left -= await spell(key, (keep) => {
           for (let n = 0; n < left; n++) {

@@ -124,10 +124,11 @@ describeWith(zookeeperPrograms, 'the ZooKeeper tree', () => {
     expect(await store.reserve(at, ten, guard)).toBe('refused');
   });
 
-  it('does not wait for ever behind a rival that froze in the queue', async () => {
+  it('does not wait for each of 200 rivals that froze or died in the queue', async () => {
     const store = await stamped('/queue');
     await store.reserve(at, ten, guard);
-    await shell('create', `${counterPath('/queue')}/turn-`, driver.CreateMode.EPHEMERAL_SEQUENTIAL);
+    const join = () => shell('create', `${counterPath('/queue')}/turn-`, driver.CreateMode.EPHEMERAL_SEQUENTIAL);
+    await Promise.all(Array.from({ length: 200 }, join));
     expect((await store.reserve(at, ten, guard)).before).toBe(10n);
     await expect.poll(() => shell('getChildren', counterPath('/queue'))).toEqual([]);
   });

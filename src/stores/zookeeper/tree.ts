@@ -129,8 +129,9 @@ export class Tree {
       if (place <= 0) return;
       const nowMs = systemHost.monotonicMs();
       if (queue[0] !== first.path) first = { path: queue[0] as string, sinceMs: nowMs };
-      if (nowMs - first.sinceMs > TURN_MS) await this.session.remove(first.path);
-      else await sleep(systemHost, place);
+      if (nowMs - first.sinceMs <= TURN_MS) await sleep(systemHost, place);
+      // All who are ahead go too: an election ends every session at once, and their places outlive them.
+      else await Promise.all(queue.slice(0, place).map((ahead) => this.session.remove(ahead)));
     }
   }
 
