@@ -55,10 +55,10 @@ export class LiveKey {
     return new Counter({ cluster, rollbacks, record: () => this.record }, scope, scope ? this.root : undefined);
   }
 
-  /** Follows a newer revision. */
+  /** Follows a newer revision, or the one that took its place after a restore. */
   update(record: KeyRecord): void {
     const old = this.record;
-    if (this.#ended || record.revision <= old.revision) return;
+    if (this.#ended || record.revision < old.revision) return;
     this.record = record;
     this.#sizing = undefined;
     this.minter.halt(record.retired ? retiredKey(record.name) : undefined);

@@ -43,6 +43,12 @@ export function rankOf(record: KeyRecord | undefined): number {
   return record ? record.revision * 2 + Number(record.complete) : 0;
 }
 
+/** Whether two different changes have one revision, as when a restore lost the first. */
+export function isFork(a: KeyRecord, b: KeyRecord): boolean {
+  const text = (record: KeyRecord): string => JSON.stringify({ ...record, complete: true });
+  return a.revision === b.revision && text(a) !== text(b);
+}
+
 export function newest(records: Iterable<KeyRecord | undefined>): KeyRecord | undefined {
   return [...records].reduce((best, record) => (rankOf(record) > rankOf(best) ? record : best), undefined);
 }

@@ -30,7 +30,7 @@ export class Ledger {
   private constructor(cluster: Cluster, holder: Holder) {
     this.cluster = cluster;
     this.rollbacks = new Rollbacks(cluster);
-    this.registry = new Registry(cluster);
+    this.registry = new Registry(cluster, this.rollbacks);
     this.lease = new Lease(cluster, this.rollbacks, holder);
     this.#time = new Timeline(cluster.host);
     this.rollbacks.watch(this.registry);

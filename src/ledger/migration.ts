@@ -1,7 +1,7 @@
 import { invalid, MintError } from '../core/errors.js';
 import { foldName } from '../core/names.js';
 import { inParallel } from '../minting/host.js';
-import type { Database, Surroundings } from './database.js';
+import type { Database, Surroundings, Survey } from './database.js';
 import { type Destination, levelsOf, raiseCounters, takeInventory } from './inventory.js';
 import { indexOfNode, type NodeRecord, UNHELD } from './node-record.js';
 import { identify, listedTwice, notAMember, openPending, stampFor, stampPending } from './setup.js';
@@ -109,7 +109,10 @@ async function planGeometry(
 ): Promise<Geometry> {
   const wanted = { cluster: geometry.cluster, members: [...targets.keys()], tables };
   const isWanted = (other: Geometry): boolean => sameGeometry(other, { ...wanted, generation: other.generation });
-  const decided = stamps[0]?.stamp.movedTo;
+  const surveys = new Map<Database, Survey>();
+  for (const database of targets.values()) surveys.set(database, await database.survey());
+  // Read after the targets, so that one which a rival has opened is known to be this move's.
+  const decided = (await requireStamp(databases[0] as Database, geometry)).stamp.movedTo;
   if (decided && !isWanted(decided)) throw goneElsewhere(decided);
   if (decided) return decided;
   if (isWanted(geometry))
@@ -119,8 +122,8 @@ async function planGeometry(
     throw new MintError('STORE_ROLLED_BACK', `${fenced.label} is fenced. Run idmint repair before you migrate.`);
   let generation = geometry.generation + 1;
   const taken = new Set<number>();
-  for (const database of targets.values()) {
-    for (const { stamp } of (await database.survey()).stamps) {
+  for (const [database, survey] of surveys) {
+    for (const { stamp } of survey.stamps) {
       const inUse = stamp.state === 'open' || stamp.state === 'fenced';
       if (stamp.cluster !== geometry.cluster || (inUse && !sameGeometry(stamp, geometry))) {
         throw mismatch(

@@ -3,9 +3,9 @@ import { foldName, unknownKey } from '../core/names.js';
 import { shared, sleep } from '../minting/host.js';
 import type { Cluster } from './cluster.js';
 import { Copies } from './copies.js';
-import { isBorn, type KeyRecord, newest, rankOf } from './key-record.js';
+import { isBorn, isFork, type KeyRecord, newest, rankOf } from './key-record.js';
 import type { Member } from './member.js';
-import type { Remembered, Witness } from './rollbacks.js';
+import type { Remembered, Rollbacks, Witness } from './rollbacks.js';
 
 /** Unknown names get a read of their own up to this burst, and at one for each pause. The rest share polls. */
 const LOOKUP_BURST = 20;
@@ -16,6 +16,7 @@ export class Registry implements Witness {
   /** Called when a key that was known has changed. */
   onChange: (record: KeyRecord, old: KeyRecord) => void = () => undefined;
   readonly #cluster: Cluster;
+  readonly #rollbacks: Rollbacks;
   readonly #copies: Copies;
   /** By folded name. Only keys whose creation was finished. */
   readonly #known = new Map<string, KeyRecord>();
@@ -25,8 +26,9 @@ export class Registry implements Witness {
   #lookupsPaidUntil = Number.NEGATIVE_INFINITY;
   #closed = false;
 
-  constructor(cluster: Cluster) {
+  constructor(cluster: Cluster, rollbacks: Rollbacks) {
     this.#cluster = cluster;
+    this.#rollbacks = rollbacks;
     this.#copies = new Copies(cluster);
     this.#synced = new Map(cluster.members.map((member) => [member, this.#syncer(member)]));
   }
@@ -140,7 +142,22 @@ export class Registry implements Witness {
     this.#closed = true;
   }
 
-  async check(): Promise<void> {}
+  /** A lost change would leave this process ahead of the store, and deaf to the changes that follow. */
+  async check(member: Member): Promise<void> {
+    const guard = member.guard();
+    // The first database has every revision that is known at all, and the others have the complete ones.
+    const expected = this.all().filter(({ complete }) => complete || member.index === 0);
+    const listed = new Map((await this.#copies.list(member)).map((record) => [foldName(record.name), record]));
+    for (const record of expected) {
+      const isBehind = (copy: KeyRecord | undefined): boolean =>
+        !copy || (copy.id === record.id && copy.revision < record.revision);
+      if (!isBehind(listed.get(foldName(record.name)))) continue;
+      // A read proves nothing. Putting the record back over what was read does.
+      const copy = await this.#copies.read(member, record.name);
+      if (isBehind(copy.record) && (await this.#copies.write(member, record, copy.version)))
+        return this.#rollbacks.fence(member, guard);
+    }
+  }
 
   async remembered(member: Member): Promise<Remembered[]> {
     const stored = new Map((await this.#copies.list(member)).map((record) => [record.id, record.revision]));
@@ -171,7 +188,7 @@ export class Registry implements Witness {
   #learn(record: KeyRecord): KeyRecord {
     const name = foldName(record.name);
     const known = this.#known.get(name);
-    if (known?.id === record.id && rankOf(known) >= rankOf(record)) return record;
+    if (known?.id === record.id && rankOf(known) >= rankOf(record) && !isFork(known, record)) return record;
     this.#known.set(name, record);
     if (record.complete) this.#unfinished.delete(name);
     if (known) this.onChange(record, known);

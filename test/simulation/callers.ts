@@ -47,6 +47,10 @@ export class Callers {
     return this.#call({ minting, key }, async () => given(key, [await minting.engine.next(key.name, { params })]));
   }
 
+  take(minting: Minting, key: PlannedKey, count: number): Promise<unknown> {
+    return this.#call({ minting, key }, async () => given(key, await minting.engine.take(key.name, count)));
+  }
+
   #any(minting: Minting, key: PlannedKey, generators): Promise<unknown> {
     const { random } = this.#world;
     const { engine } = minting;

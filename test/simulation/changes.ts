@@ -1,3 +1,4 @@
+import type { Callers } from './callers.js';
 import type { Fleet, Minting } from './fleet.js';
 import type { Judge, Outcome, Rule } from './judge.js';
 import type { Plan, PlannedKey } from './plan.js';
@@ -11,11 +12,13 @@ export class Changes {
   readonly #plan: Plan;
   readonly #fleet: Fleet;
   readonly #judge: Judge;
+  readonly #callers: Callers;
   readonly #highest = new Map<PlannedKey, bigint>();
   /** Revivals begun, those of them that may yet apply, and the rule of the retirement in force. */
   readonly #lives = new Map<PlannedKey, { begun: number; open: number; rule?: Rule }>();
 
-  constructor(world: World, plan: Plan, fleet: Fleet, judge: Judge) {
+  constructor(world: World, plan: Plan, fleet: Fleet, judge: Judge, callers: Callers) {
+    this.#callers = callers;
     this.#world = world;
     this.#plan = plan;
     this.#fleet = fleet;
@@ -52,7 +55,9 @@ export class Changes {
     const { random } = this.#world;
     const { kind, strict, start, max, step, pattern } = key.definition;
     if (kind === 'snowflake') return;
-    const wanted = (this.#highest.get(key) ?? (start as bigint)) + BigInt(Math.floor(random.spread(1, 8 * step)));
+    // Most marks lie inside what some process holds.
+    const beyond = random.chance(0.6) ? random.integer(step >> 1, step) : Math.floor(random.spread(1, 8 * step));
+    const wanted = (this.#highest.get(key) ?? (start as bigint)) + BigInt(beyond);
     const last = pattern?.includes('{seq:3}') && (max as bigint) > 999n ? 999n : (max as bigint);
     const past = wanted < last ? wanted : last;
     const shop = random.pick(key.params)?.shop;
@@ -78,6 +83,19 @@ export class Changes {
         (binds(outcome) || (strict && outcome.calledAtMs > atMs)) &&
         `though it was advanced past ${past} at ${atMs}`,
     );
+    if (this.#plan.faults.includes('clean close') && !this.#world.calm && random.chance(0.6))
+      for (const other of this.#fleet.live) void this.#closeUnaware(other, key);
+  }
+
+  /** A process that has not heard of an advance mints on, perhaps into a refill, and hands back. */
+  async #closeUnaware(minting: Minting, key: PlannedKey): Promise<void> {
+    const { random } = this.#world;
+    await minting.process.sleep(0);
+    const count = random.integer(0, key.definition.step);
+    if (count > 0 && !key.definition.pattern) await this.#callers.take(minting, key, Math.min(count, 100));
+    await minting.process.sleep(1);
+    this.#world.note('clean close', minting.process.name);
+    await this.#fleet.close(minting);
   }
 
   async #update(minting: Minting, key: PlannedKey): Promise<void> {

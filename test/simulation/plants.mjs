@@ -11,7 +11,7 @@ export const PLANTS = {
      const result = row && request.count > 0n ? { before: row.value, version: 0 } : await written;`,
   ],
   'hand-back-by-value': ['stores/memory.ts', 'row?.version !== version || row.value !== value', 'row?.value !== value'],
-  'hand-back-across-versions': ['ledger/counter.ts', ' || grant.version !== first.version - 1', ''],
+  'hand-back-across-versions': ['ledger/counter.ts', ' || grant.lastVersion !== first.version - 1', ''],
   'stripe-off-by-one': ['core/stripes.ts', '((from + 1n - this.#start) %', '((from + this.#width - this.#start) %'],
   'minting-past-horizon': ['minting/snowflake.ts', 'if (startMs + unitMs > window.horizonMs) return false;', ''],
   'late-reply-accepted': [
@@ -30,7 +30,7 @@ export const PLANTS = {
   'buffer-kept-behind-fence': ['engine/engine.ts', 'key.dropRevoked();', ';'],
   'seal-ignored': ['stores/memory.ts', "if (!this.#holds(guard)) return 'refused';", ''],
   'release-below-last-tick': ['ledger/lease.ts', 'held.window.usedUntilMs, null', 'held.window.startMs, null'],
-  'no-floor': ['minting/buffer.ts', 'this.#source.rising ? known : this.#mark', 'this.#mark'],
+  'no-floor': ['minting/buffer.ts', 'this.#source.rising && !strict ? known : this.#mark', 'this.#mark'],
   'advance-unheeded': ['engine/live-key.ts', 'if (record.past !== null)', 'if (false)'],
   'case-not-folded': ['core/template.ts', ".join('/').toLowerCase()", ".join('/')"],
   'wait-never-ends': ['minting/buffer.ts', 'this.#serve(() => this.#queue.expired && error);', ''],

@@ -31,7 +31,7 @@ export async function runSeed(seed: number, trace?: (line: string) => void): Pro
 async function script(stage: Stage): Promise<void> {
   const { world, plan, fleet, judge } = stage;
   const callers = new Callers(world, plan, judge);
-  const changes = new Changes(world, plan, fleet, judge);
+  const changes = new Changes(world, plan, fleet, judge, callers);
   const refusedStart = (error) => void judge.codeOf(error, 'a start', ['NO_FREE_NODE', 'NODE_IN_USE']);
   for (const slot of plan.nodes.keys()) void fleet.supervise(slot, (one) => void callers.drive(one), refusedStart);
   await Promise.all([
