@@ -7,57 +7,57 @@ groups:
         for: 2m
         labels: { severity: warning }
         annotations:
-          summary: '{{ $labels.instance }} cannot be scraped.'
+          summary: "{{ $labels.instance }} cannot be scraped."
 
       - alert: IdmintCannotMint
         expr: idmint_ready == 0
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: '{{ $labels.instance }} has no lane up and no IDs left.'
+          summary: "{{ $labels.instance }} has no lane up and no IDs left."
 
       - alert: IdmintRequestsFail
         expr: increase(idmint_request_errors_total{code=~"STORE_.*|EXHAUSTED|.*NODE.*|STRATEGY_FAILED|INTERNAL"}[5m]) > 0
         labels: { severity: critical }
         annotations:
-          summary: 'Requests to {{ $labels.instance }} fail with {{ $labels.code }}.'
+          summary: "Requests to {{ $labels.instance }} fail with {{ $labels.code }}."
 
       - alert: IdmintLaneDown
         expr: idmint_lane_state{state="down"} == 1
         for: 1m
         labels: { severity: warning }
         annotations:
-          summary: '{{ $labels.instance }} cannot reach lane {{ $labels.lane }}. See /v1/lanes.'
+          summary: "{{ $labels.instance }} cannot reach lane {{ $labels.lane }}. See /v1/lanes."
 
       - alert: IdmintLaneNeedsAnOperator
         expr: idmint_lane_state{state=~"fenced|moved|mismatch"} == 1
         labels: { severity: critical }
         annotations:
-          summary: 'Lane {{ $labels.lane }} is in the state {{ $labels.state }}. Run idmint doctor.'
+          summary: "Lane {{ $labels.lane }} is in the state {{ $labels.state }}. Run idmint doctor."
 
       # While a lane is up a short runway is harmless, and a strict key never has any.
       - alert: IdmintRunwayShort
         expr: idmint_key_runway_seconds < 120 unless on (job, instance) idmint_lane_state{state="up"}
         labels: { severity: critical }
         annotations:
-          summary: '{{ $labels.instance }} has no lane up, and under two minutes of key {{ $labels.key }} left.'
+          summary: "{{ $labels.instance }} has no lane up, and under two minutes of key {{ $labels.key }} left."
 
       - alert: IdmintReservationsSlow
         expr: histogram_quantile(0.9, rate(idmint_reservation_seconds_bucket[10m])) > 0.5
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: 'Reservations on lane {{ $labels.lane }} take {{ $labels.instance }} over half a second.'
+          summary: "Reservations on lane {{ $labels.lane }} take {{ $labels.instance }} over half a second."
 
       - alert: IdmintKeyNearItsEnd
         expr: max by (job, key) (idmint_key_used_ratio) > 0.8
         labels: { severity: warning }
         annotations:
-          summary: 'Key {{ $labels.key }} has used {{ $value | humanizePercentage }} of its space.'
+          summary: "Key {{ $labels.key }} has used {{ $value | humanizePercentage }} of its space."
 
       - alert: IdmintClockOff
         expr: abs(idmint_clock_offset_seconds) > 2
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: 'The clocks of {{ $labels.instance }} and the store disagree. Check NTP on both.'
+          summary: "The clocks of {{ $labels.instance }} and the store disagree. Check NTP on both."

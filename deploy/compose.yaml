@@ -8,7 +8,7 @@ x-node: &node
     dockerfile: deploy/Dockerfile
   environment:
     IDMINT_CONFIG: /etc/idmint/idmint.yaml
-    IDMINT_WORKERS: '1'
+    IDMINT_WORKERS: "1"
     STORE_URL: postgres://idmint:${DB_PASSWORD:?}@db/idmint
     MINT_TOKEN: ${MINT_TOKEN:?}
     ADMIN_TOKEN: ${ADMIN_TOKEN:?}

@@ -8,5 +8,5 @@ server:
   port: 7070
   workers: auto
   tokens:
-    - { name: apps, token: '${MINT_TOKEN}', role: mint }
-    - { name: ops, token: '${ADMIN_TOKEN}', role: admin }
+    - { name: apps, token: "${MINT_TOKEN}", role: mint }
+    - { name: ops, token: "${ADMIN_TOKEN}", role: admin }
