@@ -19,6 +19,9 @@ export interface Help {
 /** The parser of a flag that may be repeated. */
 export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
+/** `maxStep` as `--max-step`. */
+export const flagOf = (name: string): string => `--${name.replace(/[A-Z]/g, '-$&').toLowerCase()}`;
+
 export const examplesText = (examples: string[]): string => ['\nExample:', ...examples].join('\n  ');
 
 /** Adds a command, such as `show <key>`, with the shared flags. */

@@ -1,10 +1,14 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { examplesText } from './command.js';
 import { addBench } from './commands/bench.js';
+import { addDecode } from './commands/decode.js';
 import { addDoctor } from './commands/doctor.js';
 import { addImport } from './commands/import.js';
+import { addKeys } from './commands/keys.js';
 import { addMigrate } from './commands/migrate.js';
+import { addNext } from './commands/next.js';
 import { addNodes } from './commands/nodes.js';
 import { addRepair } from './commands/repair.js';
 import { addServe } from './commands/serve.js';
@@ -15,12 +19,15 @@ const { version } = createRequire(import.meta.url)('../../package.json') as { ve
 const program = new Command('idmint')
   .description('IDs that never repeat.')
   .version(version)
-  .addHelpText('after', '\nExample:\n  idmint keys create orders\n  idmint next orders')
+  .addHelpText('after', examplesText(['idmint keys create orders', 'idmint next orders']))
   .showHelpAfterError('Add --help to see how to call it.')
   .exitOverride();
 
 // Every run loads all of these, so each imports what is heavy only in its action.
 addServe(program);
+addNext(program);
+addDecode(program);
+addKeys(program);
 addNodes(program);
 addDoctor(program);
 addRepair(program);

@@ -6,7 +6,7 @@ export type Cell = string | number | bigint | boolean | Date | null | undefined;
 const UNPRINTABLE = /[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu;
 
 /** Text on one line that cannot steer a terminal. The escapes are JSON's. */
-export function printable(text: string): string {
+function printable(text: string): string {
   return text.replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
@@ -23,6 +23,11 @@ process.stderr.on('error', () => undefined);
 /** One line of data, on standard output. */
 export function print(line: string): void {
   process.stdout.write(`${printable(line)}\n`);
+}
+
+/** Data as it is, at the reader's pace. False once the reader has gone. */
+export function write(text: string): Promise<boolean> {
+  return new Promise((resolve) => process.stdout.write(text, (error) => resolve(!error)));
 }
 
 /** One line that is not data, on standard error. */

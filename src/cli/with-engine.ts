@@ -6,8 +6,8 @@ import type { SharedFlags } from './command.js';
 import { type Config, readConfig } from './config/config.js';
 import { stderrLogger } from './output.js';
 
-export interface EngineUse {
-  /** The one key that the command is about. Failing to declare any other is then only a warning. */
+interface EngineUse {
+  /** The one key that the command is about. Failing to declare any other is only a warning. */
   key?: string;
   /** False leaves the config's keys alone. */
   declare?: boolean;
@@ -19,8 +19,8 @@ export interface EngineUse {
  */
 export async function withEngine<T>(
   flags: SharedFlags,
+  { key, declare = true }: EngineUse,
   work: (engine: Engine, config: Config) => Promise<T>,
-  { key, declare = true }: EngineUse = {},
 ): Promise<T> {
   const config = await readConfig(flags);
   config.announceDefaultStore();
@@ -31,7 +31,7 @@ export async function withEngine<T>(
     await inParallel(declare ? config.settings.keys : [], 32, async ([name, named]) => {
       await engine.keys.declare(name, named).catch((error) => {
         const located = config.locate(error);
-        if (key === undefined || key === name) throw located;
+        if (key === name) throw located;
         stderrLogger.warn({ key: name, reason: messageOf(located) }, 'key cannot be declared');
       });
     });

@@ -19,7 +19,7 @@ export interface Key {
   capacity?: { endsAt: string; nodes: number; idsPerSecond: number };
 }
 
-export interface KeyStatus {
+interface KeyStatus {
   name: string;
   kind: string;
   runwaySeconds: number | null;

@@ -2,7 +2,7 @@ import type { IdFormat } from './api.js';
 import { invalid } from './errors.js';
 import { readChoice, readMap, wrong } from './fields.js';
 
-export const MAX_TAKE = 1_000_000;
+const MAX_TAKE = 1_000_000;
 const FORMATS = ['string', 'bigint', 'number'] as const;
 
 export function readCount(count: unknown, most = MAX_TAKE): number {

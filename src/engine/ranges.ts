@@ -11,7 +11,7 @@ import type { KeyOperations } from './keys.js';
 import type { LiveKey } from './live-key.js';
 
 export const MAX_RANGE_COUNT = 1_000_000_000;
-export const MAX_RANGES = 1000;
+const MAX_RANGES = 1000;
 /** How far `after` may lie above all that was seen granted: with every database answering, and with one silent. */
 const SLACK = 1_000_000n;
 const BLIND_SLACK = 1_000_000_000_000n;

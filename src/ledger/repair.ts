@@ -12,7 +12,7 @@ import type { Member } from './member.js';
 import { indexOfNode, UNHELD } from './node-record.js';
 import { type Stamped, sectionOf } from './stamp.js';
 
-export const DEFAULT_MARGIN = 1_000_000n;
+const DEFAULT_MARGIN = 1_000_000n;
 /** Time for running processes to see a new fence and record what they remember. */
 const WITNESS_MS = 4000;
 

@@ -1,7 +1,7 @@
 import { MintError } from '../core/errors.js';
 import type { Guard, StoredRecord } from './store.js';
 
-export const FORMAT = 1;
+const FORMAT = 1;
 export const IDENTITY = 'identity';
 export const REVISION = 'revision';
 

@@ -3,7 +3,7 @@ import type { Logger } from '../core/api.js';
 import { FieldError, readBoolean, readChoice, readInteger, readMap, readText, under, wrong } from '../core/fields.js';
 import { readName } from '../core/names.js';
 
-export interface TokenSettings {
+interface TokenSettings {
   name: string;
   token: string;
   role: 'mint' | 'admin';

@@ -128,9 +128,7 @@ describeWith(mySqlPrograms, 'idmint import', () => {
     expect(status).toBe(1);
     expect(names.map((name) => keys[name].action).join()).toBe('advance,keep,advance,refuse,refuse,refuse,refuse');
     expect([keys.low.note, keys.ahead.note]).toEqual([expect.stringContaining('Both systems'), null]);
-    // Too few tries to get there by minting alone.
-    const seldom = { timeout: 30_000, interval: 200 };
-    await vi.waitFor(async () => expect(await mint.next('low')).toBe('500'), seldom);
+    expect(await mint.next('low')).toBe('500');
     expect([await mint.next('high'), await mint.next('ahead')]).toEqual(['9000', '70001']);
     expect((await mint.keys.get('gone')).retired).toBe(true);
   });

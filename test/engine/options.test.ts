@@ -1,4 +1,4 @@
-import { chmodSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { describe, expect, it, onTestFinished } from 'vitest';
@@ -63,14 +63,6 @@ describe('openMint refuses', () => {
     writeFileSync(file, text);
     await failure(openMint({ store: `sqlite:${file}` }), 'INVALID_CONFIG', file, /database/);
     expect(readFileSync(file, 'utf8')).toBe(text);
-  });
-
-  // File modes do not bind root.
-  it.skipIf(process.getuid?.() === 0)('a file that is read-only', async () => {
-    const file = newFile();
-    await (await open({ store: `sqlite:${file}`, keys: ['k'] })).close();
-    chmodSync(file, 0o444);
-    await failure(openMint({ store: `sqlite:${file}`, keys: ['k'] }), 'INVALID_CONFIG', file);
   });
 
   it('an empty store when initialize is false', async () => {

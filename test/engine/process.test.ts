@@ -28,6 +28,27 @@ describe('a process that uses the library', () => {
     },
   );
 
+  it('refuses a store file that is read-only, and loses nothing', async () => {
+    const { stdout } = await run(`
+      import { chmodSync } from 'node:fs';
+      const options = { store: 'sqlite:ids.db', keys: ['k'] };
+      // File modes do not bind root. The driver is loaded first, as another user may be unable to read it.
+      await (await openMint({ store: 'sqlite:other.db' })).close();
+      chmodSync('.', 0o777);
+      if (process.getuid() === 0) process.setuid(65534);
+      async function next() {
+        const mint = await openMint(options);
+        return mint.next('k').finally(() => mint.close());
+      }
+      console.log(await next());
+      chmodSync('ids.db', 0o444);
+      console.log(await next().catch((error) => error.code + ' ' + error.message));
+      chmodSync('ids.db', 0o644);
+      console.log(await next());
+    `);
+    expect(stdout).toMatch(/^1\nINVALID_CONFIG .*ids\.db.* may write.*\n2\n$/);
+  });
+
   it('reads no config file and no environment', async () => {
     const cwd = tempFolder();
     writeFileSync(join(cwd, 'idmint.yaml'), 'store: sqlite:file.db\n');

@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { onTestFinished } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import { tempFolder } from './folders.js';
 
 export const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
@@ -72,4 +72,13 @@ export function commandLine(files = {}, sharedEnv = {}) {
 
   for (const [name, content] of Object.entries(files)) write(name, content);
   return { folder, write, start, run, output, json };
+}
+
+/** The message of a run that must end with `status`, print no data and no stack trace, and mention all of `parts`. */
+export async function refusal(run, status, ...parts) {
+  const result = await run;
+  expect(result).toMatchObject({ status, stdout: '' });
+  for (const part of parts) expect(result.stderr).toContain(part);
+  expect(result.stderr).not.toMatch(/^\s+at /m);
+  return result.stderr;
 }

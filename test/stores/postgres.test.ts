@@ -87,6 +87,14 @@ describeWith({ ...postgresPrograms, ...opensslPrograms }, 'PostgreSQL', () => {
     expect((await store.counter(at)).value).toBe(10n);
   });
 
+  it('is not made unsafe by PGOPTIONS', async () => {
+    const url = await server.newDatabase();
+    vi.stubEnv('PGOPTIONS', '-c synchronous_commit=off');
+    onTestFinished(() => vi.unstubAllEnvs());
+    const store = await open(url);
+    expect(await store.diagnose()).toEqual([]);
+  });
+
   it('stays exact in an application that has pg round BIGINT', async () => {
     const parser = pg.types.getTypeParser(pg.types.builtins.INT8);
     onTestFinished(() => pg.types.setTypeParser(pg.types.builtins.INT8, parser));

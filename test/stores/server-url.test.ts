@@ -22,6 +22,7 @@ it.each([
   [`postgres://${server}/ids?sslmode=verify-ca`, /sslrootcert must name a PEM file/],
   [`postgres://${server}/ids?sslrootcert=package.json`, /sslrootcert must name a PEM file/],
   [`postgres://${server}/ids?sslrootcert=absent.pem`, /sslrootcert cannot be read/],
+  [`postgres://${server}/ids?sslkey=hunter2`, /sslkey cannot be read/],
   [`postgres://${server}/ids?ssl=yes`, /ssl can only be true/],
   [`mysql://${server}/ids?ssl-key=package.json`, /key cannot be used/],
   [`mysql://${server}/ids?ssl={"key":"hunter`, /JSON object/],

@@ -10,10 +10,8 @@ export function addNodes(program: Command): void {
     const { withEngine } = await import('../with-engine.js');
     const [nodes, nowMs] = await withEngine(
       flags,
+      { declare: false },
       async (engine) => [await engine.nodes(), engine.ledger.nowMs()] as const,
-      {
-        declare: false,
-      },
     );
     if (flags.json) return printJson(nodes);
     if (nodes.length === 0) return tell('No process has taken a node number yet.');

@@ -4,6 +4,7 @@ import type { MintOptions } from '../../core/api.js';
 import { MintError } from '../../core/errors.js';
 import { FieldError, readMap, under } from '../../core/fields.js';
 import { OPTION_NAMES, readOptions, type Settings } from '../../engine/options.js';
+import { readServerSettings, type ServerSettings } from '../../server/settings.js';
 import { tell } from '../output.js';
 import type { ConfigFile } from './file.js';
 import { type ConfigFlags, type Override, readOverrides, readVariable } from './overrides.js';
@@ -19,21 +20,12 @@ export interface Config {
   options: MintOptions;
   /** The same, as `readOptions` gives them. */
   settings: Settings;
-  /** The `server` map as it was given, with the flags and variables laid over it. */
-  server: Record<string, unknown>;
+  server: ServerSettings;
   strategies: StrategyModules;
   /** Turns a `FieldError` whose path starts at the top of the config into one that names its line, flag or variable. */
   locate(error: unknown): unknown;
   /** Says so if opening the store will create the default one. */
   announceDefaultStore(): void;
-}
-
-/** The config of a process that is about to open the store and mint for any key. */
-export async function loadConfig(flags: ConfigFlags): Promise<Config> {
-  const config = await readConfig(flags);
-  await config.strategies.load();
-  config.announceDefaultStore();
-  return config;
 }
 
 /** The config, with no side effect: no strategy is loaded yet. */
@@ -61,7 +53,7 @@ export async function readConfig(flags: ConfigFlags): Promise<Config> {
         strategies: strategies.functions(),
       },
       settings,
-      server: Object.fromEntries(server),
+      server: readServerSettings(Object.fromEntries(server)),
       strategies,
       locate,
       announceDefaultStore() {

@@ -1,5 +1,5 @@
 import { MintError } from '../../core/errors.js';
-import type { SharedFlags } from '../command.js';
+import { flagOf, type SharedFlags } from '../command.js';
 
 /** The shared flags, and those of `serve`. */
 export interface ConfigFlags extends SharedFlags {
@@ -29,10 +29,9 @@ const BETWEEN_URLS = /[\s,](?=[a-z][a-z\d+.-]*:\/\/|sqlite:|memory:)/i;
 export function readOverrides(flags: ConfigFlags): Override[] {
   return OPTIONS.flatMap((option): Override[] => {
     const name = option.replace('server.', '');
-    const words = name.replace(/[A-Z]/g, '-$&').toLowerCase();
     const flag = flags[name as Exclude<keyof ConfigFlags, 'json'>];
-    if (flag !== undefined) return [{ option, value: flag, origin: `--${words}` }];
-    const origin = `IDMINT_${words.replaceAll('-', '_').toUpperCase()}`;
+    if (flag !== undefined) return [{ option, value: flag, origin: flagOf(name) }];
+    const origin = `IDMINT_${flagOf(name).slice(2).replaceAll('-', '_').toUpperCase()}`;
     const text = readVariable(origin);
     return text === undefined ? [] : [{ option, value: name === 'store' ? splitUrls(text) : text, origin }];
   });

@@ -56,9 +56,13 @@ export async function runImport(flags: SharedFlags, options: ImportOptions): Pro
       return { applied: false, keys: planFor(await peekKeys(config)).map(({ entry }) => entry) };
     }
     // Declaring would create the configured keys at their own start, from which a running server could mint.
-    const keys = await withEngine(flags, async (engine) => apply(engine, planFor(await listKeys(engine))), {
-      declare: false,
-    });
+    const keys = await withEngine(flags, { declare: false }, async (engine) =>
+      apply(engine, planFor(await listKeys(engine))),
+    );
+    if (keys.some(({ action }) => action === 'advance')) {
+      tell('Waiting 5 s, for running processes to drop what they hold of the keys that were advanced.');
+      await sleep(5000);
+    }
     const last = await read().catch((error: unknown) => {
       const message = `The keys were written, but the source was not checked again, so import again. ${messageOf(error)}`;
       throw new MintError('STORE_UNAVAILABLE', message);

@@ -1,7 +1,7 @@
 import { availableParallelism } from 'node:os';
 import { FieldError } from '../../core/fields.js';
 import { tryPort } from '../../server/listen.js';
-import { readServerSettings, type ServerSettings } from '../../server/settings.js';
+import type { ServerSettings } from '../../server/settings.js';
 import { type Config, readConfig } from '../config/config.js';
 import type { ConfigFlags } from '../config/overrides.js';
 import { print } from '../output.js';
@@ -14,7 +14,7 @@ export async function serve(flags: ConfigFlags): Promise<void> {
   const stop = stopSignal();
   const config = await readConfig(flags);
   try {
-    const settings = readServerSettings(config.server);
+    const settings = config.server;
     const workers = countWorkers(settings, config);
     const logger = createLogger(settings.logLevel);
     const plan: Plan = {

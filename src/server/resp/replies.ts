@@ -7,7 +7,7 @@ export const OK = '+OK\r\n';
 
 const LARGEST_INTEGER = String(MAX_VALUE);
 
-export const toBytes = (text: string): string =>
+const toBytes = (text: string): string =>
   Buffer.byteLength(text) === text.length ? text : Buffer.from(text).toString('latin1');
 export const fromBytes = (bytes: string): string => Buffer.from(bytes, 'latin1').toString();
 

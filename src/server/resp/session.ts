@@ -7,7 +7,7 @@ import { bulk, copyOf, failure, joined, map, OK, type Reply } from './replies.js
 /** Before AUTH there is room for HELLO with a token and a name. */
 const STRANGER: Limits = { bytes: 2048, words: 10 };
 const CALLER: Limits = { bytes: 16_384, words: 64 };
-export const MAX_QUEUED = 10_000;
+const MAX_QUEUED = 10_000;
 const MAX_QUEUED_BYTES = 2 ** 20;
 
 /** Clients choose their commands by this. */

@@ -41,8 +41,9 @@ export function postgresDriver(url: ServerUrl, { timeoutMs, onLost }: StoreOptio
   if (ssl !== undefined && ssl !== 'true') throw badUrl('ssl can only be true. Or use sslmode.');
   const tls = tlsOf(options, TLS);
   const config: ClientConfig = {
-    host: options.get('host') ?? url.host,
-    port,
+    // pg fills what is empty from PGHOST and PGPORT, which may lead to another server.
+    host: options.get('host') ?? (url.host || 'localhost'),
+    port: port ?? 5432,
     user,
     password,
     database,
@@ -64,6 +65,8 @@ export function postgresDriver(url: ServerUrl, { timeoutMs, onLost }: StoreOptio
   return {
     async connect(socket, lost) {
       const client = new pg.Client({ ...config, stream: () => socket }).on('error', lost);
+      // No setting overrides PGOPTIONS, which could turn synchronous_commit off.
+      Reflect.get(client, 'connectionParameters').options = undefined;
       let unreplicated = false;
       // A commit whose wait for the standby is cancelled succeeds with only a warning, and a failover would lose it.
       client.on('notice', ({ routine }) => {

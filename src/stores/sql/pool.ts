@@ -26,7 +26,7 @@ export interface Driver {
   fault(error: unknown): Fault | undefined;
 }
 
-export interface Session {
+interface Session {
   query(sql: string): Promise<Result>;
   /** Says goodbye, so that the server logs no aborted connection. */
   quit(): void;

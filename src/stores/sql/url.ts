@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { createSecureContext, type SecureContextOptions } from 'node:tls';
-import { MintError, messageOf, show } from '../../core/errors.js';
+import { MintError, show } from '../../core/errors.js';
 
 export interface ServerUrl {
   /** Without the user, the password and the options. */
@@ -85,7 +85,8 @@ export function tlsOf(options: Map<string, string>, { options: names, modes }: T
     try {
       return path && readFileSync(path, 'utf8');
     } catch (error) {
-      throw badUrl(`the file of ${name} cannot be read: ${messageOf(error)}.`);
+      // Not the error's message, which would show a key that was given in place of its path.
+      throw badUrl(`the file of ${name} cannot be read (${(error as { code?: string }).code}). Give its path.`);
     }
   });
   if (ca === undefined ? mode === 'authority' : !ca.includes('-----BEGIN')) {

@@ -82,6 +82,8 @@ export class SqliteConnection {
 
   close(): void {
     this.#closed = true;
+    // So that a copy of the file alone is whole. If another process is in the way, its own close will do it.
+    this.#attempt('PRAGMA wal_checkpoint(TRUNCATE)');
     this.#disconnect();
   }
 
@@ -109,7 +111,7 @@ export class SqliteConnection {
       for (const write of this.#writes) write.run();
       this.query('COMMIT');
     } catch (error) {
-      // Closing rolls back, whatever state the failure left.
+      this.#attempt('ROLLBACK');
       this.#disconnect();
       throw error;
     }
@@ -137,7 +139,7 @@ export class SqliteConnection {
   /** Whether there is a file. One that was deleted or replaced must not be minted from under its old handle. */
   #connect(create: boolean): boolean {
     if (this.#closed) throw new Error('The store is closed.');
-    const inode = statSync(this.#path, { bigint: true, throwIfNoEntry: false })?.ino;
+    const inode = this.#inode();
     if (this.#open) {
       if (this.#open.inode === inode) return true;
       this.#disconnect();
@@ -156,6 +158,19 @@ export class SqliteConnection {
       throw error;
     }
     return true;
+  }
+
+  #inode(): bigint | undefined {
+    return statSync(this.#path, { bigint: true, throwIfNoEntry: false })?.ino;
+  }
+
+  /** For what closing would do, if the driver did not leave a connection open until its statements are collected. */
+  #attempt(sql: string): void {
+    try {
+      this.#open?.db.exec(sql);
+    } catch {
+      // There was no transaction, or the file is locked.
+    }
   }
 
   #disconnect(): void {

@@ -1,0 +1,126 @@
+import type { Command } from 'commander';
+import type { KeyChanges, KeyInfo } from '../../core/api.js';
+import { invalid } from '../../core/errors.js';
+import { FieldError, readBigInt } from '../../core/fields.js';
+import type { KeyOperations } from '../../engine/keys.js';
+import { addCommand, examplesText, type SharedFlags } from '../command.js';
+import type { Config } from '../config/config.js';
+import { addDefinitionFlags, asFlagError, definitionOf } from '../definition-flags.js';
+import { type Cell, printJson, printTable, tell } from '../output.js';
+import { readParams } from '../params.js';
+
+const DELAY = 'Running processes follow within 5 s.';
+
+export function addKeys(program: Command): void {
+  const keys = program
+    .command('keys')
+    .description('list, show, create, update, advance and retire keys')
+    .addHelpText('after', examplesText(['idmint keys create orders --start 1000', 'idmint keys list']));
+
+  addCommand(keys, 'list', { summary: 'list every key, retired ones too', examples: ['idmint keys list'] }).action(
+    list,
+  );
+
+  addCommand(keys, 'show <key>', {
+    summary: "show a key's definition, and how far it has got",
+    examples: ['idmint keys show orders'],
+  }).action((key: string, flags: SharedFlags) => onKey(key, flags, (operations) => operations.get(key)));
+
+  addDefinitionFlags(
+    addCommand(keys, 'create <key>', {
+      summary: 'create a key, or revive a retired one',
+      examples: [
+        'idmint keys create orders --start 1000',
+        'idmint keys create events --kind snowflake',
+        "idmint keys create invoices --kind template --pattern '{tenant}-{date:yyyy}-{seq:6}' --strict",
+      ],
+    }),
+  ).action(create);
+
+  addDefinitionFlags(
+    addCommand(keys, 'update <key>', {
+      summary: 'change the fields of a key that are not frozen',
+      examples: ['idmint keys update orders --step 5000 --description "Web shop orders"'],
+    }),
+  ).action((key: string, flags: SharedFlags) =>
+    onKey(key, flags, (operations) => {
+      const changes: KeyChanges = definitionOf(flags);
+      if (Object.keys(changes).length === 0) throw invalid('Name a field to change, such as --step 5000.');
+      return operations.update(key, changes);
+    }),
+  );
+
+  addCommand(keys, 'advance <key> [NAME=VALUE...]', {
+    summary: 'make later counter values exceed a mark; it never lowers one',
+    examples: ['idmint keys advance orders --past 50000', 'idmint keys advance invoices --past 4710 tenant=acme'],
+  })
+    .requiredOption('--past <n>', 'the highest value that is taken')
+    .action(async (key: string, words: string[], flags: SharedFlags & { past: string }) => {
+      const [past, params] = [readBigInt('--past', flags.past), readParams(words)];
+      await onKey(key, flags, (operations) => operations.advance(key, past, { params }));
+      tell(`Advanced past ${past}. ${DELAY}`);
+    });
+
+  addCommand(keys, 'retire <key>', {
+    summary: 'stop a key from minting; its counters are kept',
+    examples: ['idmint keys retire orders'],
+  }).action(async (key: string, flags: SharedFlags) => {
+    await onKey(key, flags, (operations) => operations.retire(key));
+    tell(`Retired. ${DELAY}`);
+  });
+}
+
+async function list(flags: SharedFlags): Promise<void> {
+  const { withEngine } = await import('../with-engine.js');
+  const keys = await withEngine(flags, {}, (engine) => engine.keys.list());
+  if (flags.json) return printJson(keys);
+  if (keys.length === 0) return tell('There are no keys. To create one, run: idmint keys create orders');
+  printTable([
+    ['KEY', 'KIND', 'STATE', 'RESERVED UP TO', 'USED', 'DESCRIPTION'],
+    ...keys.map(({ name, kind, retired, maxId, used, description }) => [
+      name,
+      kind,
+      retired ? 'retired' : 'active',
+      maxId,
+      percent(used),
+      description,
+    ]),
+  ]);
+}
+
+/** The flags add to what the config file declares, so that the key is made once, from both. */
+function create(name: string, flags: SharedFlags): Promise<void> {
+  const work: Work = async (operations, { settings }) => {
+    const { readNamed } = await import('../../core/definition.js');
+    const given = readNamed(definitionOf(flags));
+    const definition = { ...given, ...settings.keys.get(name) };
+    for (const [field, value] of Object.entries(given)) {
+      if (JSON.stringify(value) !== JSON.stringify(definition[field as keyof typeof given]))
+        throw new FieldError([field], 'the config file gives the key another value. Change that, or leave this out.');
+    }
+    const { key, created } = await operations.put(name, definition);
+    tell(created ? `Created. To mint, run: idmint next ${name}` : 'It exists already, and is left as it is.');
+    return key;
+  };
+  return onKey(name, flags, work, false);
+}
+
+type Work = (operations: KeyOperations, config: Config) => Promise<KeyInfo>;
+
+/** Prints the key as `work` leaves it. */
+async function onKey(key: string, flags: SharedFlags, work: Work, declare = true): Promise<void> {
+  const { withEngine } = await import('../with-engine.js');
+  const info = await withEngine(flags, { key, declare }, (engine, config) => work(engine.keys, config)).catch(
+    (error) => {
+      throw asFlagError(error);
+    },
+  );
+  if (flags.json) return printJson(info);
+  const { capacity, ...fields } = info;
+  const cellOf = (value: Cell | object): Cell =>
+    value instanceof Object && !(value instanceof Date) ? JSON.stringify(value) : (value as Cell);
+  const shown = { ...fields, used: percent(info.used), ...capacity };
+  printTable(Object.entries(shown).map(([field, value]) => [field, cellOf(value)]));
+}
+
+const percent = (share: number): string => `${Math.floor(share * 1000) / 10}%`;

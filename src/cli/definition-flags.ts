@@ -1,0 +1,52 @@
+import { type Command, Option } from 'commander';
+import { FieldError, wrong } from '../core/fields.js';
+import { flagOf } from './command.js';
+
+const MUTABLE = {
+  description: ['<text>', 'free text'],
+  runwaySeconds: ['<n>', 'how long a busy process should last without the store'],
+  max: ['<n>', 'the last counter value, which may only rise'],
+  step: ['<n>', 'the smallest reservation'],
+  maxStep: ['<n>', 'the largest reservation, or none'],
+};
+
+const FROZEN = {
+  kind: ['<kind>', 'sequence, snowflake, template or custom'],
+  start: ['<n>', 'the first counter value'],
+  strict: ['', 'values rise across all processes, and each call waits for the store'],
+  layout: ['<layout>', "a snowflake's preset, or a layout as JSON"],
+  pattern: ['<text>', "a template's text"],
+  timeZone: ['<zone>', "a template's time zone"],
+  reset: ['<period>', "when a template's counter starts again: never, year, month or day"],
+  strategy: ['<name>', "a custom key's entry under strategies in the config file"],
+};
+
+const FIELDS = { ...MUTABLE, ...FROZEN };
+
+/** Adds a flag for each field of a key. An update takes the frozen ones only to say why they cannot change. */
+export function addDefinitionFlags(command: Command): Command {
+  for (const [field, [value, meaning]] of Object.entries(FIELDS)) {
+    const flag = new Option(`${flagOf(field)} ${value}`.trim(), meaning);
+    command.addOption(flag.hideHelp(field in FROZEN && command.name() === 'update'));
+  }
+  return command;
+}
+
+/** The fields that the flags name, still unchecked. */
+export function definitionOf(flags: object): Record<string, unknown> {
+  const fields = Object.fromEntries(Object.entries(flags).filter(([field]) => field in FIELDS));
+  if (fields.maxStep === 'none') fields.maxStep = null;
+  try {
+    if (fields.layout?.trim().startsWith('{')) fields.layout = JSON.parse(fields.layout);
+  } catch {
+    throw wrong('layout', fields.layout, `JSON, such as '{"epoch":"2024-01-01","nodeBits":8}'`);
+  }
+  return fields;
+}
+
+/** A fault in a field, under the name of its flag. */
+export function asFlagError(error: unknown): unknown {
+  if (!(error instanceof FieldError)) return error;
+  const [field = '', ...rest] = error.path;
+  return field in FIELDS ? new FieldError([flagOf(field), ...rest], error.problem) : error;
+}
