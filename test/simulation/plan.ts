@@ -6,8 +6,8 @@ import type { Random } from './random.js';
 /** A few seconds before a new year in UTC, so that every period ends during a run. */
 export const START_MS = Date.UTC(2027, 0) - 6000;
 
-export const FAULTS = ['crash', 'clean close', 'pause', 'outage', 'store clock jump', 'wall clock jump'] as const;
-export const CHANGES = ['advance', 'retire', 'update'] as const;
+const FAULTS = ['crash', 'clean close', 'pause', 'outage', 'store clock jump', 'wall clock jump'] as const;
+const CHANGES = ['advance', 'retire', 'update'] as const;
 
 export interface PlannedKey {
   name: string;
