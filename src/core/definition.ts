@@ -43,7 +43,7 @@ const MAX_STEP = 1e12;
 
 const READERS = {
   kind: (value: unknown) => readChoice('kind', value, KINDS),
-  description: (value: unknown) => readText('description', value, 1000),
+  description: (value: unknown) => readText('description', value ?? '', 1000),
   runwaySeconds: (value: unknown) => readInteger('runwaySeconds', value, 0, 86_400),
   start: (value: unknown) => String(readBigInt('start', value)),
   max: (value: unknown) => String(readBigInt('max', value)),

@@ -10,6 +10,8 @@ describe('a config file', () => {
     Object.entries({
       'as it is': CLEAN,
       'with a BOM and CRLF': `\ufeff${CLEAN.replaceAll('\n', '\r\n')}`,
+      'with CR alone': CLEAN.replaceAll('\n', '\r'),
+      'with an empty description': `${CLEAN}    description:\n`,
       'with blank lines, comments and a marker': `---\n\n${CLEAN.replaceAll('\n', '  # note\n\n')}`,
       'with quoted values': CLEAN.replace(/: (\S+)/g, ': "$1"'),
       'as JSON': '{\n\t"store": "sqlite:ids.db",\n\t"keys": {"orders": {"start": 9007199254740993}}\n}',
@@ -35,6 +37,7 @@ describe('a config file', () => {
     ['keys:\n  a:\n    kind: template\n    pattern: {seq:6}', 'idmint.yaml:4: keys.a.pattern: A value that holds {'],
     ['keys:\n  a: {}\n  a: {}', 'idmint.yaml:3: keys: "a" is given twice'],
     ['keys:\n\ta: {}', 'idmint.yaml:2: this is not valid YAML (tab as indent)'],
+    ['tables:\u00a02\nkeys: [a]', 'no-break space'],
     ['store:sqlite:ids.db', 'idmint.yaml:1: write each option as "name: value"'],
     ['store:\nkeys: [a]', 'idmint.yaml:1: store: it is missing or empty'],
     ['keys: [a]\nstore: ${DB_URL}', 'idmint.yaml:2: store: the variable DB_URL is not set'],

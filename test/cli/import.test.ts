@@ -161,8 +161,9 @@ describeWith(mySqlPrograms, 'idmint import', () => {
     await (await open(['orders'])).close();
     const db = new DatabaseSync(`${cli.folder}/idmint.db`);
     onTestFinished(() => db.close());
-    // It changes with any commit of another connection.
-    const version = () => db.prepare('PRAGMA data_version').get().data_version;
+    // Every write raises a row's version.
+    const rows = 'SELECT version FROM idmint_records UNION ALL SELECT version FROM idmint_counters_0';
+    const version = () => db.prepare(`SELECT sum(version) AS total FROM (${rows})`).get().total;
     const before = version();
     expect(await dryRun()).toMatch(/orders +advance +5001/);
     expect(version()).toBe(before);

@@ -1,6 +1,5 @@
 import { readFileSync } from 'node:fs';
 import {
-  type Document,
   isAlias,
   isMap,
   isScalar,
@@ -9,6 +8,7 @@ import {
   type Node,
   parseDocument,
   type Scalar,
+  visit,
   type YAMLMap,
 } from 'yaml';
 import { MintError, messageOf, show } from '../../core/errors.js';
@@ -36,26 +36,35 @@ export class ConfigFile {
   readonly #overridden: Set<string>;
   readonly #lines = new LineCounter();
   readonly #places = new Map<string, Place>();
-  readonly #document: Document;
+  /** What each alias stands for. The parser's own look-up walks the whole file each time. */
+  readonly #targets = new Map<unknown, Node | undefined>();
   #values = 0;
 
   /** Options in `overridden` are skipped, so that their variables need not be set. */
   constructor(name: string, overridden: Set<string>) {
     this.name = name;
     this.#overridden = overridden;
-    const text = readText(name);
+    const text = readText(name).replace(/\r\n?/g, '\n');
     // The parser's own check for duplicates takes quadratic time.
-    this.#document = parseDocument(text, { lineCounter: this.#lines, prettyErrors: false, uniqueKeys: false });
-    const [fault] = [...this.#document.errors, ...this.#document.warnings];
+    const document = parseDocument(text, { lineCounter: this.#lines, prettyErrors: false, uniqueKeys: false });
+    const [fault] = [...document.errors, ...document.warnings];
     if (fault) {
       const line = text.split('\n')[this.#lineAt(fault.pos[0]) - 1] ?? '';
-      const advice = line.includes('{') ? QUOTE : 'Check its indentation, quotes and colons.';
+      const usual = line.includes('{') ? QUOTE : 'Check its indentation, quotes and colons.';
+      const advice = line.includes('\u00a0') ? 'It holds a no-break space. Type a plain one.' : usual;
       throw this.#fault(
         fault.pos[0],
         `this is not valid YAML (${fault.code.toLowerCase().replaceAll('_', ' ')}). ${advice}`,
       );
     }
-    const { contents } = this.#document;
+    const anchors = new Map<string, Node>();
+    visit(document, {
+      Node: (_, node) => {
+        if (isAlias(node)) this.#targets.set(node, anchors.get(node.source));
+        else if (node.anchor) anchors.set(node.anchor, node);
+      },
+    });
+    const { contents } = document;
     if (contents && !isMap(contents) && !(isScalar(contents) && contents.value === null))
       throw this.#fault(contents.range?.[0] ?? 0, 'write each option as "name: value", with a space after the colon.');
     this.value = this.#read(contents, [], new Map());
@@ -77,7 +86,7 @@ export class ConfigFile {
     if (isSeq(node)) return node.items.map((item, i) => this.#child(item, item, [...path, `${i}`], variables));
     if (isMap(node)) return this.#map(node, path, variables);
     if (!isAlias(node)) return null;
-    const target = node.resolve(this.#document);
+    const target = this.#targets.get(node);
     if (!target) throw this.#fault(offset, 'this alias has no anchor. Put quotes around a value that starts with *.');
     return this.#read(target, path, variables);
   }
