@@ -92,6 +92,8 @@ export class LiveKey {
     const { name: key, definition, secret } = this.record;
     const runwaySeconds = (): number => this.record.definition.runwaySeconds;
     if (definition.kind === 'snowflake') {
+      // The process may hold a number already, with a window sized for other keys.
+      ledger.lease.expect(definition.runwaySeconds);
       return new SnowflakeMinter(key, resolveLayout(definition.layout), runwaySeconds, context, ledger.lease);
     }
     if (definition.kind === 'sequence') {

@@ -1,6 +1,6 @@
 import { type CountedDefinition, isStrict, lastValue } from '../core/definition.js';
 import { hasCode, invalid, MintError } from '../core/errors.js';
-import { smaller } from '../core/fields.js';
+import { larger, smaller } from '../core/fields.js';
 import type { Cluster } from '../ledger/cluster.js';
 import { lanesOf } from '../ledger/key-record.js';
 import type { Ask, Buffer } from '../minting/buffer.js';
@@ -55,7 +55,8 @@ export async function takeRanges(key: LiveKey, cluster: Cluster, keys: KeyOperat
     if (after > key.root.highestSeen) await checkAfter(key, keys, after);
     const count = Math.min(most, (MAX_RANGES - 1) * longestRun(key, cluster));
     const reserved = new Holdings<Grant>();
-    for (const grant of await key.root.reserve({ count, need: Math.min(need, count), after })) reserved.add(grant);
+    const wish = { count, need: Math.min(need, count), after: larger(after, BigInt(key.record.past ?? -1)) };
+    for (const grant of await key.root.reserve(wish)) reserved.add(grant);
     // The key may have been advanced, and the store fenced, meanwhile.
     reserved.dropUpTo(BigInt(key.record.past ?? -1));
     return reserved.count > 0 ? reserved.takeRanges(count, MAX_RANGES) : takeRanges(key, cluster, keys, ask);

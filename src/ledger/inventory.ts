@@ -27,6 +27,11 @@ function truer(a: KeyRecord, b: KeyRecord | undefined): KeyRecord {
   return (a.id === b.id ? rankOf(a) > rankOf(b) : a.createdAt < b.createdAt) ? a : b;
 }
 
+function raisePastAdvances(ceilings: Ceilings, { name, past, marks }: KeyRecord): void {
+  if (past !== null) ceilings.raise(name, '', { highest: BigInt(past), updatedAtMs: 0 });
+  for (const [scope, mark] of marks) ceilings.raise(name, scope, { highest: BigInt(mark), updatedAtMs: 0 });
+}
+
 /** `databases` are in the order of their indexes. */
 export async function takeInventory(databases: Database[], geometry: Geometry): Promise<Inventory> {
   const byFoldedName = new Map<string, KeyRecord>();
@@ -44,8 +49,11 @@ export async function takeInventory(databases: Database[], geometry: Geometry): 
     records.forEach(note);
     for (const node of (await list('nodes')).map(parseNode)) nodes.set(node.node, node);
     for (const entry of (await list('remembered')).flatMap(({ body }) => JSON.parse(body) as Remembered[])) {
-      if ('record' in entry) note(entry.record);
-      else if ('key' in entry)
+      if ('record' in entry) {
+        note(entry.record);
+        // They hold even where a change made since the restore has taken the record's place.
+        raisePastAdvances(remembered, entry.record);
+      } else if ('key' in entry)
         remembered.raise(entry.key, entry.scope, { highest: BigInt(entry.highest), updatedAtMs: 0 });
       else rememberedHorizons.set(entry.node, Math.max(entry.horizonMs, rememberedHorizons.get(entry.node) ?? 0));
     }
@@ -71,7 +79,7 @@ export function levelsOf({ keys, stored, remembered }: Inventory): CounterLevel[
     if (record.definition.kind === 'snowflake') return [];
     const all = new Ceilings();
     all.raise(record.name, '', { highest: BigInt(record.definition.start) - 1n, updatedAtMs: 0 });
-    if (record.past !== null) all.raise(record.name, '', { highest: BigInt(record.past), updatedAtMs: 0 });
+    raisePastAdvances(all, record);
     for (const [scope, ceiling] of [stored, remembered].flatMap(({ byKey }) => [...(byKey.get(record.name) ?? [])])) {
       all.raise(record.name, scope, ceiling);
     }

@@ -49,6 +49,11 @@ export function isFork(a: KeyRecord, b: KeyRecord): boolean {
   return a.revision === b.revision && text(a) !== text(b);
 }
 
+/** Whether `copy` lacks what `record` has: it is absent, an earlier revision, or a younger key of the same name. */
+export function isBehind(copy: KeyRecord | undefined, record: KeyRecord): boolean {
+  return !copy || (copy.id === record.id ? copy.revision < record.revision : copy.createdAt > record.createdAt);
+}
+
 export function newest(records: Iterable<KeyRecord | undefined>): KeyRecord | undefined {
   return [...records].reduce((best, record) => (rankOf(record) > rankOf(best) ? record : best), undefined);
 }

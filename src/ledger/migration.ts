@@ -47,7 +47,7 @@ export async function migrate(
   const next = await planGeometry(sources, targets, to.tables);
   await stampPending(targets, next);
   progress('seal', 0, 1);
-  for (const database of sources.databases) await seal(database, sources.geometry, next);
+  for (const database of sources.databases) await seal(database, sources, next);
   const pending = await Promise.all(
     [...targets.values()].map(async (database) => ({ database, ...(await requireStamp(database, next)) })),
   );
@@ -63,7 +63,6 @@ interface Sources {
   /** In the order of their indexes. */
   databases: Database[];
   geometry: Geometry;
-  stamps: Stamped[];
 }
 
 async function requireStamp(database: Database, geometry: Geometry): Promise<Stamped> {
@@ -95,18 +94,18 @@ async function findSources({ databases, tables }: Side): Promise<Sources> {
     );
   }
   const ordered = geometry.members.map((identity) => databases[identities.indexOf(identity)] as Database);
-  return {
-    databases: ordered,
-    geometry,
-    stamps: await Promise.all(ordered.map((database) => requireStamp(database, geometry))),
-  };
+  return { databases: ordered, geometry };
 }
 
-async function planGeometry(
-  { geometry, stamps, databases }: Sources,
-  targets: Map<string, Database>,
-  tables: number,
-): Promise<Geometry> {
+async function refuseFenced({ databases, geometry }: Sources): Promise<void> {
+  for (const database of databases) {
+    if ((await requireStamp(database, geometry)).stamp.state === 'fenced')
+      throw new MintError('STORE_ROLLED_BACK', `${database.label} is fenced. Run idmint repair before you migrate.`);
+  }
+}
+
+async function planGeometry(sources: Sources, targets: Map<string, Database>, tables: number): Promise<Geometry> {
+  const { geometry, databases } = sources;
   const wanted = { cluster: geometry.cluster, members: [...targets.keys()], tables };
   const isWanted = (other: Geometry): boolean => sameGeometry(other, { ...wanted, generation: other.generation });
   const surveys = new Map<Database, Survey>();
@@ -117,9 +116,7 @@ async function planGeometry(
   if (decided) return decided;
   if (isWanted(geometry))
     throw invalid('The cluster is on these databases and tables already. There is nothing to move.');
-  const fenced = databases.find((_, i) => stamps[i]?.stamp.state === 'fenced');
-  if (fenced)
-    throw new MintError('STORE_ROLLED_BACK', `${fenced.label} is fenced. Run idmint repair before you migrate.`);
+  await refuseFenced(sources);
   let generation = geometry.generation + 1;
   const taken = new Set<number>();
   for (const [database, survey] of surveys) {
@@ -146,9 +143,11 @@ function goneElsewhere({ members, tables }: Geometry): MintError {
   );
 }
 
-async function seal(database: Database, geometry: Geometry, next: Geometry): Promise<void> {
+async function seal(database: Database, sources: Sources, next: Geometry): Promise<void> {
   for (;;) {
-    const { stamp, version } = await requireStamp(database, geometry);
+    const { stamp, version } = await requireStamp(database, sources.geometry);
+    // The last chance to turn back: a seal would hide a fence that has gone up since the plan.
+    if (stamp.index === 0 && !stamp.movedTo) await refuseFenced(sources);
     if (stamp.movedTo && !sameGeometry(stamp.movedTo, next)) throw goneElsewhere(stamp.movedTo);
     if (stamp.movedTo || (await database.putStamp({ ...stamp, state: 'moved', movedTo: next }, version))) return;
   }

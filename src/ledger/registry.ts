@@ -3,7 +3,7 @@ import { foldName, unknownKey } from '../core/names.js';
 import { shared, sleep } from '../minting/host.js';
 import type { Cluster } from './cluster.js';
 import { Copies } from './copies.js';
-import { isBorn, isFork, type KeyRecord, newest, rankOf } from './key-record.js';
+import { isBehind, isBorn, isFork, type KeyRecord, newest, rankOf } from './key-record.js';
 import type { Member } from './member.js';
 import type { Remembered, Rollbacks, Witness } from './rollbacks.js';
 
@@ -22,6 +22,8 @@ export class Registry implements Witness {
   readonly #known = new Map<string, KeyRecord>();
   /** Names whose last change may have been cut short. */
   readonly #unfinished = new Set<string>();
+  /** By id: keys that a restore lost, and whose names were then taken again. A repair needs their secrets. */
+  readonly #displaced = new Map<string, KeyRecord>();
   readonly #synced: Map<Member, () => Promise<void>>;
   #lookupsPaidUntil = Number.NEGATIVE_INFINITY;
   #closed = false;
@@ -145,23 +147,30 @@ export class Registry implements Witness {
   /** A lost change would leave this process ahead of the store, and deaf to the changes that follow. */
   async check(member: Member): Promise<void> {
     const guard = member.guard();
-    // The first database has every revision that is known at all, and the others have the complete ones.
-    const expected = this.all().filter(({ complete }) => complete || member.index === 0);
-    const listed = new Map((await this.#copies.list(member)).map((record) => [foldName(record.name), record]));
-    for (const record of expected) {
-      const isBehind = (copy: KeyRecord | undefined): boolean =>
-        !copy || (copy.id === record.id && copy.revision < record.revision);
-      if (!isBehind(listed.get(foldName(record.name)))) continue;
-      // A read proves nothing. Putting the record back over what was read does.
+    for (const record of (await this.#compare(member)).lost) {
+      // A read proves nothing, but writing back what was read does. It also keeps the evidence if the reply is lost.
       const copy = await this.#copies.read(member, record.name);
-      if (isBehind(copy.record) && (await this.#copies.write(member, record, copy.version)))
+      if (isBehind(copy.record, record) && (await this.#copies.write(member, copy.record ?? record, copy.version)))
         return this.#rollbacks.fence(member, guard);
     }
   }
 
   async remembered(member: Member): Promise<Remembered[]> {
     const stored = new Map((await this.#copies.list(member)).map((record) => [record.id, record.revision]));
-    return this.all().flatMap((record) => ((stored.get(record.id) ?? 0) < record.revision ? { record } : []));
+    return this.#witnessed().flatMap((record) => ((stored.get(record.id) ?? 0) < record.revision ? { record } : []));
+  }
+
+  #witnessed(): KeyRecord[] {
+    return [...this.#known.values(), ...this.#displaced.values()];
+  }
+
+  /** The records that `member` lists, and those that it should and does not. */
+  async #compare(member: Member): Promise<{ records: KeyRecord[]; lost: KeyRecord[] }> {
+    // The first database has every revision that is known at all, and the others have the complete ones.
+    const expected = this.#witnessed().filter(({ complete }) => complete || member.index === 0);
+    const records = await this.#copies.list(member);
+    const listed = new Map(records.map((record) => [foldName(record.name), record]));
+    return { records, lost: expected.filter((record) => isBehind(listed.get(foldName(record.name)), record)) };
   }
 
   #finish(name: string): Promise<KeyRecord> {
@@ -176,7 +185,9 @@ export class Registry implements Witness {
     return shared(async () => {
       const { revision, state } = member;
       if (revision === synced || state === 'mismatch' || state === 'unchecked') return;
-      for (const record of await this.#copies.list(member)) {
+      const { records, lost } = await this.#compare(member);
+      if (lost.length > 0) member.suspect = true;
+      for (const record of records) {
         if (isBorn(record)) this.#learn(record);
         const name = foldName(record.name);
         if (!record.complete && rankOf(this.#known.get(name)) <= rankOf(record)) this.#unfinished.add(name);
@@ -189,6 +200,8 @@ export class Registry implements Witness {
     const name = foldName(record.name);
     const known = this.#known.get(name);
     if (known?.id === record.id && rankOf(known) >= rankOf(record) && !isFork(known, record)) return record;
+    if (known && known.id !== record.id && isBehind(record, known)) this.#displaced.set(known.id, known);
+    this.#displaced.delete(record.id);
     this.#known.set(name, record);
     if (record.complete) this.#unfinished.delete(name);
     if (known) this.onChange(record, known);

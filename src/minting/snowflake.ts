@@ -3,7 +3,7 @@ import { readCount, refuseParams } from '../core/arguments.js';
 import { hasCode, invalid, MintError, messageOf } from '../core/errors.js';
 import { encodeSnowflake, endMs, idsPerSecond, type Layout } from '../core/layout.js';
 import { Cursor } from './cursor.js';
-import { sleep } from './host.js';
+import { shared, sleep } from './host.js';
 import type { Context, Figures, Minter, NodeNeed, NodeSource, NodeWindow } from './minter.js';
 import { Queue, type Waiter } from './queue.js';
 import { Rate } from './rate.js';
@@ -28,6 +28,8 @@ export class SnowflakeMinter implements Minter {
   readonly #context: Context;
   readonly #nodes: NodeSource;
   readonly #need: () => NodeNeed;
+  /** Shared, so that callers who have given up leave no queue behind. */
+  readonly #acquire = shared(() => this.#nodes.acquire(this.#need()));
   readonly #cursor = new Cursor();
   readonly #rate = new Rate();
   readonly #queue: Queue<Caller>;
@@ -65,7 +67,7 @@ export class SnowflakeMinter implements Minter {
 
   async fill(): Promise<void> {
     if (this.#halted) throw this.#halted;
-    await this.#nodes.acquire(this.#need());
+    await this.#acquire();
   }
 
   halt(error: MintError | undefined): void {

@@ -27,7 +27,9 @@ const oracles = { 'mod11-2': mod11_2, 'mod97-10': mod97_10, luhn, gs1: gtin, ver
 
 test.each(Object.keys(CHECK_SCHEMES))('%s agrees with cdigit, whatever separators there are', (scheme) => {
   const property = fc.property(fc.array(fc.nat(9), { minLength: 1, maxLength: 40, size: 'max' }), (digits) => {
-    const check = oracles[scheme].compute(digits.join(''));
+    const computed = oracles[scheme].compute(digits.join(''));
+    // Both 00 and 97, and 01 and 98, are valid. An IBAN takes the higher, and cdigit the lower.
+    const check = { '00': '97', '01': '98' }[computed] ?? computed;
     expect([digits.join(''), digits.join('-')].map((text) => CHECK_SCHEMES[scheme].over(text))).toEqual([check, check]);
   });
   fc.assert(property, { seed: 1, numRuns: 500 });

@@ -38,7 +38,7 @@ test('any accepted layout decodes what it encodes, within 63 bits, and orders ID
   const field = fc.oneof(fc.constantFrom(0n, -1n), fc.bigInt(0n, 2n ** 42n));
   const property = fc.property(layouts, field, field, field, (given, ...drawn) => {
     const widths = [given.timeBits, given.nodeBits, given.sequenceBits];
-    if (widths[0] + widths[1] + widths[2] > 63) return expect(() => readLayout(given)).toThrow('at most 63');
+    if (widths[0] + widths[1] + widths[2] > 63) return void expect(() => readLayout(given)).toThrow('at most 63');
     const layout = resolveLayout(readLayout(given));
     const [tick, node, sequence] = drawn.map((value, at) => Number(BigInt.asUintN(widths[at], value)));
     const id = encodeSnowflake(layout, tick, node, sequence);

@@ -1,5 +1,5 @@
-import { expect, it } from 'vitest';
-import { holding, world } from './world.js';
+import { expect, it, vi } from 'vitest';
+import { codeOf, holding, world } from './world.js';
 
 const coarse = { kind: 'snowflake', layout: { unitMs: 1000, timeBits: 32, nodeBits: 4, sequenceBits: 2 } };
 const keys = { fine: { kind: 'snowflake' }, coarse };
@@ -56,4 +56,25 @@ it('keeps its number when a renewal applied but its reply was lost', async () =>
   await expect.poll(() => record('a', 'nodes.1', '0').horizonMs).toBeGreaterThan(horizonMs);
   expect(record('a', 'nodes.1', '0').claim).toBe(claim);
   expect(mint.status().node).toBe(0);
+});
+
+it('grows its window for a key that is first used after the number was taken', async () => {
+  const { open } = world();
+  const mint = await open({ store: 'a' });
+  await mint.takeNode();
+  await mint.keys.create('late', { kind: 'snowflake' });
+  await mint.next('late');
+  await expect.poll(() => mint.status().keys[0].runwaySeconds).toBeGreaterThan(6);
+});
+
+it('leaves no queue behind callers who gave up on a store that hangs', async () => {
+  const { open } = world();
+  let hangs = false;
+  const mint = await open({ store: 'a', timeoutMs: 1000 }, (_, run) => (hangs ? new Promise(() => {}) : run()));
+  await mint.keys.create('late', { kind: 'snowflake' });
+  const acquire = vi.spyOn(mint.ledger.lease, 'acquire');
+  hangs = true;
+  const codes = await Promise.all(Array.from({ length: 500 }, () => codeOf(mint.generator('late'))));
+  expect(new Set(codes)).toEqual(new Set(['STORE_UNAVAILABLE']));
+  expect(acquire.mock.calls.length).toBeLessThanOrEqual(2);
 });
