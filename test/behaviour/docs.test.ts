@@ -10,22 +10,25 @@ import { Rig } from './rig.js';
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 
 describe('the examples in', () => {
-  it.each(['keys.md', 'library.md', 'client.md'])('docs/%s give the results in their comments', async (page) => {
-    const token = 'a-token-for-the-docs';
-    const { url } = await new Rig().serve({
-      keys: ['orders'],
-      server: { tokens: [{ name: 'docs', token, role: 'mint' }] },
-    });
-    const blocks = readFileSync(`${ROOT}docs/${page}`, 'utf8').matchAll(/```js\n(.*?)```/gs);
-    const code = Array.from(blocks, ([, block]) => block)
-      .join('')
-      .replace(/http:\/\/ids-\d:7070/g, url)
-      .replace(/^(.*); \/\/ (.*)$/gm, 'same($1, $2);');
-    expect(code).toContain('same(');
-    const script = `import { deepStrictEqual as same } from 'node:assert'; process.chdir(process.argv[1]);\n${code}`;
-    const options = { cwd: ROOT, env: { ...process.env, IDMINT_TOKEN: token } };
-    await promisify(execFile)(process.execPath, ['--input-type=module', '-e', script, tempFolder()], options);
-  });
+  it.each(['README.md', 'docs/keys.md', 'docs/library.md', 'docs/client.md'])(
+    '%s give the results in their comments',
+    async (page) => {
+      const token = 'a-token-for-the-docs';
+      const { url } = await new Rig().serve({
+        keys: ['orders'],
+        server: { tokens: [{ name: 'docs', token, role: 'mint' }] },
+      });
+      const blocks = readFileSync(ROOT + page, 'utf8').matchAll(/```js\n(.*?)```/gs);
+      const code = Array.from(blocks, ([, block]) => block)
+        .join('')
+        .replace(/http:\/\/ids-\d:7070/g, url)
+        .replace(/^(.*); \/\/ (.*)$/gm, 'same($1, $2);');
+      expect(code).toContain('same(');
+      const script = `import { deepStrictEqual as same } from 'node:assert'; process.chdir(process.argv[1]);\n${code}`;
+      const options = { cwd: ROOT, env: { ...process.env, IDMINT_TOKEN: token } };
+      await promisify(execFile)(process.execPath, ['--input-type=module', '-e', script, tempFolder()], options);
+    },
+  );
 });
 
 it('gives IDs the type that `as` names, in the library and the client', () => {

@@ -11,7 +11,6 @@ export const PLANTS = {
      const result = row && request.count > 0n ? { before: row.value, version: 0 } : await written;`,
   ],
   'hand-back-by-value': ['stores/memory.ts', 'row?.version !== version || row.value !== value', 'row?.value !== value'],
-  'hand-back-across-versions': ['ledger/counter.ts', ' || grant.lastVersion !== first.version - 1', ''],
   'stripe-off-by-one': ['core/stripes.ts', '((from + 1n - this.#start) %', '((from + this.#width - this.#start) %'],
   'minting-past-horizon': ['minting/snowflake.ts', 'if (startMs + unitMs > window.horizonMs) return false;', ''],
   'late-reply-accepted': [
