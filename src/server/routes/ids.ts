@@ -109,12 +109,16 @@ export function mintAtOnce({ engine, access }: Service, request: IncomingMessage
     return false;
   }
   if (id === undefined) return false;
-  const plain = wantsText(accept);
+  // Replies are sent together after the requests are read, which wakes their readers less often.
+  setImmediate(sendId, response, id, wantsText(accept));
+  return true;
+}
+
+function sendId(response: ServerResponse, id: string, plain: boolean): void {
   const body = plain ? `${id}\n` : `{"ids":[${JSON.stringify(id)}]}`;
   const type = plain ? TEXT_TYPE : JSON_TYPE;
   const bytes = `${Buffer.byteLength(body)}`;
   response.writeHead(200, ['content-type', type, 'cache-control', 'no-store', 'content-length', bytes]).end(body);
-  return true;
 }
 
 /** Some HTTP clients list both types by default, and their users expect JSON. */
