@@ -1,6 +1,6 @@
 #!/usr/bin/env node
-import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { version } from '../server/package.js';
 import { examplesText } from './command.js';
 import { addBench } from './commands/bench.js';
 import { addDecode } from './commands/decode.js';
@@ -13,8 +13,6 @@ import { addNodes } from './commands/nodes.js';
 import { addRepair } from './commands/repair.js';
 import { addServe } from './commands/serve.js';
 import { reportFailure } from './failure.js';
-
-const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
 
 const program = new Command('idmint')
   .description('IDs that never repeat.')

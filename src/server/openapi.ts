@@ -1,10 +1,8 @@
-import { createRequire } from 'node:module';
 import type { FastifyDynamicSwaggerOptions } from '@fastify/swagger';
 import { jsonSchemaTransform } from 'fastify-type-provider-zod';
+import { version } from './package.js';
 import { PROBLEM_TYPE } from './problem.js';
 import { Problem } from './schemas.js';
-
-const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
 
 const FAILURE = { description: 'What went wrong.', content: { [PROBLEM_TYPE]: { schema: Problem } } };
 

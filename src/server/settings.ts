@@ -37,7 +37,7 @@ LOOPBACK.addAddress('::1', 'ipv6');
 
 /** For an address or a host name. No name is looked up, as its owner can point it anywhere. */
 export function isLoopback(host: string): boolean {
-  return host.toLowerCase() === 'localhost' || LOOPBACK.check(host, isIPv6(host) ? 'ipv6' : 'ipv4');
+  return host.toLowerCase() === 'localhost' || LOOPBACK.check(host, host.includes(':') ? 'ipv6' : 'ipv4');
 }
 
 /** A fault is a `FieldError` under `server`, with the code INVALID_CONFIG. */
@@ -73,7 +73,7 @@ function readHost(value: unknown): string {
   const host = readText('host', value, 255)
     .trim()
     .replace(/^\[(.*)\]$/, '$1');
-  if (isIPv6(host) || /^[\w.-]+$/.test(host)) return host;
+  if (/^[\w.-]+$/.test(host) || isIPv6(host)) return host;
   throw wrong('host', value, 'an address or a host name with no port, such as 127.0.0.1 or 0.0.0.0');
 }
 

@@ -14,7 +14,9 @@ export class Fleet {
 
   constructor(size: number) {
     this.#workers = Array.from({ length: size }, () => {
-      const child = fork(new URL('./worker.js', import.meta.url), { stdio: ['ignore', 'ignore', 'inherit', 'ipc'] });
+      const child = fork(new URL('bench-worker.js', import.meta.url), {
+        stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
+      });
       const ended = new Promise<Error>((resolve) => {
         child.on('error', resolve);
         child.on('exit', (status, signal) => resolve(new Error(`A measuring process ended with ${signal ?? status}.`)));

@@ -79,7 +79,7 @@ function errorOf({ code, problem, path }: Failure): Error {
 
 /** Keeps `count` workers running on one port. It rejects if one of the first cannot start. */
 export async function startWorkers(plan: Plan, count: number, logger: Logger): Promise<Serving> {
-  cluster.setupPrimary({ exec: fileURLToPath(new URL('worker.js', import.meta.url)), args: [] });
+  cluster.setupPrimary({ exec: fileURLToPath(new URL('serving-worker.js', import.meta.url)), args: [] });
   const children = new Set<Child>();
   let stopping = false;
   let departed = NO_REPORT;

@@ -1,8 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import type { App } from '../app.js';
-
-/** The same folder from src/ as from dist/. */
-const BUILT = new URL('../../../dist/console/', import.meta.url);
+import { BUILT_CONSOLE } from '../package.js';
 
 const FILES = {
   'index.html': 'text/html; charset=utf-8',
@@ -25,7 +23,7 @@ const HEADERS = {
 export function consoleRoutes(app: App): void {
   for (const [file, type] of Object.entries(FILES)) {
     app.get(file === 'index.html' ? '/' : `/${file}`, { schema: { hide: true } }, async (_, reply) => {
-      const bytes = await readFile(new URL(file, BUILT));
+      const bytes = await readFile(new URL(file, BUILT_CONSOLE));
       return reply.headers(HEADERS).type(type).send(bytes);
     });
   }

@@ -1,0 +1,19 @@
+import { defineConfig } from 'vite';
+
+// Opening over a hundred small modules would be much of the time of `idmint next`, so the command line is bundled, with
+// the libraries that every run loads.
+export default defineConfig({
+  logLevel: 'warn',
+  ssr: { noExternal: ['commander', 'yaml', '@noble/ciphers', 'fastest-levenshtein'] },
+  build: {
+    ssr: true,
+    outDir: '../../dist/cli',
+    emptyOutDir: true,
+    license: { fileName: 'licenses.md' },
+    rolldownOptions: {
+      // The last two are forked by these names.
+      input: { main: 'main.ts', 'serving-worker': 'serving/worker.ts', 'bench-worker': 'bench/worker.ts' },
+      output: { chunkFileNames: '[name]-[hash].js' },
+    },
+  },
+});
