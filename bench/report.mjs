@@ -26,9 +26,10 @@ const ROWS = {
 };
 
 const short = (n) => new Intl.NumberFormat('en-US', { notation: 'compact', maximumSignificantDigits: 3 }).format(n);
-const time = (ms) => (ms < 1 ? `${short(ms * 1000)} µs` : `${short(ms)} ms`);
+const time = (ms) => (ms < 1 ? `${short(ms * 1000)} µs` : ms < 1000 ? `${short(ms)} ms` : `${short(ms / 1000)} s`);
+const amount = (value, unit) => (unit === ' ms' ? time(value) : `${short(value)}${unit}`);
 const figure = (side, unit) =>
-  side ? `${short(side.value)}${unit}${side.tailMs ? `, ${time(side.tailMs)}` : ''}` : '';
+  side ? `${amount(side.value, unit)}${side.tailMs ? `, ${time(side.tailMs)}` : ''}` : '';
 const table = (head, rows) => [head, head.map(() => '---'), ...rows].map((row) => `| ${row.join(' | ')} |`).join('\n');
 
 export function targetTable(results) {
