@@ -218,23 +218,17 @@ export class Counter implements Source<LaneGrant>, Witness {
         if (result === 'missing' || !behindFence) throw member.refusal;
       }
       const to = reservedTo(result.before, request);
-      lane.remembered = larger(lane.remembered ?? to, to);
-      rollbacks.watch(this, member);
-      if (rootLane) rootLane.peak = larger(rootLane.peak ?? to, to);
+      const revoked = (): boolean => member.era !== era;
+      // A revoked grant is never used. The repair may not hear of it, and would then look like another loss.
+      if (!revoked()) {
+        lane.remembered = larger(lane.remembered ?? to, to);
+        rollbacks.watch(this, member);
+        if (rootLane) rootLane.peak = larger(rootLane.peak ?? to, to);
+      }
       const from = larger(result.before, request.floor);
       const { stripes } = lane;
       const { version } = result;
-      return {
-        stripes,
-        from,
-        to,
-        lane,
-        member,
-        guard,
-        version,
-        lastVersion: version,
-        revoked: () => member.era !== era,
-      };
+      return { stripes, from, to, lane, member, guard, version, lastVersion: version, revoked };
     }
   }
 

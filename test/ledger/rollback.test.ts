@@ -70,6 +70,27 @@ describe('a database that loses commits', () => {
     expect(await mint.next('e', { as: 'bigint' })).toBeGreaterThan(before);
   });
 
+  it('is not fenced again after the repair for a grant whose reply came behind the fence', async () => {
+    const { open, backUp, platform, data } = world();
+    const options = { store: 'a', keys: { k: { strict: true } } };
+    const through = holding(({ method, args }) => method === 'reserve' && args[1].count > 0n, 'reply');
+    const [finder, slow] = [await open(options), await open(options, through)];
+    await slow.next('k');
+    const restore = backUp('a');
+    await finder.next('k');
+    through.armed = true;
+    const late = codeOf(slow.next('k'));
+    await through.reached;
+    restore();
+    expect(await codeOf(finder.next('k'))).toBe('STORE_ROLLED_BACK');
+    await expect.poll(() => data('a').sections.get('remembered.1')?.size).toBe(2);
+    through.release();
+    expect(await late).toBe('STORE_ROLLED_BACK');
+    await repair(options, { margin: 0n }, platform());
+    await expect.poll(() => slow.status().lanes[0].state).toBe('up');
+    await expect.poll(() => slow.next('k')).toBe('3');
+  });
+
   it('can be repaired with no fence, by a margin that leaves a small counter most of its room', async () => {
     const { open, platform } = world();
     await (await open({ store: 'a', keys: { big: {}, small: { max: 1000 } } })).close();
