@@ -48,9 +48,12 @@ export async function join(
     throw new MintError('STORE_UNAVAILABLE', 'The store was emptied while it was being set up. Try again.');
   const fits = ({ members, tables }: Geometry): boolean =>
     members.length === databases.length && tables === expected.tables;
-  const left = ({ stamps }: Survey): boolean => stamps.some(({ stamp }) => stamp.state === 'moved' && fits(stamp));
-  const strays = [...seen].filter(([, survey]) => !stampFor(survey, geometry));
-  if ((!fits(geometry) || strays.length > 0) && [...seen.values()].every(left)) throw moved(`${databases[0]?.label}`);
+  const surveys = [...seen.values()];
+  const allHave = (other: Geometry): boolean => surveys.every((survey) => stampFor(survey, other));
+  // One seal is enough, as the other databases may have been read before theirs.
+  const isLeft = ({ stamp }: Stamped): boolean =>
+    stamp.state === 'moved' && fits(stamp) && (!fits(geometry) || (allHave(stamp) && !allHave(geometry)));
+  if (surveys.some(({ stamps }) => stamps.some(isLeft))) throw moved(`${databases[0]?.label}`);
   if (!fits(geometry)) {
     throw mismatch(
       `This cluster has ${geometry.members.length} database(s) with tables: ${geometry.tables}, but the configuration ` +

@@ -117,3 +117,16 @@ it('does not let a first start on the target run beside it', async () => {
   expect(await started).toBe('STORE_MISMATCH');
   expect(await (await open({ store: 'b' })).next('orders')).toBe('11');
 });
+
+it('tells a start that read one source before the seal, and another after the move, that the store moved', async () => {
+  const { open, platform } = world();
+  const store = ['a', 'b'];
+  await open({ store, keys });
+  const through = holding(({ database }) => database === 'b');
+  through.armed = true;
+  const started = codeOf(open({ store, timeoutMs: 120_000 }, through));
+  await through.reached;
+  await migrate({ store }, { store: 'b' }, undefined, platform());
+  through.release();
+  expect(await started).toBe('STORE_MOVED');
+});
