@@ -77,7 +77,9 @@ export class Fleet {
       if (this.#plan.faults.includes('crash') && random.chance(0.3)) process.callsToLive = random.integer(1, 60);
       const engine = await Promise.race([openEngine(options, this.platform(process)).catch(onError), process.death]);
       if (engine && process.alive) {
-        const minting = { process, engine, shape, node, closing: false };
+        // With the new databases out of reach, a configuration that came too early may join the old cluster.
+        const joined = engine.ledger.cluster.geometry.generation === 1 ? this.#plan.shape : shape;
+        const minting = { process, engine, shape: joined, node, closing: false };
         this.live.add(minting);
         onOpen(minting);
         await process.death;

@@ -5,12 +5,15 @@ import { injectFaults } from './faults.js';
 import { Fleet, type Minting } from './fleet.js';
 import { Judge, REACH_MS } from './judge.js';
 import { migrateUnderLoad, restoreUnderLoad, type Stage } from './operations.js';
-import { plan as makePlan, type PlannedKey } from './plan.js';
+import { plan as makePlan, type Plan, type PlannedKey } from './plan.js';
 import { World } from './world.js';
 
 /** Time for a crashed holder's window to pass, and for a queue to drain. */
 const RECOVERY_MS = 45_000;
 const LONGEST_RUN_MS = 300_000;
+
+/** A store's clock that is behind the horizons keeps their node numbers from being offered. */
+const clocksAreWrong = ({ skewed, faults }: Plan) => skewed || faults.includes('store clock jump');
 
 /** Runs one seed: load and faults, then calm, in which every process must mint every key again. */
 export async function runSeed(seed: number, trace?: (line: string) => void): Promise<World> {
@@ -32,7 +35,10 @@ async function script(stage: Stage): Promise<void> {
   const { world, plan, fleet, judge } = stage;
   const callers = new Callers(world, plan, judge);
   const changes = new Changes(world, plan, fleet, judge, callers);
-  const refusedStart = (error) => void judge.codeOf(error, 'a start', ['NO_FREE_NODE', 'NODE_IN_USE']);
+  let refusal: string | undefined;
+  const refusedStart = (error) => {
+    refusal = judge.codeOf(error, 'a start', ['NO_FREE_NODE', 'NODE_IN_USE']);
+  };
   for (const slot of plan.nodes.keys()) void fleet.supervise(slot, (one) => void callers.drive(one), refusedStart);
   await Promise.all([
     world.sleep(plan.loadMs + 1.3 * plan.timeoutMs),
@@ -48,7 +54,8 @@ async function script(stage: Stage): Promise<void> {
   await changes.reviveAll();
 
   const sinceMs = world.stamp();
-  while (fleet.current().length === 0) await world.sleep(200);
+  const noneCanStart = () => refusal === 'NO_FREE_NODE' && clocksAreWrong(plan) && world.nowMs > sinceMs + RECOVERY_MS;
+  while (fleet.current().length === 0 && !noneCanStart()) await world.sleep(200);
   const probes = fleet.current().flatMap((one) => plan.keys.map((key) => probe(stage, callers, one, key)));
   const progress = (await Promise.all(probes)).flat().map((pair) => ({ sinceMs, ...pair }));
 
@@ -64,9 +71,8 @@ async function script(stage: Stage): Promise<void> {
 /** Asks until it gets an ID. Returns the pair for the progress check, unless the key has a right to refuse. */
 async function probe({ world, plan, fleet }: Stage, callers: Callers, minting: Minting, key: PlannedKey) {
   const { process, node } = minting;
-  const clocksAreWrong = plan.skewed || plan.faults.includes('store clock jump');
   const isRival = (other: Minting) => other !== minting && other.engine.status().node === node;
-  const rightful = [key.small && 'EXHAUSTED', clocksAreWrong && 'NO_FREE_NODE', 'CLOSED'];
+  const rightful = [key.small && 'EXHAUSTED', clocksAreWrong(plan) && 'NO_FREE_NODE', 'CLOSED'];
   for (const untilMs = world.nowMs + RECOVERY_MS; world.nowMs < untilMs; await world.sleep(1000)) {
     const error = await Promise.race([callers.next(minting, key), process.death]);
     if (!process.alive || (error && rightful.includes(error.code))) return [];
