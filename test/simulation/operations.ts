@@ -70,15 +70,23 @@ export async function restoreUnderLoad(stage: Stage): Promise<void> {
   const fence = heedFence(stage, database);
   judge.rules.add(fence);
   await world.sleep(Math.max(0, world.calmAtMs - world.nowMs) + 1.3 * plan.timeoutMs + REACH_MS);
-  if (database.stamp(1).state === 'fenced') {
-    world.note('fence', database.url);
-    await world.sleep(REACH_MS + 2000);
-  }
-  const remembered = survivors();
-  judge.rules.delete(fence);
-  // With no margin, only what was remembered can keep later IDs clear.
-  await insist(stage, 'repair', (platform) => repair(fleet.options(plan.shape), { margin: 0n }, platform));
-  await world.sleep(REACH_MS);
+  const isFenced = () => database.stamp(1).state === 'fenced';
+  const mend = async () => {
+    if (isFenced()) {
+      world.note('fence', database.url);
+      await world.sleep(REACH_MS + 2000);
+    }
+    const rule = survivors();
+    judge.rules.delete(fence);
+    // With no margin, only what was remembered can keep later IDs clear.
+    await insist(stage, 'repair', (platform) => repair(fleet.options(plan.shape), { margin: 0n }, platform));
+    await world.sleep(REACH_MS);
+    return rule;
+  };
+  const noticed = isFenced();
+  let remembered = await mend();
+  // Others' reservations can hide a loss until they are handed back.
+  if (!noticed && isFenced()) remembered = await mend();
   const settledAtMs = world.stamp();
   judge.startAfresh(settledAtMs);
   judge.rules.add((outcome, ...values) => outcome.calledAtMs > settledAtMs && remembered(outcome, ...values));
