@@ -49,8 +49,13 @@ export async function migrateUnderLoad(stage: Stage): Promise<void> {
   const move = (platform) => migrate(fleet.options(plan.shape), fleet.options(plan.migration), undefined, platform);
   await Promise.all(Array.from({ length: random.pick([1, 1, 2]) }, () => insist(stage, 'migrate', move)));
   fleet.shape = plan.migration;
-  for (const minting of fleet.live)
-    if (minting.shape !== fleet.shape) world.after(random.spread(10, 6000), () => void fleet.close(minting));
+  // Again and again, as a start on the old configuration may still be under way.
+  const restartOld = () => {
+    for (const minting of fleet.live)
+      if (minting.shape !== fleet.shape) world.after(random.spread(10, 6000), () => void fleet.close(minting));
+    world.after(20_000, restartOld);
+  };
+  restartOld();
 }
 
 /** Restores one database from a backup under load, and repairs it once all is calm. */
