@@ -1,10 +1,13 @@
 // The rows that load a server from another process.
 import { writeFileSync } from 'node:fs';
-import { compare, MAIN, run } from './measure.mjs';
+import { compare as compareIn, MAIN, run } from './measure.mjs';
 
 export const TOKEN = 'a-token-for-the-benchmark-only';
 const CONNECTIONS = '50';
 const MS_IN = { us: 0.001, ms: 1, s: 1000 };
+
+/** Many short rounds, as two processes that share the cores vary more than one. */
+const compare = (ours, baseline) => compareIn(ours, baseline, 15);
 
 export async function startIdmint({ start, freePort, accepts }, store) {
   const [port, respPort] = [await freePort(), await freePort()];
@@ -35,7 +38,7 @@ const wrk =
       '-t1',
       '-c',
       CONNECTIONS,
-      '-d2s',
+      '-d1s',
       '--latency',
       '-H',
       `Authorization: Bearer ${TOKEN}`,
@@ -50,7 +53,7 @@ const wrk =
 const incr =
   (port, depth, auth = []) =>
   async () => {
-    const load = ['-c', CONNECTIONS, '-P', `${depth}`, '-n', depth > 1 ? '1000000' : '100000'];
+    const load = ['-c', CONNECTIONS, '-P', `${depth}`, '-n', depth > 1 ? '400000' : '30000'];
     const csv = await run('redis-benchmark', [
       '-h',
       '127.0.0.1',
