@@ -1,5 +1,16 @@
 // Imports run one way, down this list.
-const layers = ['cli/', 'server/', 'index\\.ts', 'engine/', 'client/', 'stores/', 'ledger/', 'minting/', 'core/'];
+const layers = [
+  'cli/',
+  'server/',
+  'index\\.ts',
+  'engine/',
+  'client/',
+  'stores/',
+  'ledger/',
+  'minting/',
+  'runtime/',
+  'core/',
+];
 
 module.exports = {
   forbidden: [
@@ -12,7 +23,7 @@ module.exports = {
     {
       name: 'client-needs-only-fetch',
       severity: 'error',
-      from: { path: '^src/(client|minting|core|ledger)/' },
+      from: { path: '^src/(client|minting|runtime|core|ledger)/' },
       to: { dependencyTypes: ['core'] },
     },
     {

@@ -1,7 +1,7 @@
 import { messageOf } from '../core/errors.js';
 import type { Engine } from '../engine/engine.js';
 import { openEngine } from '../engine/open.js';
-import { inParallel } from '../minting/host.js';
+import { inParallel } from '../runtime/async.js';
 import type { SharedFlags } from './command.js';
 import { type Config, readConfig } from './config/config.js';
 import { stderrLogger } from './output.js';

@@ -1,5 +1,6 @@
 import { closed, httpStatus, isErrorCode, MintError, messageOf } from '../core/errors.js';
-import { type Host, sleep } from '../minting/host.js';
+import { sleep } from '../runtime/async.js';
+import type { Host } from '../runtime/host.js';
 import type { Server, Settings } from './options.js';
 
 export interface Post<T> {

@@ -2,7 +2,7 @@ import { hostname } from 'node:os';
 import { atStart } from '../ledger/database.js';
 import { Ledger, type StoreOpener } from '../ledger/ledger.js';
 import type { Store, StoreOptions } from '../ledger/store.js';
-import { type Host, systemHost } from '../minting/host.js';
+import { type Host, systemHost } from '../runtime/host.js';
 import { openStore } from '../stores/open-store.js';
 import { Engine } from './engine.js';
 import { readOptions, type Settings } from './options.js';

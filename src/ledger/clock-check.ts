@@ -1,5 +1,5 @@
 import type { Logger } from '../core/api.js';
-import type { Host } from '../minting/host.js';
+import type { Host } from '../runtime/host.js';
 import type { NodeRecord } from './node-record.js';
 
 const TOLERANCE_MS = 500;

@@ -1,6 +1,6 @@
 import type { LaneStatus, Logger } from '../core/api.js';
 import { hasCode, MintError, type MintErrorCode } from '../core/errors.js';
-import type { Host } from '../minting/host.js';
+import type { Host } from '../runtime/host.js';
 import type { Database, Surroundings } from './database.js';
 import { Member, type Membership } from './member.js';
 import { shareOf } from './setup.js';

@@ -1,6 +1,7 @@
 import type { Logger } from '../core/api.js';
 import { hasCode, MintError, messageOf } from '../core/errors.js';
-import { deadline, type Host } from '../minting/host.js';
+import { deadline } from '../runtime/async.js';
+import type { Host } from '../runtime/host.js';
 import { IDENTITY, REVISION, readStamps, type Stamp, type Stamped, stampName } from './stamp.js';
 import { CLUSTER_SECTION, type Store } from './store.js';
 

@@ -1,6 +1,6 @@
 import { MAX_VALUE } from '../core/fields.js';
 import { foldName } from '../core/names.js';
-import { inParallel } from '../minting/host.js';
+import { inParallel } from '../runtime/async.js';
 import { Ceilings } from './ceilings.js';
 import { placeOf } from './cluster.js';
 import type { Database } from './database.js';

@@ -1,5 +1,5 @@
 import { hasCode, MintError } from '../core/errors.js';
-import { shared } from '../minting/host.js';
+import { shared } from '../runtime/async.js';
 import type { Database } from './database.js';
 import { listedTwice, notAMember, stampFor } from './setup.js';
 import { type Geometry, mismatch, moved, type Stamped } from './stamp.js';

@@ -1,6 +1,6 @@
 import { invalid, MintError } from '../core/errors.js';
 import { foldName } from '../core/names.js';
-import { inParallel } from '../minting/host.js';
+import { inParallel } from '../runtime/async.js';
 import type { Database, Surroundings, Survey } from './database.js';
 import { type Destination, levelsOf, raiseCounters, takeInventory } from './inventory.js';
 import { indexOfNode, type NodeRecord, UNHELD } from './node-record.js';

@@ -1,7 +1,7 @@
 import { closed, MintError } from '../core/errors.js';
-import { sleep } from '../minting/host.js';
 import type { NodeNeed } from '../minting/minter.js';
 import { BORROW_MS } from '../minting/snowflake.js';
+import { sleep } from '../runtime/async.js';
 import { type Cluster, mostTelling } from './cluster.js';
 import type { Member } from './member.js';
 import { indexOfNode, parseNode, readNodes, type StoredNode } from './node-record.js';

@@ -1,6 +1,6 @@
 import { closed, MintError } from '../core/errors.js';
 import { foldName, unknownKey } from '../core/names.js';
-import { shared, sleep } from '../minting/host.js';
+import { shared, sleep } from '../runtime/async.js';
 import type { Cluster } from './cluster.js';
 import { Copies } from './copies.js';
 import { isBehind, isBorn, isFork, type KeyRecord, newest, rankOf } from './key-record.js';

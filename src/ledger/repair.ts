@@ -3,7 +3,7 @@ import { MintError } from '../core/errors.js';
 import { larger, smaller } from '../core/fields.js';
 import { foldName } from '../core/names.js';
 import { Template } from '../core/template.js';
-import { sleep } from '../minting/host.js';
+import { sleep } from '../runtime/async.js';
 import type { Cluster } from './cluster.js';
 import { Copies } from './copies.js';
 import { type CounterLevel, type Inventory, levelsOf, raiseCounters, takeInventory } from './inventory.js';

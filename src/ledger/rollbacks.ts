@@ -1,4 +1,4 @@
-import { inParallel } from '../minting/host.js';
+import { inParallel } from '../runtime/async.js';
 import type { Cluster } from './cluster.js';
 import type { KeyRecord } from './key-record.js';
 import type { Member } from './member.js';

@@ -1,6 +1,6 @@
 import type { MintError } from '../core/errors.js';
+import { inParallel } from '../runtime/async.js';
 import type { Buffer } from './buffer.js';
-import { inParallel } from './host.js';
 import type { Figures } from './minter.js';
 
 /** How many of one key's counters a process keeps in memory. */

@@ -1,6 +1,6 @@
 import type { Id, IdFormat, IdGenerator, KeyStatus } from '../core/api.js';
 import type { MintError } from '../core/errors.js';
-import type { Host } from './host.js';
+import type { Host } from '../runtime/host.js';
 import type { Pacer } from './pacer.js';
 
 /** What all of one process's keys share. */

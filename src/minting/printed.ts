@@ -2,8 +2,8 @@ import type { Id, IdFormat, IdGenerator, Strategy } from '../core/api.js';
 import { readCount, refuseParams, requireText } from '../core/arguments.js';
 import { MintError, messageOf, show } from '../core/errors.js';
 import type { Template } from '../core/template.js';
+import { deadline } from '../runtime/async.js';
 import type { Buffers } from './buffers.js';
-import { deadline } from './host.js';
 import type { Context, Figures, Minter, NodeNeed, NodeSource } from './minter.js';
 
 /** For one instant: the counter to draw on, and how to print its values. */

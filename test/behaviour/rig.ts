@@ -3,7 +3,7 @@ import { expect, onTestFinished } from 'vitest';
 import { connect } from '../../src/client/index.js';
 import { openEngine, systemPlatform } from '../../src/engine/open.js';
 import { MintError } from '../../src/index.js';
-import { systemHost } from '../../src/minting/host.js';
+import { systemHost } from '../../src/runtime/host.js';
 import { startServer } from '../../src/server/server.js';
 import { readServerSettings } from '../../src/server/settings.js';
 import { MemoryData, MemoryStore } from '../../src/stores/memory.js';

@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { RemoteKey } from '../../src/client/remote-key.js';
 import { define } from '../../src/core/definition.js';
-import { systemHost } from '../../src/minting/host.js';
 import { Pacer } from '../../src/minting/pacer.js';
+import { systemHost } from '../../src/runtime/host.js';
 import { outcome } from '../behaviour/rig.js';
 
 /** What a key gives after each of `polls`, a second apart. Each range is the next thousand. */

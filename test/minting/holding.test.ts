@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { systemHost } from '../../src/minting/host.js';
+import { systemHost } from '../../src/runtime/host.js';
 import { Rig } from '../behaviour/rig.js';
 
 /** One key in a mint whose clock moves only as the load says. */

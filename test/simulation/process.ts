@@ -1,4 +1,4 @@
-import type { Host } from '../../src/minting/host.js';
+import type { Host } from '../../src/runtime/host.js';
 import type { World } from './world.js';
 
 /** More turns of the event loop than this within 100 ms are a busy wait. */

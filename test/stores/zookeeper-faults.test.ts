@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import driver from 'node-zookeeper-client';
 import { afterAll, beforeAll, expect, it, onTestFinished, vi } from 'vitest';
-import { systemHost } from '../../src/minting/host.js';
+import { systemHost } from '../../src/runtime/host.js';
 import { openStore } from '../../src/stores/open-store.js';
 import { describeWith } from '../harness/needs.js';
 import { startProxy } from '../harness/proxy.js';

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { inspect, promisify } from 'node:util';
 import driver from 'node-zookeeper-client';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
-import { inParallel } from '../../src/minting/host.js';
+import { inParallel } from '../../src/runtime/async.js';
 import { openStore } from '../../src/stores/open-store.js';
 import { parseUrl } from '../../src/stores/zookeeper/url.js';
 import { describeWith } from '../harness/needs.js';

@@ -1,6 +1,6 @@
 import { hasCode, MintError, messageOf } from '../../core/errors.js';
 import type { Store, StoreOptions } from '../../ledger/store.js';
-import { systemHost } from '../../minting/host.js';
+import { systemHost } from '../../runtime/host.js';
 import { openStore } from '../../stores/open-store.js';
 import { noteContainer, type Removal, scratchUrl } from './containers.js';
 

@@ -2,7 +2,7 @@
 import type { IdGenerator } from '../../core/api.js';
 import { MintError, type MintErrorCode, messageOf } from '../../core/errors.js';
 import type { Engine } from '../../engine/engine.js';
-import { systemHost } from '../../minting/host.js';
+import { systemHost } from '../../runtime/host.js';
 import { openScratchEngine, type ScratchCluster } from './scratch-engine.js';
 
 export type Order =

@@ -3,7 +3,7 @@ import { invalid, MintError, messageOf, show } from '../../core/errors.js';
 import type { Engine } from '../../engine/engine.js';
 import { systemPlatform } from '../../engine/open.js';
 import { openAsItIs, withDatabases } from '../../engine/operations.js';
-import { inParallel } from '../../minting/host.js';
+import { inParallel } from '../../runtime/async.js';
 import type { SharedFlags } from '../command.js';
 import { type Config, readConfig } from '../config/config.js';
 import { tell } from '../output.js';

@@ -2,7 +2,8 @@
 import cluster from 'node:cluster';
 import { MintError, messageOf } from '../../core/errors.js';
 import { FieldError } from '../../core/fields.js';
-import { deadline, shared, systemHost } from '../../minting/host.js';
+import { deadline, shared } from '../../runtime/async.js';
+import { systemHost } from '../../runtime/host.js';
 import type { Report } from '../../server/report.js';
 import { startInstance } from './instance.js';
 import { createLogger } from './log.js';

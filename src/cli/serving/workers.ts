@@ -3,7 +3,8 @@ import { fileURLToPath } from 'node:url';
 import type { Logger } from '../../core/api.js';
 import { MintError, messageOf } from '../../core/errors.js';
 import { FieldError } from '../../core/fields.js';
-import { deadline, shared, systemHost } from '../../minting/host.js';
+import { deadline, shared } from '../../runtime/async.js';
+import { systemHost } from '../../runtime/host.js';
 import { addReports, countsOf, NO_REPORT, type Report } from '../../server/report.js';
 import type { Failure, FromWorker, Plan, Serving, Started, ToWorker } from './plan.js';
 

@@ -1,7 +1,8 @@
 import { Socket } from 'node:net';
 import { MintError, messageOf } from '../../core/errors.js';
 import type { StoreOptions } from '../../ledger/store.js';
-import { deadline, sleep, systemHost } from '../../minting/host.js';
+import { deadline, sleep } from '../../runtime/async.js';
+import { systemHost } from '../../runtime/host.js';
 
 const MAX_CONNECTIONS = 4;
 const SPARE_CONNECTION_MS = 10_000;

@@ -3,7 +3,8 @@ import { dirname } from 'node:path';
 import { DatabaseSync, type DatabaseSyncInstance, type StatementSyncInstance } from '@photostructure/sqlite';
 import { MintError, messageOf } from '../../core/errors.js';
 import type { StoreOptions } from '../../ledger/store.js';
-import { sleep, systemHost } from '../../minting/host.js';
+import { sleep } from '../../runtime/async.js';
+import { systemHost } from '../../runtime/host.js';
 
 type Value = string | number | bigint;
 

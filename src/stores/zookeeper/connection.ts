@@ -1,5 +1,6 @@
 import type { StoreOptions } from '../../ledger/store.js';
-import { deadline, systemHost } from '../../minting/host.js';
+import { deadline } from '../../runtime/async.js';
+import { systemHost } from '../../runtime/host.js';
 import { Session } from './session.js';
 import type { Address, ZooKeeperUrl } from './url.js';
 

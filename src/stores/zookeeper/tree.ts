@@ -1,5 +1,6 @@
 import { MintError } from '../../core/errors.js';
-import { inParallel, sleep, systemHost } from '../../minting/host.js';
+import { inParallel, sleep } from '../../runtime/async.js';
+import { systemHost } from '../../runtime/host.js';
 import { lineage } from './layout.js';
 import type { Session, Step, Znode } from './session.js';
 

@@ -1,0 +1,34 @@
+/** All that the buffers and the ledger take from the machine, so that a simulation can stand in for it. */
+export interface Host {
+  /** Never goes back. Only differences mean anything. */
+  monotonicMs(): number;
+  /** Only checked and reported. No ID is made from it. */
+  wallMs(): number;
+  /** Runs `action` once, later. Returns a function that cancels it. */
+  after(ms: number, action: () => void, keepAlive: boolean): () => void;
+  /** Resolves once the event loop has had a turn. */
+  turn(): Promise<void>;
+  /** In [0, 1). Not for secrets. */
+  random(): number;
+  /** Unguessable bytes, in hex. */
+  token(bytes: number): string;
+}
+
+// Captured now, so that fake timers in a user's unit tests cannot hang a call.
+const { setTimeout, clearTimeout, performance } = globalThis;
+// Browsers and edge runtimes, where the client runs, have no setImmediate and no unref.
+const defer: (action: () => void) => unknown = globalThis.setImmediate ?? setTimeout;
+
+export const systemHost: Host = {
+  monotonicMs: () => performance.now(),
+  wallMs: () => Date.now(),
+  after(ms, action, keepAlive) {
+    const timer = setTimeout(action, Math.ceil(ms));
+    if (!keepAlive) timer.unref?.();
+    return () => clearTimeout(timer);
+  },
+  turn: () => new Promise((resolve) => defer(resolve)),
+  random: Math.random,
+  token: (bytes) =>
+    Array.from(crypto.getRandomValues(new Uint8Array(bytes)), (byte) => byte.toString(16).padStart(2, '0')).join(''),
+};
