@@ -1,6 +1,6 @@
 /**
  * The store port: all that the ledger asks of one database. These comments are the contract, and
- * `test/stores/suite.ts` holds every store to it.
+ * `test/harness/store-suite.ts` holds every store to it.
  *
  * - A write is atomic, and durable before its promise resolves. Its result comes from that write or its
  *   transaction, never from a later read.

@@ -9,7 +9,7 @@ export const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.
 
 /**
  * The built command line, in a new folder that holds `files`, with none of this process's variables but PATH.
- * Arguments are a list, or a string that is split at spaces. Options are those of `spawn`.
+ * Arguments are a list, or a string that is split at spaces. Options are those of `spawn`, and `main` for another build.
  *
  *     const cli = commandLine({ 'idmint.yaml': 'keys: [orders]' });
  *     const { status, stdout, stderr } = await cli.run('next orders', { env: { IDMINT_TABLES: '2' } });
@@ -33,8 +33,8 @@ export function commandLine(files = {}, sharedEnv = {}) {
   }
 
   /** Leaves it running. `stdout` and `stderr` grow as it prints, and `ended` gives what `run` does. */
-  function start(args, { env = {}, ...options } = {}) {
-    const child = spawn(process.execPath, [MAIN, ...(Array.isArray(args) ? args : args.split(' '))], {
+  function start(args, { env = {}, main = MAIN, ...options } = {}) {
+    const child = spawn(process.execPath, [main, ...(Array.isArray(args) ? args : args.split(' '))], {
       cwd: folder,
       env: { PATH: process.env.PATH, ...sharedEnv, ...env },
       stdio: ['ignore', 'pipe', 'pipe'],

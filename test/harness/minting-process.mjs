@@ -1,8 +1,8 @@
 // The child's side of processes.ts. An uncaught error or rejection ends it, as it would a user's program.
 import { runInThisContext } from 'node:vm';
-import { openMint } from '../../dist/index.js';
 import { startLoad } from './load.mjs';
 
+const { openMint } = await import(process.env.LIBRARY_UNDER_TEST ?? '../../dist/index.js');
 const warnings = [];
 const note = (fields, message) => warnings.push({ ...fields, message });
 const logger = { debug() {}, info() {}, warn: note, error: note };

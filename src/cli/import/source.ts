@@ -1,6 +1,7 @@
 import { MintError, messageOf, show } from '../../core/errors.js';
 import { mysqlDriver, URL_OPTIONS } from '../../stores/mysql/driver.js';
-import { type Fault, Pool, type Query } from '../../stores/sql/pool.js';
+import type { Fault, Query } from '../../stores/sql/driver.js';
+import { Pool } from '../../stores/sql/pool.js';
 import { parseServerUrl } from '../../stores/sql/url.js';
 import type { System } from './systems.js';
 

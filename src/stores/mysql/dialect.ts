@@ -1,6 +1,6 @@
 import type { Finding } from '../../ledger/store.js';
 import type { Dialect } from '../sql/dialect.js';
-import type { Query } from '../sql/pool.js';
+import type { Query } from '../sql/driver.js';
 
 const TYPES = { json: 'MEDIUMTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin', integer: 'BIGINT', time: 'DATETIME(3)' };
 const TABLES = 'information_schema.tables WHERE table_schema = DATABASE()';

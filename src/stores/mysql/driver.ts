@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import mysql, { type ConnectionOptions, type ResultSetHeader } from 'mysql2';
 import { messageOf } from '../../core/errors.js';
 import type { StoreOptions } from '../../ledger/store.js';
-import type { Driver, Fault, Result } from '../sql/pool.js';
+import type { Driver, Fault, Result } from '../sql/driver.js';
 import { badUrl, type ServerUrl, type Tls, type TlsNames, tlsOf, usable } from '../sql/url.js';
 
 const TLS: TlsNames = {

@@ -1,6 +1,6 @@
 import type { Finding } from '../../ledger/store.js';
 import type { Dialect } from '../sql/dialect.js';
-import type { Query } from '../sql/pool.js';
+import type { Query } from '../sql/driver.js';
 
 const TYPES = { json: 'text', integer: 'bigint', time: 'timestamptz' };
 const TABLES = `(SELECT 'idmint.' || relname AS name, relpersistence

@@ -2,7 +2,7 @@ import { checkServerIdentity } from 'node:tls';
 import pg, { type ClientConfig, type QueryResult } from 'pg';
 import { messageOf } from '../../core/errors.js';
 import type { StoreOptions } from '../../ledger/store.js';
-import type { Driver, Fault } from '../sql/pool.js';
+import type { Driver, Fault } from '../sql/driver.js';
 import { badUrl, type ServerUrl, type TlsNames, tlsOf } from '../sql/url.js';
 
 const TLS: TlsNames = {

@@ -1,5 +1,5 @@
 import type { Finding } from '../../ledger/store.js';
-import type { Query } from './pool.js';
+import type { Query } from './driver.js';
 
 export interface TableShape {
   comment: string;

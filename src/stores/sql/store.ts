@@ -16,7 +16,8 @@ import {
 } from '../../ledger/store.js';
 import { requireScratch } from '../scratch.js';
 import { COUNTERS, type Dialect, RECORDS } from './dialect.js';
-import { type Driver, Pool, type Query } from './pool.js';
+import type { Driver, Query } from './driver.js';
+import { Pool } from './pool.js';
 
 const PAGE_ROWS = 1000;
 

@@ -1,3 +1,0 @@
-import { mintingSuite } from './minting-suite.js';
-
-mintingSuite((rig, options) => rig.open(options));

@@ -1,0 +1,40 @@
+// The build of a released commit, to test that what it stored still opens and that it can run beside this one.
+import { execFileSync } from 'node:child_process';
+import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+/** Under the root, so that a release finds the root's node_modules. */
+const RELEASES = join(ROOT, '.releases');
+const FORMAT_1 = '1523d65';
+
+/**
+ * The release of store format 1, built on first use.
+ *
+ *     await new MintingProcess(release().env).open({ store });
+ *     await commandLine().run('next orders', { main: release().main });
+ */
+export function release() {
+  const folder = join(RELEASES, FORMAT_1);
+  if (!existsSync(folder)) build(FORMAT_1, folder);
+  const library = join(folder, 'dist/index.js');
+  return { folder, library, main: join(folder, 'dist/cli/main.js'), env: { LIBRARY_UNDER_TEST: library } };
+}
+
+function build(commit, folder) {
+  mkdirSync(RELEASES, { recursive: true });
+  const draft = mkdtempSync(`${folder}-`);
+  const env = { ...process.env, NODE_ENV: 'production' };
+  execFileSync('sh', ['-ec', `git archive ${commit} | tar -x -C "$0"; cd "$0"; npm run -s build`, draft], {
+    cwd: ROOT,
+    env,
+  });
+  try {
+    renameSync(draft, folder);
+  } catch (error) {
+    // Another test file may have built it meanwhile.
+    rmSync(draft, { recursive: true });
+    if (!existsSync(folder)) throw error;
+  }
+}

@@ -1,0 +1,3 @@
+import { mintingSuite } from '../../harness/minting-suite.js';
+
+mintingSuite((rig, options) => rig.open(options));

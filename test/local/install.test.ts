@@ -1,0 +1,84 @@
+import { execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join, relative } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { tempFolder } from '../harness/folders.js';
+import { freePort } from '../harness/servers.js';
+
+const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+const INSTALL_MS = 900_000;
+
+// What `npm test` exports would point npm at this checkout. A compiler that is called fails the install.
+const inherited = Object.entries(process.env).filter(
+  ([name]) => !/^(IDMINT_|NODE_ENV|npm_.*(prefix|package|lifecycle))/.test(name),
+);
+const env = {
+  ...Object.fromEntries(inherited),
+  ...{ npm_config_prefer_offline: 'true', npm_config_audit: 'false', CC: 'false', CXX: 'false', no_proxy: '*' },
+};
+const sh = async (cwd, line) => (await promisify(execFile)('sh', ['-ec', line], { cwd, env })).stdout;
+
+describe('a fresh clone', { timeout: INSTALL_MS }, () => {
+  let clone;
+  afterAll(() => rmSync(clone, { recursive: true, force: true }));
+  beforeAll(async () => {
+    clone = mkdtempSync(join(tmpdir(), 'idmint-'));
+    const filter = (path) => !/^(node_modules|dist|\.git|\.releases)$|\.db(-\w+)?$/.test(relative(ROOT, path));
+    cpSync(ROOT, clone, { recursive: true, filter });
+    const git = 'git -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false';
+    await sh(clone, `git init -q; git add -A; ${git} commit -qm test; npm ci`);
+  }, INSTALL_MS);
+
+  it('serves a key of each built-in kind on npm start, and prints a curl line that works', async () => {
+    const server = spawn('npm', ['start'], {
+      cwd: clone,
+      env: { ...env, IDMINT_PORT: `${await freePort()}` },
+      stdio: ['ignore', 'pipe', 'ignore'],
+      detached: true,
+    });
+    const ended = once(server, 'close');
+    onTestFinished(() => process.kill(-server.pid, 'SIGINT') && ended);
+    let screen = '';
+    server.stdout.on('data', (text) => {
+      screen += text;
+    });
+    await expect.poll(() => screen, { timeout: 60_000 }).toMatch(/curl .*\n/);
+    const [line, url] = /curl (.*)\/v1.*/.exec(screen);
+    expect(await sh(clone, line)).toBe('{"ids":["1"]}');
+    const kinds = JSON.parse(await sh(clone, `curl ${url}/v1/keys`)).map(({ kind }) => kind);
+    expect(new Set(kinds)).toEqual(new Set(['sequence', 'snowflake', 'template']));
+    expect(await sh(clone, `curl -f ${url}/`)).toContain('<title>');
+  });
+
+  it.each(['tarball', 'git URL'])('installs from its %s, and mints by import, require and npx', async (kind) => {
+    const folder = tempFolder();
+    if (kind === 'tarball')
+      await sh(clone, `npm pack --pack-destination ${folder}; npx publint --strict ${folder}/*.tgz`);
+    writeFileSync(join(folder, 'package.json'), '{}');
+    await sh(folder, `npm install ${kind === 'tarball' ? './*.tgz' : `git+file://${clone}`}`);
+    const mint = `openMint({ store: 'sqlite:idmint.db', keys: ['orders'] }).then(async (mint) => {
+      console.log(await mint.next('orders'), typeof connect);
+      await mint.close();
+    });`;
+    writeFileSync(
+      join(folder, 'a.mjs'),
+      `import { openMint } from 'idmint'; import { connect } from 'idmint/client'; ${mint}`,
+    );
+    writeFileSync(
+      join(folder, 'b.cjs'),
+      `const { openMint } = require('idmint'), { connect } = require('idmint/client'); ${mint}`,
+    );
+    expect(await sh(folder, 'node a.mjs; node b.cjs; npx --no idmint next orders')).toBe('1 function\n2 function\n3\n');
+  });
+
+  it("prints what the README's commands say", async () => {
+    const session = /```console\n(.*?)```/s.exec(readFileSync(join(clone, 'README.md'), 'utf8'))[1].split('\n');
+    const commands = session.filter((line) => line.startsWith('$ ')).map((line) => line.slice(2));
+    const printed = await sh(clone, ['export IDMINT_STORE=sqlite:readme.db', ...commands].join('\n'));
+    expect(printed).toBe(session.filter((line) => !line.startsWith('$ ')).join('\n'));
+  });
+});

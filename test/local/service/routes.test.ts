@@ -1,0 +1,298 @@
+import { hostname } from 'node:os';
+import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
+import { z } from 'zod';
+import { open, send } from '../../harness/raw.js';
+import { startService } from '../../harness/service.js';
+
+let service;
+let call;
+let names = 0;
+
+beforeAll(async () => {
+  service = await startService({
+    keys: {
+      orders: {},
+      events: { kind: 'snowflake' },
+      invoices: { kind: 'template', pattern: '{tenant}/№"{seq:3}', strict: true },
+      quoted: { kind: 'template', pattern: '№"\\{seq}', step: 100 },
+    },
+  });
+  ({ call } = service);
+});
+afterAll(() => service.stop());
+
+async function newKey(definition = {}) {
+  const name = `key${++names}`;
+  await service.engine.keys.create(name, definition);
+  return name;
+}
+
+function expectProblem({ status, headers, body }, wanted, code, detail = /./) {
+  expect({ status, type: headers['content-type'] }).toEqual({
+    status: wanted,
+    type: expect.stringMatching(/^application\/problem\+json/),
+  });
+  expect(body).toMatchObject({ status, code, retryable: false, detail: expect.stringMatching(detail) });
+}
+
+describe('IDs', () => {
+  it('come as JSON or as lines, alike whether or not the request had to wait, and are never cached', async () => {
+    const key = await newKey();
+    const text = { accept: 'text/plain' };
+    const replies = [
+      await call(`GET /v1/ids/${key}`),
+      await call(`GET /v1/ids/${key}`),
+      await call(`POST /v1/ids/${key}?count=2&_=17`),
+      await call(`GET /v1/ids/${key}`, { headers: text }),
+      await call(`GET /v1/ids/${key}?count=2`, { headers: text }),
+      await call(`GET /v1/ids/${key}`, { headers: { accept: 'application/json, text/plain, */*' } }),
+    ];
+    expect(replies.map(({ body }) => body)).toEqual([
+      { ids: ['1'] },
+      { ids: ['2'] },
+      { ids: ['3', '4'] },
+      '5\n',
+      '6\n7\n',
+      { ids: ['8'] },
+    ]);
+    expect(new Set(replies.map(({ headers }) => headers['cache-control']))).toEqual(new Set(['no-store']));
+    expect(replies[1].headers['content-type']).toBe(replies[0].headers['content-type']);
+    expect(replies[3].headers['content-type']).toBe(replies[4].headers['content-type']);
+  });
+
+  it('are exact above 2^53, and stay text whatever a template prints', async () => {
+    expect((await call(`GET /v1/ids/${await newKey({ start: '9007199254740993' })}`)).body.ids).toEqual([
+      '9007199254740993',
+    ]);
+    expect((await call('GET /v1/ids/quoted')).body.ids).toEqual(['№"\\1']);
+  });
+
+  it('take parameters, and decode', async () => {
+    const [id] = (await call('POST /v1/ids/invoices?param.tenant=007')).body.ids;
+    expect(id).toBe('007/№"001');
+    const decoded = await call(`GET /v1/decode/invoices/${encodeURIComponent(id)}`);
+    expect(decoded.body).toEqual({ kind: 'template', fields: { tenant: '007', seq: '001' } });
+    const { body } = await call(`GET /v1/decode/events/${(await call('GET /v1/ids/events')).body.ids[0]}`);
+    expect(body).toMatchObject({ kind: 'snowflake', node: 0, time: expect.stringMatching(/Z$/) });
+  });
+
+  it('come 100,000 at a time', async () => {
+    const { body } = await call(`GET /v1/ids/${await newKey()}?count=100000`);
+    expect([body.ids.length, body.ids.at(-1)]).toEqual([100_000, '100000']);
+  });
+
+  it.each(['application/json', 'application/x-www-form-urlencoded', 'text/xml', 'nonsense', ''])(
+    'come for an empty POST of type "%s"',
+    async (type) => {
+      for (const headers of [{ 'content-length': '0' }, { 'transfer-encoding': 'chunked' }]) {
+        const reply = await send(service.port, 'POST /v1/ids/orders?count=1', {
+          headers: { 'content-type': type, ...headers },
+        });
+        expect(reply.status).toBe(200);
+      }
+    },
+  );
+
+  it('are not used up by HEAD or by a wrong request', async () => {
+    const key = await newKey();
+    const path = `/v1/ids/${key}`;
+    await call(`GET ${path}`);
+    expect(await call(`HEAD ${path}`)).toMatchObject({ status: 405, headers: { allow: 'GET, POST' } });
+    for (const count of ['0', '1.5', '100001', '1e3', '', '-1', '1&count=2']) {
+      expectProblem(await call(`GET ${path}?count=${count}`), 400, 'INVALID_ARGUMENT', /^count: .* 1 to 100000/);
+    }
+    expectProblem(await call(`GET ${path}?cuont=2`), 400, 'INVALID_ARGUMENT', /Did you mean "count"/);
+    expectProblem(await call(`GET ${path}?param.a=2`), 400, 'INVALID_ARGUMENT', /not a template/);
+    expectProblem(await call(`POST ${path}`, { body: { count: 2 } }), 400, 'INVALID_ARGUMENT', /query/);
+    expect((await call(`POST ${path}`, { body: {} })).body.ids).toEqual(['2']);
+  });
+
+  it('fail with the code of the cause', async () => {
+    expectProblem(await call('GET /v1/ids/order'), 404, 'UNKNOWN_KEY', /Did you mean "orders"/);
+    expectProblem(await call('GET /v1/ids/invoices'), 400, 'INVALID_ARGUMENT', /tenant/);
+    const key = await newKey({ max: 1 });
+    await call(`GET /v1/ids/${key}`);
+    expectProblem(await call(`GET /v1/ids/${key}`), 409, 'EXHAUSTED');
+  });
+
+  it.each(['constructor', '__proto__', 'a:b.c-d', '𠮷'.repeat(128)])('come for a key named %s', async (name) => {
+    const path = encodeURIComponent(name);
+    expect((await call(`PUT /v1/keys/${path}`)).body.name).toBe(name);
+    for (const id of ['1', '2']) expect((await call(`GET /v1/ids/${path}`)).body.ids).toEqual([id]);
+  });
+});
+
+it('gives ranges above `after`, of sequence keys that are not strict', async () => {
+  const key = await newKey();
+  const first = await call(`POST /v1/ranges/${key}?count=10`);
+  expect(first).toMatchObject({
+    body: { ranges: [{ first: '1', last: '10' }] },
+    headers: { 'cache-control': 'no-store' },
+  });
+  expect((await call(`POST /v1/ranges/${key}?count=5&after=5000`)).body.ranges).toEqual([
+    { first: '5001', last: '5005' },
+  ]);
+  expectProblem(await call(`POST /v1/ranges/${key}?after=9000000000000`), 400, 'INVALID_ARGUMENT', /far above/);
+  expectProblem(await call(`POST /v1/ranges/${key}?count=1000000001`), 400, 'INVALID_ARGUMENT', /^count/);
+  expectProblem(await call(`POST /v1/ranges/${key}?aftr=1`), 400, 'INVALID_ARGUMENT', /"after"/);
+  expectProblem(await call(`POST /v1/ranges/${await newKey({ strict: true })}`), 400, 'INVALID_ARGUMENT', /strict/);
+});
+
+describe('the registry', () => {
+  it('creates, changes, advances, retires and revives a key', async () => {
+    const path = '/v1/keys/users';
+    expect(await call(`PUT ${path}`, { body: { start: 10 } })).toMatchObject({ status: 201, body: { start: '10' } });
+    expect((await call(`PUT ${path}`, { body: { start: '10' } })).status).toBe(200);
+    expectProblem(await call(`PUT ${path}`, { body: { start: 11 } }), 409, 'KEY_CONFLICT');
+    expect((await call(`PATCH ${path}`, { body: '\uFEFF{"step": "5"}\r\n' })).body.step).toBe(5);
+    await call(`POST ${path}/advance`, { body: { past: '9007199254740993' } });
+    expect((await call('GET /v1/ids/users')).body.ids).toEqual(['9007199254740994']);
+    expect((await call(`DELETE ${path}`)).body.retired).toBe(true);
+    expectProblem(await call('GET /v1/ids/users'), 410, 'KEY_RETIRED');
+    expect((await call('GET /v1/keys')).body).toContainEqual((await call(`GET ${path}`)).body);
+    expect((await call(`PUT ${path}`)).status).toBe(201);
+  });
+
+  it.each([
+    ['PUT /v1/keys/bad', '{"start": 9007199254740993}', /^start: .* as a string/],
+    ['PUT /v1/keys/bad', '{"max": 1e999}', /^max: /],
+    ['POST /v1/keys/orders/advance', '{"past": 9007199254740993}', /^past: .* as a string/],
+    ['POST /v1/keys/orders/advance', undefined, /^past: it is missing/],
+    ['POST /v1/keys/orders/advance', { past: 1, parms: {} }, /Did you mean "params"/],
+    ['PUT /v1/keys/bad', { strat: 1 }, /Did you mean "start"/],
+    ['PUT /v1/keys/bad', { step: [] }, /^step: \[\] is not a whole number/],
+    ['PUT /v1/keys/bad', [], /^body: \[\] is not a JSON object/],
+    ['PUT /v1/keys/bad', '{"start": ', /not JSON/],
+    ['PUT /v1/keys/bad', Buffer.from('{"description": "\xe9"}', 'latin1'), /UTF-8/],
+    ['PUT /v1/keys/bad', `{"step": ${'['.repeat(100_000)}${']'.repeat(100_000)}}`, /^step: /],
+    ['POST /v1/ids/orders', `${'['.repeat(100_000)}${']'.repeat(100_000)}`, /no body/],
+    ['PUT /v1/keys/a%20b', undefined, /not a key name/],
+  ])('refuses a wrong %s (%#)', async (route, body, detail) => {
+    expectProblem(await call(route, { body }), 400, 'INVALID_ARGUMENT', detail);
+    expect((await call('GET /v1/keys/bad')).status).toBe(404);
+  });
+});
+
+describe('watching', () => {
+  it("shows advances and revivals, and never a key's secret", async () => {
+    const key = await newKey({ kind: 'template', pattern: '{seq:8:scrambled}' });
+    const watch = async () => (await call('POST /v1/watch', { body: { keys: [key] } })).body;
+    const before = await watch();
+    const { id, definition } = await service.engine.record(key);
+    expect(before).toEqual({
+      keys: [{ name: key, definition, retired: false, past: null, epoch: `${id}.0` }],
+      stores: [''],
+    });
+    await service.engine.keys.advance(key, 50);
+    await service.engine.keys.retire(key);
+    expect((await watch()).keys[0]).toMatchObject({ retired: true, past: '50' });
+    await service.engine.keys.create(key);
+    expect((await watch()).keys[0]).toMatchObject({ retired: false, epoch: `${id}.1` });
+  });
+
+  it('reports each bad name by itself, and takes 1,000 of the longest', async () => {
+    const { body } = await call('POST /v1/watch', { body: { keys: ['nothing', 'orders', 'a b'] } });
+    expect(body.keys.map(({ error }) => error?.code)).toEqual(['UNKNOWN_KEY', undefined, 'INVALID_ARGUMENT']);
+    const keys = Array(1000).fill('𠮷'.repeat(128));
+    expect((await call('POST /v1/watch', { body: { keys } })).body.keys).toHaveLength(1000);
+    expectProblem(await call('POST /v1/watch', { body: { keys: [...keys, 'a'] } }), 400, 'INVALID_ARGUMENT', /1000/);
+  });
+
+  it('shows the fence and the repair', async () => {
+    const own = await startService();
+    onTestFinished(own.stop);
+    const [member] = own.engine.ledger.cluster.members;
+    const storesWith = async (changes) => {
+      await member.database.putStamp({ ...member.stamped.stamp, ...changes }, member.stamped.version);
+      await member.refresh();
+      return (await own.call('POST /v1/watch', { body: { keys: [] } })).body.stores;
+    };
+    expect(await storesWith({ state: 'fenced' })).toEqual(['fenced']);
+    expect(await storesWith({ state: 'open', repair: 'r1' })).toEqual(['r1']);
+  });
+});
+
+it('previews a template, making up what parameters are missing', async () => {
+  const preview = (definition, params) => call('POST /v1/preview', { body: { definition, params } });
+  const definition = { kind: 'template', pattern: '{region:6}{date:yyyyMMdd}-{tenant}-{seq:3}', start: 7 };
+  expect((await preview(definition, { date: '2026-02-03', tenant: 'acme' })).body).toEqual({
+    id: '12345620260203-acme-007',
+    params: { region: '123456', date: '2026-02-03', tenant: 'acme' },
+  });
+  expectProblem(await preview({ pattern: '{a}' }), 400, 'INVALID_ARGUMENT', /no \{seq\}/);
+  expectProblem(await preview({ kind: 'sequence' }), 400, 'INVALID_ARGUMENT', /template/);
+});
+
+it('says whose figures it shows', async () => {
+  const { body } = await call('GET /v1/status');
+  expect(body).toMatchObject({ host: hostname(), workers: 1, ready: true, node: 0, lanes: [{ state: 'up' }] });
+  expect(body.keys.map(({ name }) => name)).toContain('orders');
+});
+
+describe('errors of HTTP itself are problems too', () => {
+  it('for a wrong route, method or escape, without the query', async () => {
+    expectProblem(await call('GET /nowhere?token=hush'), 404, 'INVALID_ARGUMENT', /no route "\/nowhere"\./);
+    expectProblem(await call('GET /v1/ranges/orders'), 405, 'INVALID_ARGUMENT', /Use POST/);
+    expectProblem(
+      await call('GET /v1/ids/%E4%zz?token=hush'),
+      400,
+      'INVALID_ARGUMENT',
+      /^The URL is not percent-encoded/,
+    );
+  });
+
+  it('for a URL or headers past the limit', async () => {
+    expectProblem(await call(`GET /v1/ids/${'a'.repeat(8001)}`), 414, 'INVALID_ARGUMENT');
+    expectProblem(await call(`GET /v1/ids/orders?_=${'a'.repeat(8000)}`), 414, 'INVALID_ARGUMENT');
+    expectProblem(await call('GET /healthz', { headers: { large: 'a'.repeat(17_000) } }), 431, 'INVALID_ARGUMENT');
+  });
+
+  it.each([
+    [
+      'a body past the limit, before it is sent',
+      'PUT /v1/keys/a HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1048577\r\n\r\n',
+      413,
+    ],
+    ['what is not HTTP', 'INCR orders\r\n\r\n', 400],
+  ])('for %s', async (_, bytes, status) => {
+    const connection = await open(service.port);
+    connection.socket.write(bytes);
+    await connection.closed;
+    const [head, body] = connection.text.split('\r\n\r\n');
+    expect(head).toMatch(new RegExp(`^HTTP/1.1 ${status} .*application/problem\\+json`, 's'));
+    expect(JSON.parse(body)).toMatchObject({ status, code: 'INVALID_ARGUMENT', retryable: false });
+  });
+
+  it('for a fault of our own, whose cause goes to the log without the query', async () => {
+    vi.spyOn(service.engine, 'nodes').mockRejectedValueOnce(new TypeError('broken'));
+    const reply = await call('GET /v1/nodes?token=hush');
+    expectProblem(reply, 500, 'INTERNAL', /^This is a fault/);
+    expect(service.logs.at(-1)).toMatchObject({ level: 'error', route: '/v1/nodes', reason: 'broken' });
+    expect(JSON.stringify(service.logs)).not.toContain('hush');
+  });
+});
+
+it('answers every operation as its OpenAPI document says', async () => {
+  const document = (await call('GET /openapi.json')).body;
+  expect(document.openapi).toBe('3.1.0');
+  const key = await newKey();
+  const examples = {
+    decodeId: { path: '/v1/decode/events/123456789' },
+    advanceKey: { body: { past: 5 } },
+    watchKeys: { body: { keys: ['orders', 'events', 'invoices', 'nothing'] } },
+    previewTemplate: { body: { definition: { pattern: '{a}-{seq}' } } },
+  };
+  await newKey({ kind: 'snowflake', layout: { nodeBits: 9 } });
+  const operations = Object.entries(document.paths).flatMap(([path, item]) =>
+    Object.entries(item).map((entry) => [path, ...entry]),
+  );
+  expect(operations).toHaveLength(18);
+  for (const [path, method, { operationId, responses }] of operations) {
+    const example = examples[operationId] ?? {};
+    const reply = await call(`${method.toUpperCase()} ${example.path ?? path.replace('{key}', key)}`, example);
+    const { schema } = responses[reply.status].content[reply.headers['content-type'].split(';')[0]];
+    expect(z.fromJSONSchema(schema).safeParse(reply.body).error, operationId).toBeUndefined();
+  }
+  const { schema } = document.paths['/v1/ids/{key}'].get.responses.default.content['application/problem+json'];
+  expect(z.fromJSONSchema(schema).safeParse((await call('GET /v1/ids/nothing')).body).error).toBeUndefined();
+});

@@ -1,0 +1,58 @@
+import { execFile } from 'node:child_process';
+import { describe, expect, test } from 'vitest';
+import { PLANTS, withPlant } from '../simulation/plants.mjs';
+
+const QUICK = ['--seeds', '500'];
+
+function simulate(...args: string[]): Promise<{ failed: boolean; lines: string[] }> {
+  return new Promise((resolve) => {
+    execFile(process.execPath, ['test/simulation/simulate.mjs', ...args], { maxBuffer: 2 ** 28 }, (error, out, log) =>
+      resolve({ failed: error !== null, lines: `${out}${log}`.split('\n') }),
+    );
+  });
+}
+
+test('the guarantees hold on every seed of the quick run, which meets every fault', async () => {
+  const { failed, lines } = await simulate(...QUICK);
+  expect(lines[0]).toMatch(/^500 seeds from 1, 0 failed/);
+  expect(failed).toBe(false);
+  const met = lines.map((line) => line.replace(/^ *\d+ /, ''));
+  const faults = [
+    ['crash', 'clean close', 'pause', 'suspension', 'outage', 'dead lane', 'partition'],
+    ['store clock jump', 'wall clock jump', 'lost request', 'lost reply', 'late reply', 'slow request'],
+    ['repeated request', 'commit that reports failure', 'write applied after its time-out'],
+    ['advance', 'retire', 'revive', 'update', 'migrate', 'restore', 'fence', 'repair'],
+  ];
+  expect(faults.flat().filter((fault) => !met.includes(fault))).toEqual([]);
+});
+
+test('a seed gives the same events alone, traced or after other seeds, and another seed does not', async () => {
+  const digests = async (...args) =>
+    (await simulate('--digests', ...args)).lines.filter((line) => /has digest/.test(line));
+  const all = await digests('--seeds', '40');
+  expect(new Set(all.map((line) => line.split(' ').at(-1))).size).toBe(40);
+  expect(await digests('--from', '11', '--seeds', '30', '--trace')).toEqual(all.slice(10));
+  expect(await digests('--seed', '40')).toEqual(all.slice(39));
+});
+
+test('the command that a failure prints gives the same failure', async () => {
+  const [failure, command] = (await simulate(...QUICK, '--plant', 'seal-ignored')).lines;
+  const replay = await simulate(...command.split(' -- ')[1].split(' '));
+  expect(failure).toMatch(/^Seed \d+ failed/);
+  expect(replay.lines).toContain(failure);
+});
+
+describe('a planted bug', () => {
+  test.each(Object.keys(PLANTS))('is caught by the quick run: %s', async (plant) => {
+    const { failed, lines } = await simulate(...QUICK, '--plant', plant);
+    // A plant that merely breaks the code would show nothing.
+    expect(lines[0]).toMatch(
+      /^Seed \d+ failed\. (repeat|rising|strict|wait|progress|rule|fence|error: \S+ got STORE_)/,
+    );
+    expect(failed).toBe(true);
+  });
+
+  test('is refused when the text that it replaces is gone', () => {
+    expect(() => withPlant('seal-ignored', 'other code')).toThrow('Cannot plant seal-ignored');
+  });
+});

@@ -1,0 +1,128 @@
+import { describe, expect, it } from 'vitest';
+import { repair } from '../../../src/engine/operations.js';
+import { codeOf, holding, world } from './world.js';
+
+const keys = { k: { step: 100, maxStep: 100 } };
+const number = { as: 'number' };
+
+describe('a database that loses commits', () => {
+  it('is fenced for all, takes an advance, and after a repair mints above all that was remembered', async () => {
+    const { open, backUp, platform } = world();
+    const options = { store: 'a', keys };
+    const [finder, bystander] = [await open(options), await open(options)];
+    const restore = backUp('a');
+    await finder.take('k', 2000);
+    const highest = (await bystander.take('k', 3000, number)).at(-1);
+    restore();
+    expect(await codeOf(finder.take('k', 500))).toBe('STORE_ROLLED_BACK');
+    expect(await codeOf(finder.next('k'))).toBe('STORE_ROLLED_BACK');
+    const newcomer = await open(options);
+    expect(await codeOf(newcomer.next('k'))).toBe('STORE_ROLLED_BACK');
+    expect(newcomer.status()).toMatchObject({ ready: false, lanes: [{ state: 'fenced' }] });
+    await newcomer.keys.advance('k', 700);
+
+    const plan = await repair(options, { margin: 10n, dryRun: true }, platform());
+    expect(await codeOf(newcomer.next('k'))).toBe('STORE_ROLLED_BACK');
+    const report = await repair(options, { margin: 10n }, platform());
+    expect(plan.fenced).toEqual(['a']);
+    expect(report.counters).toMatchObject([{ key: 'k', margin: '10' }]);
+    expect(Number(report.counters[0].remembered)).toBeGreaterThanOrEqual(highest);
+    for (const mint of [finder, bystander, newcomer])
+      expect(await mint.next('k', number)).toBeGreaterThan(highest + 10);
+  });
+
+  it('is noticed by a process that is idle, while the other database carries on', async () => {
+    const { open, backUp } = world();
+    const mint = await open({ store: ['a', 'b'], keys });
+    const restore = backUp('a');
+    const ids = await mint.take('k', 1000);
+    restore();
+    await expect.poll(() => mint.status().lanes.find(({ store }) => store === 'a').state).toBe('fenced');
+    ids.push(...(await mint.take('k', 1000)), ...(await (await open({ store: ['a', 'b'] })).take('k', 1000)));
+    expect(new Set(ids).size).toBe(3000);
+  });
+
+  it('gets back a key that was made after the backup, secret and all', async () => {
+    const { open, backUp, platform, record } = world();
+    const mint = await open({ store: 'a' });
+    const restore = backUp('a');
+    await mint.keys.create('s', { kind: 'template', pattern: '{shop}-{seq:6:scrambled}' });
+    const { secret } = record('a', 'keys.1', 's');
+    const params = { shop: 'x' };
+    const ids = await mint.take('s', 50, { params });
+    restore();
+    await expect.poll(() => mint.status().lanes[0].state).toBe('fenced');
+    expect((await repair({ store: 'a' }, { margin: 0n }, platform())).keys).toEqual(['s']);
+    expect(record('a', 'keys.1', 's').secret).toBe(secret);
+    ids.push(...(await (await open({ store: 'a' })).take('s', 50, { params })));
+    expect(new Set(ids).size).toBe(100);
+  });
+
+  it('is noticed through a node number alone', async () => {
+    const { open, backUp, platform } = world();
+    const mint = await open({ store: 'a' });
+    await mint.keys.create('e', { kind: 'snowflake' });
+    const restore = backUp('a');
+    const before = await mint.next('e', { as: 'bigint' });
+    restore();
+    await expect.poll(() => codeOf(mint.next('e'))).toBe('STORE_ROLLED_BACK');
+    await repair({ store: 'a' }, {}, platform());
+    expect(await mint.next('e', { as: 'bigint' })).toBeGreaterThan(before);
+  });
+
+  it('is not fenced again after the repair for a grant whose reply came behind the fence', async () => {
+    const { open, backUp, platform, data } = world();
+    const options = { store: 'a', keys: { k: { strict: true } } };
+    const through = holding(({ method, args }) => method === 'reserve' && args[1].count > 0n, 'reply');
+    const [finder, slow] = [await open(options), await open(options, through)];
+    await slow.next('k');
+    const restore = backUp('a');
+    await finder.next('k');
+    through.armed = true;
+    const late = codeOf(slow.next('k'));
+    await through.reached;
+    restore();
+    expect(await codeOf(finder.next('k'))).toBe('STORE_ROLLED_BACK');
+    await expect.poll(() => data('a').sections.get('remembered.1')?.size).toBe(2);
+    through.release();
+    expect(await late).toBe('STORE_ROLLED_BACK');
+    await repair(options, { margin: 0n }, platform());
+    await expect.poll(() => slow.status().lanes[0].state).toBe('up');
+    await expect.poll(() => slow.next('k')).toBe('3');
+  });
+
+  it('can be repaired with no fence, by a margin that leaves a small counter most of its room', async () => {
+    const { open, platform } = world();
+    await (await open({ store: 'a', keys: { big: {}, small: { max: 1000 } } })).close();
+    const { fenced, counters } = await repair({ store: 'a' }, {}, platform());
+    expect(fenced).toEqual([]);
+    expect(Object.fromEntries(counters.map(({ key, to }) => [key, to]))).toEqual({ big: '1000000', small: '100' });
+    expect(await (await open({ store: 'a' })).next('big')).toBe('1000001');
+  });
+});
+
+describe('a healthy database is not fenced', () => {
+  it('by a stale read', async () => {
+    const { open } = world();
+    let checks = 0;
+    const mint = await open({ store: 'a', keys }, async ({ method, args }, run) => {
+      if (method === 'reserve' && args[1].count === 0n && !args[1].create) checks++;
+      return method === 'counter' ? { ...(await run()), value: 0n } : run();
+    });
+    await expect.poll(() => checks).toBeGreaterThan(1);
+    expect(await mint.take('k', 300)).toHaveLength(300);
+  });
+
+  it('by a write whose reply was overtaken', async () => {
+    const { open } = world();
+    const through = holding(({ method }) => method === 'reserve', 'reply');
+    const mint = await open({ store: 'a', keys: { k: { step: 100 } } }, through);
+    through.armed = true;
+    const slow = mint.ranges('k', 500);
+    await through.reached;
+    expect(await mint.ranges('k', 500)).toEqual([{ first: 601n, last: 1100n }]);
+    through.release();
+    expect(await slow).toEqual([{ first: 101n, last: 600n }]);
+    expect(mint.status().lanes[0].state).toBe('up');
+  });
+});

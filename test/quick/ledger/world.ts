@@ -1,0 +1,85 @@
+import { onTestFinished } from 'vitest';
+import { openEngine, systemPlatform } from '../../../src/engine/open.js';
+import { MemoryData, MemoryStore } from '../../../src/stores/memory.js';
+
+/**
+ * Memory databases by name, for staging one race at a time. A `through(call, run)` function sees each store call,
+ * and may delay it, fail it or change its result.
+ */
+export function world() {
+  const databases = new Map();
+  const down = new Set();
+  const data = (name) => databases.get(name) ?? databases.set(name, new MemoryData()).get(name);
+
+  const platform = (through = (_, run) => run()) => ({
+    ...systemPlatform(),
+    async openStore(url, options) {
+      // What follows a "#" is another spelling of the same database.
+      const database = url.replace(/#.*/, '');
+      return new Proxy(new MemoryStore(options, data(database)), {
+        get: (store, method) =>
+          typeof store[method] !== 'function' || method === 'close'
+            ? { label: url, close: () => store.close() }[method]
+            : async (...args) => {
+                await new Promise(setImmediate);
+                if (down.has(database)) throw new Error('down');
+                return through({ database, method, args }, () => store[method](...args));
+              },
+      });
+    },
+  });
+
+  return {
+    down,
+    data,
+    platform,
+    async open(options, through) {
+      const mint = await openEngine({ timeoutMs: 20_000, ...options }, platform(through));
+      onTestFinished(() => mint.close());
+      return mint;
+    },
+    /** Returns a function that puts the database back as it is now. */
+    backUp(name) {
+      const copy = structuredClone({ ...data(name) });
+      return () => Object.assign(data(name), structuredClone(copy));
+    },
+    record: (name, section, key) => JSON.parse(data(name).sections.get(section)?.get(key)?.body ?? 'null'),
+  };
+}
+
+/** A process that dies before its `n`th write. `died` tells whether it got that far. */
+export function dyingAt(n) {
+  const through = ({ method }, run) => {
+    if (['put', 'reserve', 'handBack'].includes(method) && --n < 0) through.died = true;
+    if (through.died) throw new Error('killed');
+    return run();
+  };
+  return Object.assign(through, { died: false });
+}
+
+/** Holds the first call that matches until `release`: before it reaches the store, or else its reply. */
+export function holding(matches, what = 'request') {
+  let release;
+  let reach;
+  const released = new Promise((resolve) => {
+    release = resolve;
+  });
+  const reached = new Promise((resolve) => {
+    reach = resolve;
+  });
+  const through = async (call, run) => {
+    if (!through.armed || !matches(call)) return run();
+    through.armed = false;
+    const reply = what === 'reply' ? await run() : undefined;
+    reach();
+    await released;
+    return what === 'reply' ? reply : run();
+  };
+  return Object.assign(through, { armed: false, reached, release });
+}
+
+export const codeOf = (promise) =>
+  promise.then(
+    () => 'ok',
+    (error) => error.code,
+  );

@@ -1,0 +1,38 @@
+import { spawnSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { expect, it } from 'vitest';
+import { parse } from 'yaml';
+import { tempFolder } from '../../harness/folders.js';
+import { describeWith } from '../../harness/needs.js';
+import { findProgram } from '../../harness/servers.js';
+import { call } from '../../harness/service.js';
+import { serve } from '../../harness/serving.js';
+import { SHIPPED } from './nginx.js';
+
+const read = (name) => readFileSync(`deploy/${name}`, 'utf8');
+
+it('the shipped config serves, with the variables that Compose sets', async (test) => {
+  const { IDMINT_CONFIG, ...variables } = parse(read('compose.yaml')).services.idmint1.environment;
+  const env = { ...variables, STORE_URL: 'sqlite:ids.db', MINT_TOKEN: 'mint', ADMIN_TOKEN: 'admin' };
+  expect(Object.keys(env)).toEqual(Object.keys(variables));
+  const args = ['--host', '127.0.0.1', '--port', '0'];
+  const { url } = await serve(test, tempFolder(), { config: read('idmint.yaml'), env, args });
+  expect((await call(url, 'POST /v1/ids/orders', { token: 'mint' })).body.ids).toEqual(['1']);
+  expect((await call(url, 'PUT /v1/keys/users', { token: 'admin' })).status).toBe(201);
+});
+
+it("NGINX's nodes are those of the Compose file, each listed again as a backup", () => {
+  const { services } = parse(read('compose.yaml'));
+  const nodes = Object.keys(services).filter((name) => services[name].build);
+  const listed = Array.from(SHIPPED.matchAll(/^ +server (\w+):(\d+)/gm), ([, name, port]) => `${name}:${port}`);
+  expect(listed).toEqual([...nodes, ...nodes].map((name) => `${name}:${parse(read('idmint.yaml')).server.port}`));
+});
+
+describeWith({ 'systemd-analyze': findProgram('systemd-analyze') }, 'systemd', () => {
+  it('finds no fault in the unit', () => {
+    const { status, stderr } = spawnSync('systemd-analyze', ['verify', 'deploy/idmint.service'], { encoding: 'utf8' });
+    // A misspelt setting is only a warning.
+    expect(stderr).not.toContain('idmint');
+    expect(status).toBe(0);
+  });
+});
