@@ -1,8 +1,8 @@
 import type { KeyInfo } from '../core/api.js';
 import { lastValue } from '../core/definition.js';
 import { endMs, idsPerSecond, resolveLayout } from '../core/layout.js';
-import type { Ceiling } from '../ledger/ceilings.js';
-import type { KeyRecord } from '../ledger/key-record.js';
+import type { Ceiling } from '../ledger/counters/levels.js';
+import type { KeyRecord } from '../ledger/format/key-record.js';
 import { shareUsed } from '../minting/sizing.js';
 
 /** What callers may see of a key: never its secret. */

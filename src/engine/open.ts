@@ -1,5 +1,5 @@
 import { hostname } from 'node:os';
-import { atStart } from '../ledger/database.js';
+import { atStart } from '../ledger/cluster/database.js';
 import { Ledger, type StoreOpener } from '../ledger/ledger.js';
 import type { Store, StoreOptions } from '../ledger/store.js';
 import { type Host, systemHost } from '../runtime/host.js';

@@ -1,7 +1,7 @@
 import { readInteger } from '../core/fields.js';
-import { atStart, Database } from '../ledger/database.js';
-import { type MigrationProgress, type MigrationReport, migrate as move } from '../ledger/migration.js';
-import { repair as lift, type RepairOptions, type RepairReport } from '../ledger/repair.js';
+import { atStart, Database } from '../ledger/cluster/database.js';
+import { type MigrationProgress, type MigrationReport, migrate as move } from '../ledger/operations/migration.js';
+import { repair as lift, type RepairOptions, type RepairReport } from '../ledger/operations/repair.js';
 import { openEngine, type Platform, systemPlatform } from './open.js';
 import { MAX_TABLES, readOptions, readStores, type Settings } from './options.js';
 

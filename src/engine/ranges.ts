@@ -1,8 +1,8 @@
 import { type CountedDefinition, isStrict, lastValue } from '../core/definition.js';
 import { hasCode, invalid, MintError } from '../core/errors.js';
 import { larger, smaller } from '../core/fields.js';
-import type { Cluster } from '../ledger/cluster.js';
-import { lanesOf } from '../ledger/key-record.js';
+import type { Cluster } from '../ledger/cluster/cluster.js';
+import { lanesOf } from '../ledger/format/key-record.js';
 import type { Ask, Buffer } from '../minting/buffer.js';
 import { type Grant, Holdings, type Range } from '../minting/holdings.js';
 import { SequenceMinter } from '../minting/sequence.js';

@@ -1,13 +1,13 @@
 import { hasCode } from '../core/errors.js';
-import { Cluster, mostTelling } from './cluster.js';
-import { atStart, Database, type Surroundings } from './database.js';
-import { type Holder, Lease } from './lease.js';
+import { Cluster, mostTelling } from './cluster/cluster.js';
+import { atStart, Database, type Surroundings } from './cluster/database.js';
+import { Rollbacks } from './cluster/losses.js';
+import { type Expected, join } from './cluster/setup.js';
+import { Registry } from './keys/registry.js';
 import type { Member } from './member.js';
-import { Registry } from './registry.js';
-import { Rollbacks } from './rollbacks.js';
-import { type Expected, join } from './setup.js';
+import { type Holder, Lease } from './nodes/lease.js';
+import { Timeline } from './nodes/timeline.js';
 import type { Store } from './store.js';
-import { Timeline } from './timeline.js';
 
 /** A server and then its clients each poll, and a change must reach both within 5 s. */
 const POLL_MS = 1500;

@@ -1,8 +1,8 @@
 import { hasCode, MintError } from '../core/errors.js';
 import { shared } from '../runtime/async.js';
-import type { Database } from './database.js';
-import { listedTwice, notAMember, stampFor } from './setup.js';
-import { type Geometry, mismatch, moved, type Stamped } from './stamp.js';
+import type { Database } from './cluster/database.js';
+import { listedTwice, notAMember, stampFor } from './cluster/setup.js';
+import { type Geometry, mismatch, moved, type Stamped } from './format/stamp.js';
 import type { Guard, Store } from './store.js';
 
 export type MemberState = 'unchecked' | 'open' | 'fenced' | 'moved' | 'mismatch';

@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import type { Stamp } from '../../src/ledger/stamp.js';
+import type { Stamp } from '../../src/ledger/format/stamp.js';
 import type { Store, StoreOptions } from '../../src/ledger/store.js';
 import { MemoryData, MemoryStore } from '../../src/stores/memory.js';
 import type { SimulatedProcess } from './process.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { MigrationProgress } from '../../ledger/migration.js';
+import type { MigrationProgress } from '../../ledger/operations/migration.js';
 import { addCommand, type SharedFlags } from '../command.js';
 import { print, printJson, tell } from '../output.js';
 

@@ -1,5 +1,5 @@
 import { describe, it } from 'vitest';
-import { repair } from '../../../src/ledger/repair.js';
+import { repair } from '../../../src/ledger/operations/repair.js';
 import { failure, gate, outcome, Rig, times } from '../../harness/rig.js';
 import { Traffic } from './traffic.js';
 

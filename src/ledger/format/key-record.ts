@@ -1,6 +1,6 @@
-import { type CountedDefinition, type Definition, isStrict } from '../core/definition.js';
-import { Stripes } from '../core/stripes.js';
-import { laneCount } from './cluster.js';
+import { type CountedDefinition, type Definition, isStrict } from '../../core/definition.js';
+import { Stripes } from '../../core/stripes.js';
+import { laneCount } from '../cluster/cluster.js';
 import type { Geometry } from './stamp.js';
 
 /** A key as it is stored, the same in every database. */

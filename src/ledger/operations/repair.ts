@@ -1,16 +1,16 @@
-import { type CountedDefinition, lastValue } from '../core/definition.js';
-import { MintError } from '../core/errors.js';
-import { larger, smaller } from '../core/fields.js';
-import { foldName } from '../core/names.js';
-import { Template } from '../core/template.js';
-import { sleep } from '../runtime/async.js';
-import type { Cluster } from './cluster.js';
-import { Copies } from './copies.js';
+import { type CountedDefinition, lastValue } from '../../core/definition.js';
+import { MintError } from '../../core/errors.js';
+import { larger, smaller } from '../../core/fields.js';
+import { foldName } from '../../core/names.js';
+import { Template } from '../../core/template.js';
+import { sleep } from '../../runtime/async.js';
+import type { Cluster } from '../cluster/cluster.js';
+import { type KeyRecord, rankOf } from '../format/key-record.js';
+import { indexOfNode, UNHELD } from '../format/node-record.js';
+import { type Stamped, sectionOf } from '../format/stamp.js';
+import { Copies } from '../keys/copies.js';
+import type { Member } from '../member.js';
 import { type CounterLevel, type Inventory, levelsOf, raiseCounters, takeInventory } from './inventory.js';
-import { type KeyRecord, rankOf } from './key-record.js';
-import type { Member } from './member.js';
-import { indexOfNode, UNHELD } from './node-record.js';
-import { type Stamped, sectionOf } from './stamp.js';
 
 const DEFAULT_MARGIN = 1_000_000n;
 /** Time for running processes to see a new fence and record what they remember. */

@@ -1,9 +1,9 @@
-import type { Logger } from '../core/api.js';
-import { hasCode, MintError, messageOf } from '../core/errors.js';
-import { deadline } from '../runtime/async.js';
-import type { Host } from '../runtime/host.js';
-import { IDENTITY, REVISION, readStamps, type Stamp, type Stamped, stampName } from './stamp.js';
-import { CLUSTER_SECTION, type Store } from './store.js';
+import type { Logger } from '../../core/api.js';
+import { hasCode, MintError, messageOf } from '../../core/errors.js';
+import { deadline } from '../../runtime/async.js';
+import type { Host } from '../../runtime/host.js';
+import { IDENTITY, REVISION, readStamps, type Stamp, type Stamped, stampName } from '../format/stamp.js';
+import { CLUSTER_SECTION, type Store } from '../store.js';
 
 export interface Surroundings {
   host: Host;

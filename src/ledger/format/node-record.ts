@@ -1,8 +1,8 @@
-import type { NodeInfo } from '../core/api.js';
-import type { Cluster } from './cluster.js';
-import type { Member } from './member.js';
+import type { NodeInfo } from '../../core/api.js';
+import type { Cluster } from '../cluster/cluster.js';
+import type { Member } from '../member.js';
+import type { StoredRecord } from '../store.js';
 import { sectionOf } from './stamp.js';
-import type { StoredRecord } from './store.js';
 
 /** A node number as it is stored, under its number. Times are Unix ms. */
 export interface NodeRecord {

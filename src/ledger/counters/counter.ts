@@ -1,15 +1,15 @@
-import { type CountedDefinition, lastValue } from '../core/definition.js';
-import { MintError } from '../core/errors.js';
-import { larger, MAX_VALUE, smaller } from '../core/fields.js';
-import type { Stripes } from '../core/stripes.js';
-import type { Ask, Source } from '../minting/buffer.js';
-import type { Grant } from '../minting/holdings.js';
-import { SHARE_OF_WHAT_IS_LEFT } from '../minting/sizing.js';
-import { type Cluster, mostTelling, placeOf } from './cluster.js';
-import { highestId, type KeyRecord, lanesOf } from './key-record.js';
-import type { Member } from './member.js';
-import type { Remembered, Rollbacks, Witness } from './rollbacks.js';
-import { type CounterAddress, type Guard, type ReserveRequest, reservedTo } from './store.js';
+import { type CountedDefinition, lastValue } from '../../core/definition.js';
+import { MintError } from '../../core/errors.js';
+import { larger, MAX_VALUE, smaller } from '../../core/fields.js';
+import type { Stripes } from '../../core/stripes.js';
+import type { Ask, Source } from '../../minting/buffer.js';
+import type { Grant } from '../../minting/holdings.js';
+import { SHARE_OF_WHAT_IS_LEFT } from '../../minting/sizing.js';
+import { type Cluster, mostTelling, placeOf } from '../cluster/cluster.js';
+import type { Remembered, Rollbacks, Witness } from '../cluster/losses.js';
+import { highestId, type KeyRecord, lanesOf } from '../format/key-record.js';
+import type { Member } from '../member.js';
+import { type CounterAddress, type Guard, type ReserveRequest, reservedTo } from '../store.js';
 
 interface Lane {
   readonly lane: number;

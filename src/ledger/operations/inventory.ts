@@ -1,14 +1,14 @@
-import { MAX_VALUE } from '../core/fields.js';
-import { foldName } from '../core/names.js';
-import { inParallel } from '../runtime/async.js';
-import { Ceilings } from './ceilings.js';
-import { placeOf } from './cluster.js';
-import type { Database } from './database.js';
-import { type KeyRecord, lanesOf, parseKey, rankOf } from './key-record.js';
-import { parseNode, type StoredNode } from './node-record.js';
-import type { Remembered } from './rollbacks.js';
-import { type Geometry, sectionOf } from './stamp.js';
-import type { Guard, StoredRecord } from './store.js';
+import { MAX_VALUE } from '../../core/fields.js';
+import { foldName } from '../../core/names.js';
+import { inParallel } from '../../runtime/async.js';
+import { placeOf } from '../cluster/cluster.js';
+import type { Database } from '../cluster/database.js';
+import type { Remembered } from '../cluster/losses.js';
+import { Ceilings } from '../counters/levels.js';
+import { type KeyRecord, lanesOf, parseKey, rankOf } from '../format/key-record.js';
+import { parseNode, type StoredNode } from '../format/node-record.js';
+import { type Geometry, sectionOf } from '../format/stamp.js';
+import type { Guard, StoredRecord } from '../store.js';
 
 /** All that one generation holds, over its databases. */
 export interface Inventory {

@@ -1,11 +1,11 @@
-import { closed, MintError } from '../core/errors.js';
-import type { NodeNeed } from '../minting/minter.js';
-import { BORROW_MS } from '../minting/snowflake.js';
-import { sleep } from '../runtime/async.js';
-import { type Cluster, mostTelling } from './cluster.js';
-import type { Member } from './member.js';
-import { indexOfNode, parseNode, readNodes, type StoredNode } from './node-record.js';
-import { sectionOf } from './stamp.js';
+import { closed, MintError } from '../../core/errors.js';
+import type { NodeNeed } from '../../minting/minter.js';
+import { BORROW_MS } from '../../minting/snowflake.js';
+import { sleep } from '../../runtime/async.js';
+import { type Cluster, mostTelling } from '../cluster/cluster.js';
+import { indexOfNode, parseNode, readNodes, type StoredNode } from '../format/node-record.js';
+import { sectionOf } from '../format/stamp.js';
+import type { Member } from '../member.js';
 
 export const RENEWAL_MS = 2000;
 /** Long enough for a live holder to renew, and short enough to fit the default `timeoutMs`. */

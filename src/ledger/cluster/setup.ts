@@ -1,7 +1,7 @@
-import { hasCode, MintError } from '../core/errors.js';
+import { hasCode, MintError } from '../../core/errors.js';
+import { type Geometry, IDENTITY, mismatch, moved, newStamp, type Stamped, sameGeometry } from '../format/stamp.js';
+import { CLUSTER_SECTION } from '../store.js';
 import type { Database, Surroundings, Survey } from './database.js';
-import { type Geometry, IDENTITY, mismatch, moved, newStamp, type Stamped, sameGeometry } from './stamp.js';
-import { CLUSTER_SECTION } from './store.js';
 
 export interface Expected {
   tables: number;

@@ -1,10 +1,10 @@
-import { MAX_VALUE } from '../core/fields.js';
-import { foldName } from '../core/names.js';
-import { type Cluster, placeOf } from './cluster.js';
-import { isBorn, type KeyRecord, lanesOf, parseKey, rankOf } from './key-record.js';
-import type { Member } from './member.js';
-import { mismatch, REVISION, sectionOf } from './stamp.js';
-import { CLUSTER_SECTION, type Guard, type RecordWrite, type Store } from './store.js';
+import { MAX_VALUE } from '../../core/fields.js';
+import { foldName } from '../../core/names.js';
+import { type Cluster, placeOf } from '../cluster/cluster.js';
+import { isBorn, type KeyRecord, lanesOf, parseKey, rankOf } from '../format/key-record.js';
+import { mismatch, REVISION, sectionOf } from '../format/stamp.js';
+import type { Member } from '../member.js';
+import { CLUSTER_SECTION, type Guard, type RecordWrite, type Store } from '../store.js';
 
 export interface Copy {
   record: KeyRecord | undefined;

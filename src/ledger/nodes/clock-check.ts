@@ -1,6 +1,6 @@
-import type { Logger } from '../core/api.js';
-import type { Host } from '../runtime/host.js';
-import type { NodeRecord } from './node-record.js';
+import type { Logger } from '../../core/api.js';
+import type { Host } from '../../runtime/host.js';
+import type { NodeRecord } from '../format/node-record.js';
 
 const TOLERANCE_MS = 500;
 

@@ -1,9 +1,9 @@
-import type { CountedDefinition } from '../core/definition.js';
-import { placeOf } from './cluster.js';
-import type { Database } from './database.js';
-import { highestId, type KeyRecord, lanesOf } from './key-record.js';
-import type { Geometry } from './stamp.js';
-import type { CounterRow } from './store.js';
+import type { CountedDefinition } from '../../core/definition.js';
+import { placeOf } from '../cluster/cluster.js';
+import type { Database } from '../cluster/database.js';
+import { highestId, type KeyRecord, lanesOf } from '../format/key-record.js';
+import type { Geometry } from '../format/stamp.js';
+import type { CounterRow } from '../store.js';
 
 /** The highest ID that a counter has granted in any lane, and when that lane last moved. */
 export interface Ceiling {

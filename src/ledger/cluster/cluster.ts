@@ -1,10 +1,10 @@
-import type { LaneStatus, Logger } from '../core/api.js';
-import { hasCode, MintError, type MintErrorCode } from '../core/errors.js';
-import type { Host } from '../runtime/host.js';
+import type { LaneStatus, Logger } from '../../core/api.js';
+import { hasCode, MintError, type MintErrorCode } from '../../core/errors.js';
+import type { Host } from '../../runtime/host.js';
+import type { Geometry } from '../format/stamp.js';
+import { Member, type Membership } from '../member.js';
 import type { Database, Surroundings } from './database.js';
-import { Member, type Membership } from './member.js';
 import { shareOf } from './setup.js';
-import type { Geometry } from './stamp.js';
 
 /** A lane's counter table and database. Neighbouring lanes lie in different databases. */
 export function placeOf({ members }: Geometry, lane: number): { index: number; table: number } {

@@ -1,14 +1,14 @@
-import { closed, MintError } from '../core/errors.js';
-import type { NodeNeed, NodeSource, NodeWindow } from '../minting/minter.js';
-import { BORROW_MS } from '../minting/snowflake.js';
+import { closed, MintError } from '../../core/errors.js';
+import type { NodeNeed, NodeSource, NodeWindow } from '../../minting/minter.js';
+import { BORROW_MS } from '../../minting/snowflake.js';
+import type { Cluster } from '../cluster/cluster.js';
+import type { Remembered, Rollbacks, Witness } from '../cluster/losses.js';
+import { type NodeRecord, parseNode } from '../format/node-record.js';
+import { sectionOf } from '../format/stamp.js';
+import type { Member } from '../member.js';
+import type { Guard } from '../store.js';
 import { ClockCheck } from './clock-check.js';
-import type { Cluster } from './cluster.js';
-import type { Member } from './member.js';
-import { type NodeRecord, parseNode } from './node-record.js';
-import { type Candidate, fixedNumber, freeNumbers, RENEWAL_MS } from './node-search.js';
-import type { Remembered, Rollbacks, Witness } from './rollbacks.js';
-import { sectionOf } from './stamp.js';
-import type { Guard } from './store.js';
+import { type Candidate, fixedNumber, freeNumbers, RENEWAL_MS } from './search.js';
 import { Timeline } from './timeline.js';
 
 const FIRST_WINDOW_MS = 5000;

@@ -1,11 +1,11 @@
-import { closed, MintError } from '../core/errors.js';
-import { foldName, unknownKey } from '../core/names.js';
-import { shared, sleep } from '../runtime/async.js';
-import type { Cluster } from './cluster.js';
+import { closed, MintError } from '../../core/errors.js';
+import { foldName, unknownKey } from '../../core/names.js';
+import { shared, sleep } from '../../runtime/async.js';
+import type { Cluster } from '../cluster/cluster.js';
+import type { Remembered, Rollbacks, Witness } from '../cluster/losses.js';
+import { isBehind, isBorn, isFork, type KeyRecord, newest, rankOf } from '../format/key-record.js';
+import type { Member } from '../member.js';
 import { Copies } from './copies.js';
-import { isBehind, isBorn, isFork, type KeyRecord, newest, rankOf } from './key-record.js';
-import type { Member } from './member.js';
-import type { Remembered, Rollbacks, Witness } from './rollbacks.js';
 
 /** Unknown names get a read of their own up to this burst, and at one for each pause. The rest share polls. */
 const LOOKUP_BURST = 20;

@@ -1,12 +1,12 @@
-import { invalid, MintError } from '../core/errors.js';
-import { foldName } from '../core/names.js';
-import { inParallel } from '../runtime/async.js';
-import type { Database, Surroundings, Survey } from './database.js';
+import { invalid, MintError } from '../../core/errors.js';
+import { foldName } from '../../core/names.js';
+import { inParallel } from '../../runtime/async.js';
+import type { Database, Surroundings, Survey } from '../cluster/database.js';
+import { identify, listedTwice, notAMember, openPending, stampFor, stampPending } from '../cluster/setup.js';
+import { indexOfNode, type NodeRecord, UNHELD } from '../format/node-record.js';
+import { type Geometry, mismatch, REVISION, type Stamped, sameGeometry, sectionOf } from '../format/stamp.js';
+import { CLUSTER_SECTION } from '../store.js';
 import { type Destination, levelsOf, raiseCounters, takeInventory } from './inventory.js';
-import { indexOfNode, type NodeRecord, UNHELD } from './node-record.js';
-import { identify, listedTwice, notAMember, openPending, stampFor, stampPending } from './setup.js';
-import { type Geometry, mismatch, REVISION, type Stamped, sameGeometry, sectionOf } from './stamp.js';
-import { CLUSTER_SECTION } from './store.js';
 
 export interface Side {
   databases: Database[];

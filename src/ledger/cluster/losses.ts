@@ -1,9 +1,9 @@
-import { inParallel } from '../runtime/async.js';
+import { inParallel } from '../../runtime/async.js';
+import type { KeyRecord } from '../format/key-record.js';
+import { sectionOf } from '../format/stamp.js';
+import type { Member } from '../member.js';
+import type { Guard } from '../store.js';
 import type { Cluster } from './cluster.js';
-import type { KeyRecord } from './key-record.js';
-import type { Member } from './member.js';
-import { sectionOf } from './stamp.js';
-import type { Guard } from './store.js';
 
 /** Something that a process knows a database to have committed. */
 export type Remembered =

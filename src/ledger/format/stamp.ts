@@ -1,5 +1,5 @@
-import { MintError } from '../core/errors.js';
-import type { Guard, StoredRecord } from './store.js';
+import { MintError } from '../../core/errors.js';
+import type { Guard, StoredRecord } from '../store.js';
 
 const FORMAT = 1;
 export const IDENTITY = 'identity';
