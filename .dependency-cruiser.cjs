@@ -6,7 +6,14 @@ const layers = [
   'engine/',
   'client/',
   'stores/',
-  'ledger/',
+  'ledger/operations/',
+  'ledger/ledger\\.ts',
+  'ledger/nodes/',
+  'ledger/counters/',
+  'ledger/keys/',
+  'ledger/cluster/',
+  'ledger/format/',
+  'ledger/store\\.ts',
   'minting/',
   'runtime/',
   'core/',
@@ -15,7 +22,7 @@ const layers = [
 module.exports = {
   forbidden: [
     ...layers.slice(1).map((layer, above) => ({
-      name: `upward-from-${layer.replace(/\W.*/, '')}`,
+      name: `upward-from-${layer.match(/\w+/g).join('-')}`,
       severity: 'error',
       from: { path: `^src/${layer}` },
       to: { path: `^src/(${layers.slice(0, above + 1).join('|')})` },
@@ -37,6 +44,18 @@ module.exports = {
       severity: 'error',
       from: { path: '^src/console/' },
       to: { path: '^src/(?!console/)' },
+    },
+    {
+      name: 'stores-know-only-the-port',
+      severity: 'error',
+      from: { path: '^src/stores/' },
+      to: { path: '^src/ledger/(?!store\\.ts)' },
+    },
+    {
+      name: 'ledger-only-through-the-engine',
+      severity: 'error',
+      from: { path: '^src/(server|cli)/' },
+      to: { path: '^src/ledger/', dependencyTypesNot: ['type-only'] },
     },
     { name: 'no-cycle', severity: 'error', from: {}, to: { circular: true } },
   ],

@@ -12,7 +12,7 @@ export interface KeyNews {
   /** The highest value that it was advanced past, or -1. */
   past: bigint;
   /** Changes when all that is held of the key must be dropped. */
-  epoch: string;
+  dropToken: string;
 }
 
 export interface News {
@@ -41,5 +41,5 @@ function readKey(name: string, entry: unknown): KeyNews | MintError {
   const problem = problemOf(error);
   if (problem) return problem;
   if (typeof definition?.kind !== 'string') throw new Error(`its reply does not describe key "${name}"`);
-  return { definition, retired: retired === true, past: past === null ? -1n : readValue(past), epoch: `${epoch}` };
+  return { definition, retired: retired === true, past: past === null ? -1n : readValue(past), dropToken: `${epoch}` };
 }

@@ -48,8 +48,8 @@ export class RemoteKey {
     return this.#plain[as];
   }
 
-  follow({ definition, retired, past, epoch }: KeyNews): void {
-    const heard = this.#state.hear(`${epoch} ${retired}`, this.#context.host.monotonicMs());
+  follow({ definition, retired, past, dropToken }: KeyNews): void {
+    const heard = this.#state.hear(`${dropToken} ${retired}`, this.#context.host.monotonicMs());
     if (heard !== 'stale') {
       this.minter.halt(retired ? retiredKey(this.#name) : undefined);
       if (definition.kind === 'sequence') this.#buffer?.resize(sizingOf(definition));

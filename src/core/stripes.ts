@@ -25,6 +25,11 @@ export class Stripes {
     return this.#start + ((position / this.#width) * this.#lanes + this.#lane) * this.#width + (position % this.#width);
   }
 
+  /** The last ID that the lane has granted when its counter is at `value`; `start - 1` if none. */
+  lastIdAt(value: bigint): bigint {
+    return value < this.#start ? this.#start - 1n : this.idOf(value);
+  }
+
   /** The lane's last value whose ID is at most `id`, or `start - 1`. */
   valueUpTo(id: bigint): bigint {
     const count = larger(id - this.#start + 1n, 0n);

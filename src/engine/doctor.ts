@@ -2,11 +2,10 @@ import type { KeyInfo, LaneStatus, NodeInfo } from '../core/api.js';
 import { compare } from '../core/definition.js';
 import { messageOf } from '../core/errors.js';
 import { Template } from '../core/template.js';
-import { placeOf } from '../ledger/cluster/cluster.js';
 import type { Database } from '../ledger/cluster/database.js';
+import { placeOf } from '../ledger/format/geometry.js';
 import type { Finding } from '../ledger/store.js';
-import type { Engine } from './engine.js';
-import { type Platform, systemPlatform } from './open.js';
+import { type Opened, type Platform, systemPlatform } from './open.js';
 import { openAsItIs, withDatabases } from './operations.js';
 import { readOptions, type Settings } from './options.js';
 
@@ -40,14 +39,14 @@ export async function doctor(options: object, platform = systemPlatform()): Prom
       warning('The store is empty, and the first start will set it up. If it was in use, restore it first.'),
     );
   } else if (checks.some(({ store }) => store.reachable)) {
-    let engine: Engine | undefined;
+    let opened: Opened | undefined;
     try {
-      engine = await openAsItIs(options, platform);
-      await checkCluster(engine, settings, checkup);
+      opened = await openAsItIs(options, platform);
+      await checkCluster(opened, settings, checkup);
     } catch (error) {
       checkup.findings.push(danger(messageOf(error)));
     } finally {
-      await engine?.close();
+      await opened?.engine.close();
     }
   }
   // Each lane of a database tells of the same fault.
@@ -73,27 +72,27 @@ async function checkStore(
     }
     return { store: { store: label, reachable: true, clockOffsetMs }, empty: stamps.length === 0, findings };
   } catch (error) {
-    const store = { store: label, reachable: !database.failure, clockOffsetMs: null };
+    const store = { store: label, reachable: !database.health.failure, clockOffsetMs: null };
     return { store, empty: false, findings: [danger(messageOf(error))] };
   }
 }
 
-async function checkCluster(engine: Engine, settings: Settings, checkup: Checkup): Promise<void> {
-  const { cluster, registry } = engine.ledger;
+async function checkCluster({ engine, ledger }: Opened, settings: Settings, checkup: Checkup): Promise<void> {
+  const { cluster, registry } = ledger;
   const { geometry, host } = cluster;
   const { generation, members, tables } = geometry;
   checkup.geometry = { generation, databases: members.length, tables };
-  for (const { lane, store, table, state, error } of cluster.lanes()) {
-    const member = state === 'down' ? undefined : cluster.at(placeOf(geometry, lane).index);
+  for (const { lane, store, table, state, error } of cluster.lanes.status()) {
+    const database = state === 'down' ? undefined : cluster.at(placeOf(geometry, lane).index);
     const begunAt = host.monotonicMs();
-    const fault = await member
-      ?.call((each) => each.scan({ table, generation: 0, rootsOnly: true }))
+    const fault = await database
+      ?.callBriefly((each) => each.scan({ table, generation: 0, rootsOnly: true }))
       .then(() => undefined, messageOf);
-    const latencyMs = member && !fault ? Math.round((host.monotonicMs() - begunAt) * 10) / 10 : null;
+    const latencyMs = database && !fault ? Math.round((host.monotonicMs() - begunAt) * 10) / 10 : null;
     checkup.lanes.push({ lane, store, table, state: fault ? 'down' : state, latencyMs });
     if (fault || error) checkup.findings.push(danger(`${fault ?? error}`));
   }
-  const nowMs = engine.ledger.nowMs();
+  const nowMs = ledger.nowMs();
   checkup.findings.push(
     ...(await engine.keys.list()).flatMap((key) => checkKey(key, nowMs)),
     ...(await engine.nodes()).flatMap((node) => checkNode(node, nowMs)),

@@ -1,18 +1,20 @@
 import type { DecodedId, Id, IdFormat, IdGenerator, IdOf, IdOptions, Mint, MintStatus, NodeInfo } from '../core/api.js';
 import { readCount, readIdOptions } from '../core/arguments.js';
 import { decodeId } from '../core/decode.js';
-import { closed, hasCode, MintError, messageOf } from '../core/errors.js';
+import { closed, hasCode, messageOf } from '../core/errors.js';
 import { readBigInt } from '../core/fields.js';
 import { MAX_NODE_BITS } from '../core/layout.js';
 import { readName } from '../core/names.js';
+import type { ReservationListener } from '../ledger/cluster/lanes.js';
 import type { KeyRecord } from '../ledger/format/key-record.js';
-import { listNodes } from '../ledger/format/node-record.js';
 import type { Ledger } from '../ledger/ledger.js';
+import { listNodes } from '../ledger/nodes/search.js';
 import type { Range } from '../minting/holdings.js';
 import { Pacer } from '../minting/pacer.js';
 import { deadline, inParallel } from '../runtime/async.js';
 import { KeyOperations } from './keys.js';
-import { LiveKey, type Wiring } from './live-key.js';
+import type { LiveKey, Wiring } from './live-key.js';
+import type { LiveKeys } from './live-keys.js';
 import type { Settings } from './options.js';
 import { MAX_RANGE_COUNT, takeRanges, takeRun } from './ranges.js';
 
@@ -21,31 +23,29 @@ export class Engine implements Mint {
   readonly keys: KeyOperations;
   readonly #ledger: Ledger;
   readonly #wiring: Wiring;
-  readonly #live = new Map<string, LiveKey>();
-  #lastKey = '';
-  #lastGenerator: IdGenerator<Id> | undefined;
+  readonly #live: LiveKeys;
   #closing: Promise<void> | undefined;
 
-  constructor(ledger: Ledger, { strategies, timeoutMs }: Settings) {
+  constructor(ledger: Ledger, live: LiveKeys, { strategies, timeoutMs }: Settings) {
     const { host } = ledger.cluster;
     this.#ledger = ledger;
+    this.#live = live;
     this.#wiring = { ledger, strategies, context: { host, pacer: new Pacer(host), timeoutMs } };
     this.keys = new KeyOperations({
       ledger,
       call: (work) => this.#call(work),
       wired: (record) => this.#wire(record),
-      publishPeaks: () => this.#publishPeaks(),
-    });
-    ledger.chores = () => this.#publishPeaks();
-    ledger.registry.onChange = (record, old) => this.#follow(record, old);
-    ledger.cluster.distrustListeners.push(() => {
-      for (const key of this.#live.values()) key.dropRevoked();
+      mirrorScopes: () => live.mirrorScopes(),
     });
   }
 
-  /** A getter, so that logging a mint does not print its stores and secrets. */
-  get ledger(): Ledger {
-    return this.#ledger;
+  get timeoutMs(): number {
+    return this.#wiring.context.timeoutMs;
+  }
+
+  /** The time that an ID made now would show. */
+  nowMs(): number {
+    return this.#ledger.nowMs();
   }
 
   /** Declares and fills keys. A key that cannot mint for reasons of its own does not stop the others. */
@@ -56,7 +56,7 @@ export class Engine implements Mint {
         if (!key.template?.needsParams) await this.#call(() => key.minter.fill(undefined));
       } catch (error) {
         if (hasCode(error, 'INVALID_CONFIG', 'NODE_IN_USE', 'NO_FREE_NODE')) throw error;
-        this.ledger.cluster.logger.warn({ key: name, reason: messageOf(error) }, 'key cannot mint now');
+        this.#ledger.cluster.logger.warn({ key: name, reason: messageOf(error) }, 'key cannot mint now');
       }
     });
   }
@@ -64,7 +64,7 @@ export class Engine implements Mint {
   next<F extends IdFormat = 'string'>(key: string, options?: IdOptions<F>): Promise<IdOf<F>> {
     // Not async: returning the generator's own promise saves two microtasks an ID.
     try {
-      const plain = options === undefined ? this.#plainText(key) : undefined;
+      const plain = options === undefined ? this.#live.plainText(key) : undefined;
       if (plain !== undefined) return plain.next() as Promise<IdOf<F>>;
       const { as, params } = readIdOptions(options);
       return this.#use(key, (found) => found.generator(as, params).next()) as Promise<IdOf<F>>;
@@ -95,7 +95,7 @@ export class Engine implements Mint {
 
   /** The next ID as text if the key is in use here and would not have to wait. It may throw as `next` would reject. */
   tryNext(key: string): string | undefined {
-    return this.#plainText(key)?.tryNext() as string | undefined;
+    return this.#live.plainText(key)?.tryNext() as string | undefined;
   }
 
   /** Ranges of a sequence key that is not strict, all above `after`, for the caller to mint from. */
@@ -103,7 +103,7 @@ export class Engine implements Mint {
     return this.#call(async () => {
       readCount(count, MAX_RANGE_COUNT);
       const floor = after === undefined ? -1n : readBigInt('after', after);
-      return takeRanges(await this.#find(key), this.ledger.cluster, this.keys, { count, need, after: floor });
+      return takeRanges(await this.#find(key), this.#ledger.cluster, this.keys, { count, need, after: floor });
     });
   }
 
@@ -111,7 +111,7 @@ export class Engine implements Mint {
   run(key: string, count: number): Promise<Range> {
     try {
       readCount(count, MAX_RANGE_COUNT);
-      return this.#use(key, (found) => takeRun(found, this.ledger.cluster, count));
+      return this.#use(key, (found) => takeRun(found, this.#ledger.cluster, count));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -120,8 +120,27 @@ export class Engine implements Mint {
   /** The key as this process knows it, with no I/O once it does. It holds a secret, so pick from it. */
   async record(key: string): Promise<KeyRecord> {
     if (this.#closing) throw closed();
-    const { registry } = this.ledger;
+    const { registry } = this.#ledger;
     return registry.known(readName(key)) ?? this.#call(() => registry.find(key));
+  }
+
+  /** The same with no I/O at all; undefined if this process has not heard of the key. */
+  knownRecord(key: string): KeyRecord | undefined {
+    return this.#ledger.registry.known(key);
+  }
+
+  knownRecords(): KeyRecord[] {
+    return this.#ledger.registry.all();
+  }
+
+  /** By database: a text that changes when what it granted must be dropped, or null before its stamp is seen. */
+  trust(): (string | null)[] {
+    const { cluster } = this.#ledger;
+    return cluster.databases.map((_, index) => cluster.at(index)?.trust ?? null);
+  }
+
+  onReservation(listener: ReservationListener): void {
+    this.#ledger.cluster.lanes.onReservation(listener);
   }
 
   async decode(key: string, id: Id): Promise<DecodedId> {
@@ -131,29 +150,29 @@ export class Engine implements Mint {
   }
 
   nodes(): Promise<NodeInfo[]> {
-    return this.#call(() => listNodes(this.ledger.cluster));
+    return this.#call(() => listNodes(this.#ledger.cluster));
   }
 
   /** Takes a node number now, rather than when a key first needs one. */
   takeNode(): Promise<void> {
-    return this.#call(() => this.ledger.lease.acquire({ key: '', nodes: 2 ** MAX_NODE_BITS, runwaySeconds: 0 }));
+    return this.#call(() => this.#ledger.lease.acquire({ key: '', nodes: 2 ** MAX_NODE_BITS, runwaySeconds: 0 }));
   }
 
   /** `status().ready`, without working out every key's figures. */
   get ready(): boolean {
     if (this.#closing) return false;
-    if (this.ledger.cluster.lanes().some(({ state }) => state === 'up')) return true;
-    return [...this.#live.values()].some(({ minter }) => minter.figures().runwaySeconds !== 0);
+    if (this.#ledger.cluster.lanes.anyUp) return true;
+    return this.#live.all().some(({ minter }) => minter.figures().runwaySeconds !== 0);
   }
 
   status(): MintStatus {
-    const { cluster, lease, clockOffsetMs } = this.ledger;
-    const keys = Array.from(this.#live, ([name, { record, minter }]) => ({
-      name,
+    const { cluster, lease, clockOffsetMs } = this.#ledger;
+    const keys = this.#live.all().map(({ record, minter }) => ({
+      name: record.name,
       kind: record.definition.kind,
       ...minter.figures(),
     }));
-    return { ready: this.ready, node: lease.window?.node ?? null, clockOffsetMs, keys, lanes: cluster.lanes() };
+    return { ready: this.ready, node: lease.window?.node ?? null, clockOffsetMs, keys, lanes: cluster.lanes.status() };
   }
 
   close(): Promise<void> {
@@ -167,13 +186,13 @@ export class Engine implements Mint {
 
   async #close(): Promise<void> {
     const { host, timeoutMs } = this.#wiring.context;
-    const keys = [...this.#live.values()];
+    const keys = this.#live.all();
     // Nothing may be minted once any of it is on its way back.
     const error = closed();
     for (const key of keys) key.end(error);
-    const released = inParallel(keys, 64, ({ minter }) => minter.release()).then(() => this.#publishPeaks());
-    await deadline(host, timeoutMs, Promise.all([released, this.ledger.lease.release()])).catch(() => undefined);
-    await this.ledger.close();
+    const released = inParallel(keys, 64, ({ minter }) => minter.release()).then(() => this.#live.mirrorScopes());
+    await deadline(host, timeoutMs, Promise.all([released, this.#ledger.lease.release()])).catch(() => undefined);
+    await this.#ledger.close();
   }
 
   async #call<T>(work: () => Promise<T>): Promise<T> {
@@ -185,18 +204,9 @@ export class Engine implements Mint {
       if (!hasCode(error, 'STORE_UNAVAILABLE')) throw error;
       if (this.#closing) throw closed();
       // Our own deadline knows less than databases that have all failed.
-      const failures = this.ledger.cluster.members.map(({ database }) => database.failure);
+      const failures = this.#ledger.cluster.databases.map(({ health }) => health.failure);
       throw !error.cause && failures.every(Boolean) ? failures[0] : error;
     }
-  }
-
-  /** The key's generator of strings, if it is in use. Most programs ask for one key again and again. */
-  #plainText(key: string): IdGenerator<Id> | undefined {
-    if (key !== this.#lastKey || this.#lastGenerator === undefined) {
-      this.#lastGenerator = this.#live.get(key)?.generator('string', undefined);
-      this.#lastKey = key;
-    }
-    return this.#lastGenerator;
   }
 
   #use<T>(name: string, work: (key: LiveKey) => Promise<T>): Promise<T> {
@@ -205,7 +215,7 @@ export class Engine implements Mint {
   }
 
   #wireKnown(name: string): LiveKey | undefined {
-    const record = this.ledger.registry.known(readName(name));
+    const record = this.#ledger.registry.known(readName(name));
     return record && this.#wire(record);
   }
 
@@ -216,27 +226,6 @@ export class Engine implements Mint {
   #wire(record: KeyRecord): LiveKey {
     if (this.#closing) throw closed();
     // The registry may have moved on during the caller's await.
-    const key =
-      this.#live.get(record.name) ?? new LiveKey(this.ledger.registry.known(record.name) ?? record, this.#wiring);
-    this.#live.set(record.name, key);
-    return key;
-  }
-
-  #follow(record: KeyRecord, old: KeyRecord): void {
-    const key = this.#live.get(old.name);
-    if (record.id === old.id) {
-      key?.update(record);
-      return;
-    }
-    const message = `Key "${old.name}" was lost from the store and made again. Run idmint repair, and get a new generator.`;
-    key?.end(new MintError('STORE_ROLLED_BACK', message));
-    this.#live.delete(old.name);
-    this.#lastGenerator = undefined;
-    for (const member of this.ledger.cluster.members) member.suspect = true;
-  }
-
-  async #publishPeaks(): Promise<void> {
-    const scoped = [...this.#live.values()].filter(({ template }) => template?.scoped);
-    await inParallel(scoped, 8, ({ root }) => root.publishPeaks());
+    return this.#live.get(record.name) ?? this.#live.add(this.knownRecord(record.name) ?? record, this.#wiring);
   }
 }

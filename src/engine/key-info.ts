@@ -1,12 +1,12 @@
 import type { KeyInfo } from '../core/api.js';
 import { lastValue } from '../core/definition.js';
 import { endMs, idsPerSecond, resolveLayout } from '../core/layout.js';
-import type { Ceiling } from '../ledger/counters/levels.js';
+import type { Level } from '../ledger/counters/levels.js';
 import type { KeyRecord } from '../ledger/format/key-record.js';
 import { shareUsed } from '../minting/sizing.js';
 
 /** What callers may see of a key: never its secret. */
-export function keyInfo(record: KeyRecord, ceiling: Ceiling | undefined, nowMs: number): KeyInfo {
+export function keyInfo(record: KeyRecord, level: Level | undefined, nowMs: number): KeyInfo {
   const { name, retired, createdAt } = record;
   const definition = structuredClone(record.definition);
   const info = { name, ...definition, retired, createdAt: new Date(createdAt), maxId: null, updatedAt: null, used: 0 };
@@ -20,8 +20,8 @@ export function keyInfo(record: KeyRecord, ceiling: Ceiling | undefined, nowMs: 
     return { ...info, used: shareUsed(BigInt(layout.epoch), BigInt(endMs(layout)), BigInt(nowMs)), capacity };
   }
   const start = BigInt(definition.start);
-  if (!ceiling || ceiling.highest < start) return info;
-  const { highest, updatedAtMs } = ceiling;
+  if (!level || level.highest < start) return info;
+  const { highest, updatedAtMs } = level;
   return {
     ...info,
     maxId: `${highest}`,

@@ -5,7 +5,7 @@ import { invalid, MintError } from '../core/errors.js';
 import { larger, readBigInt, readMap, under } from '../core/fields.js';
 import { checkLayoutIsCurrent, resolveLayout } from '../core/layout.js';
 import { readName, unknownKey } from '../core/names.js';
-import { Ceilings } from '../ledger/counters/levels.js';
+import { type Level, Levels } from '../ledger/counters/levels.js';
 import { type KeyRecord, MAX_MARKS } from '../ledger/format/key-record.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { keyInfo } from './key-info.js';
@@ -17,7 +17,7 @@ export interface KeyAccess {
   /** Runs one call of the public interface, within `timeoutMs`. */
   call<T>(work: () => Promise<T>): Promise<T>;
   wired(record: KeyRecord): LiveKey;
-  publishPeaks(): Promise<void>;
+  mirrorScopes(): Promise<void>;
 }
 
 /** `mint.keys`: what creating, changing, advancing and retiring a key mean. */
@@ -69,12 +69,13 @@ export class KeyOperations implements Keys {
   list(): Promise<KeyInfo[]> {
     const { cluster, registry } = this.#ledger;
     return this.#access.call(async () => {
-      await Promise.all([registry.refresh(), this.#access.publishPeaks()]);
-      await registry.tidy();
+      await Promise.all([registry.refresh(), this.#access.mirrorScopes()]);
+      await registry.finishChanges();
       const records = registry.all().sort((a, b) => (a.name < b.name ? -1 : 1));
-      const ceilings = new Ceilings();
-      await cluster.ask((member) => ceilings.scan(member, Number(member.index), cluster.geometry, records, true));
-      return records.map((record) => keyInfo(record, ceilings.root(record.name), this.#ledger.nowMs()));
+
+      const levels = new Levels(cluster.geometry);
+      await cluster.ask((database) => levels.scan(database, Number(database.index), records, 'roots'));
+      return records.map((record) => keyInfo(record, levels.of(record.name).get(''), this.#ledger.nowMs()));
     });
   }
 
@@ -101,7 +102,7 @@ export class KeyOperations implements Keys {
       const scope = key.template?.surround(key.template.bind(params), this.#ledger.nowMs()).scope ?? '';
       // The counters move first, so a process that sees no mark cannot be granted anything below it afterwards.
       const counter = key.counter(scope);
-      await counter.advance(mark).finally(() => this.#ledger.rollbacks.forget(counter));
+      await counter.advance(mark).finally(() => counter.forget());
       if (!scope) return { ...current, past: `${larger(mark, BigInt(current.past ?? 0))}` };
       return {
         ...current,
@@ -111,14 +112,12 @@ export class KeyOperations implements Keys {
     });
   }
 
-  /** The highest value that a key's root counter has granted, and whether every database answered. */
-  async ceiling(record: KeyRecord): Promise<{ ceilings: Ceilings; whole: boolean }> {
+  /** How far a key's root counter has got, and whether every database answered. */
+  async rootLevel(record: KeyRecord): Promise<{ level: Level | undefined; whole: boolean }> {
     const { cluster } = this.#ledger;
-    const ceilings = new Ceilings();
-    const answers = await cluster.ask((member) =>
-      ceilings.read(member, Number(member.index), cluster.geometry, record),
-    );
-    return { ceilings, whole: answers.size === cluster.members.length };
+    const levels = new Levels(cluster.geometry);
+    const answers = await cluster.ask((database) => levels.readRoot(database, record));
+    return { level: levels.of(record.name).get(''), whole: answers.size === cluster.databases.length };
   }
 
   #change(name: string, decide: (current: KeyRecord) => KeyRecord | Promise<KeyRecord>): Promise<KeyInfo> {
@@ -136,9 +135,9 @@ export class KeyOperations implements Keys {
   }
 
   async #info(record: KeyRecord): Promise<KeyInfo> {
-    if (record.definition.kind === 'template') await this.#access.publishPeaks();
-    const { ceilings } = await this.ceiling(record);
-    return keyInfo(record, ceilings.root(record.name), this.#ledger.nowMs());
+    if (record.definition.kind === 'template') await this.#access.mirrorScopes();
+    const { level } = await this.rootLevel(record);
+    return keyInfo(record, level, this.#ledger.nowMs());
   }
 
   #check(name: string, record: KeyRecord, named: Named): void {

@@ -51,8 +51,8 @@ export class LiveKey {
   }
 
   counter(scope: string): Counter {
-    const { cluster, rollbacks } = this.#wiring.ledger;
-    return new Counter({ cluster, rollbacks, record: () => this.record }, scope, scope ? this.root : undefined);
+    const { cluster } = this.#wiring.ledger;
+    return new Counter({ cluster, record: () => this.record }, scope, scope ? this.root : undefined);
   }
 
   /** Follows a newer revision, or the one that took its place after a restore. */
@@ -105,7 +105,7 @@ export class LiveKey {
       const counter = scope ? this.counter(scope) : this.root;
       return {
         buffer: new Buffer(key, context, counter, this.#currentSizing()),
-        forget: () => ledger.rollbacks.forget(counter),
+        forget: () => counter.forget(),
       };
     });
     this.#buffers = buffers;

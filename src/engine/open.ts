@@ -1,10 +1,11 @@
 import { hostname } from 'node:os';
-import { atStart } from '../ledger/cluster/database.js';
-import { Ledger, type StoreOpener } from '../ledger/ledger.js';
+import { atStart } from '../ledger/cluster/refusals.js';
+import { Ledger, type LedgerListener } from '../ledger/ledger.js';
 import type { Store, StoreOptions } from '../ledger/store.js';
 import { type Host, systemHost } from '../runtime/host.js';
 import { openStore } from '../stores/open-store.js';
 import { Engine } from './engine.js';
+import { LiveKeys } from './live-keys.js';
 import { readOptions, type Settings } from './options.js';
 
 /** What an engine runs on. A simulation brings its own; `idmint bench` opens scratch stores. */
@@ -15,26 +16,41 @@ export interface Platform {
   openStore(url: string, options: StoreOptions): Promise<Store>;
 }
 
+/** An engine and the ledger behind it, which closes with it. */
+export interface Opened {
+  engine: Engine;
+  ledger: Ledger;
+}
+
 export const systemPlatform = (): Platform => ({ host: systemHost, hostName: hostname(), pid: process.pid, openStore });
 
 export async function openEngine(options: unknown, platform = systemPlatform()): Promise<Engine> {
+  return (await openWithLedger(options, platform)).engine;
+}
+
+/** For operations on the ledger itself, such as a repair. */
+export async function openWithLedger(options: unknown, platform: Platform): Promise<Opened> {
   const settings = readOptions(options);
-  const engine = new Engine(await openLedger(settings, platform), settings);
+  const live = new LiveKeys();
+  const ledger = await openLedger(settings, platform, live);
+  const engine = new Engine(ledger, live, settings);
   try {
     await engine.start(settings.keys);
-    return engine;
+    return { engine, ledger };
   } catch (error) {
     await engine.close();
     throw atStart(error);
   }
 }
 
-function openLedger(settings: Settings, { host, hostName, pid, openStore }: Platform): Promise<Ledger> {
+function openLedger(settings: Settings, platform: Platform, listener: LedgerListener): Promise<Ledger> {
   const { stores, timeoutMs, logger, node } = settings;
-  const openers = stores.map(
-    (url): StoreOpener =>
-      (onLost) =>
-        openStore(url, { timeoutMs, onLost }),
-  );
-  return Ledger.open(openers, settings, { host: hostName, pid, node }, { host, logger, timeoutMs });
+  const { host, hostName, pid, openStore } = platform;
+  return Ledger.open({
+    openers: stores.map((url) => (onLost) => openStore(url, { timeoutMs, onLost })),
+    expected: settings,
+    holder: { host: hostName, pid, node },
+    environment: { host, logger, timeoutMs },
+    listener,
+  });
 }

@@ -1,16 +1,17 @@
 import { readInteger } from '../core/fields.js';
-import { atStart, Database } from '../ledger/cluster/database.js';
+import { Database } from '../ledger/cluster/database.js';
+import { atStart } from '../ledger/cluster/refusals.js';
 import { type MigrationProgress, type MigrationReport, migrate as move } from '../ledger/operations/migration.js';
 import { repair as lift, type RepairOptions, type RepairReport } from '../ledger/operations/repair.js';
-import { openEngine, type Platform, systemPlatform } from './open.js';
+import { type Opened, openWithLedger, type Platform, systemPlatform } from './open.js';
 import { MAX_TABLES, readOptions, readStores, type Settings } from './options.js';
 
 /** Opens what is there: it creates no store and no key, and takes no node number. */
-export function openAsItIs(options: object, platform: Platform): ReturnType<typeof openEngine> {
-  return openEngine({ ...options, keys: undefined, initialize: false }, platform);
+export function openAsItIs(options: object, platform: Platform): Promise<Opened> {
+  return openWithLedger({ ...options, keys: undefined, initialize: false }, platform);
 }
 
-/** Runs `work` on bare databases, and closes them. */
+/** Runs `work` on databases that have joined no cluster, and closes them. */
 export async function withDatabases<T>(
   urls: string[],
   { timeoutMs, logger }: Settings,
@@ -31,9 +32,9 @@ export async function withDatabases<T>(
 
 /** `options` are the library's. */
 export async function repair(options: object, how: RepairOptions, platform = systemPlatform()): Promise<RepairReport> {
-  const engine = await openAsItIs(options, platform);
+  const { engine, ledger } = await openAsItIs(options, platform);
   try {
-    return await lift(engine.ledger.cluster, how);
+    return await lift(ledger.cluster, how);
   } finally {
     await engine.close();
   }

@@ -48,7 +48,7 @@ export async function takeRanges(key: LiveKey, cluster: Cluster, keys: KeyOperat
   if (isStrict(definition))
     throw invalid(`Key "${key.record.name}" is strict, so nobody may hold a range of it. Ask for IDs.`);
   const most = Math.min(wanted, definition.maxStep ?? wanted);
-  const storeIsUp = cluster.lanes().some(({ state }) => state === 'up');
+  const storeIsUp = cluster.lanes.anyUp;
   const held = buffer.tryRanges(most, storeIsUp ? most : 1, after, MAX_RANGES);
   if (held.length > 0) return held;
   try {
@@ -71,8 +71,8 @@ export async function takeRanges(key: LiveKey, cluster: Cluster, keys: KeyOperat
 
 async function checkAfter({ record }: LiveKey, keys: KeyOperations, after: bigint): Promise<void> {
   const definition = record.definition as CountedDefinition;
-  const { ceilings, whole } = await keys.ceiling(record);
-  const highest = ceilings.root(record.name)?.highest ?? BigInt(definition.start);
+  const { level, whole } = await keys.rootLevel(record);
+  const highest = level?.highest ?? BigInt(definition.start);
   const share = (lastValue(definition) - highest) / BigInt(SHARE_OF_WHAT_IS_LEFT);
   if (after <= highest + smaller(share, whole ? SLACK : BLIND_SLACK)) return;
   throw new MintError(

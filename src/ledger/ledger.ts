@@ -1,11 +1,13 @@
 import { hasCode } from '../core/errors.js';
-import { Cluster, mostTelling } from './cluster/cluster.js';
-import { atStart, Database, type Surroundings } from './cluster/database.js';
-import { Rollbacks } from './cluster/losses.js';
-import { type Expected, join } from './cluster/setup.js';
-import { Registry } from './keys/registry.js';
-import type { Member } from './member.js';
-import { type Holder, Lease } from './nodes/lease.js';
+import { failuresOf } from '../runtime/async.js';
+import { Cluster } from './cluster/cluster.js';
+import { Database } from './cluster/database.js';
+import type { Environment } from './cluster/environment.js';
+import { atStart, mostTelling } from './cluster/refusals.js';
+import { type Expected, findGeometry } from './cluster/setup.js';
+import { type KeyListener, Registry } from './keys/registry.js';
+import type { Holder } from './nodes/claim.js';
+import { Lease } from './nodes/lease.js';
 import { Timeline } from './nodes/timeline.js';
 import type { Store } from './store.js';
 
@@ -15,41 +17,57 @@ const POLL_MS = 1500;
 /** Opens a store that reports lost connections to `onLost`. */
 export type StoreOpener = (onLost: () => void) => Promise<Store>;
 
-/** One process's view of the stores, kept fresh by polling each of them. */
+/** Whoever mints from the ledger. */
+export interface LedgerListener {
+  onKeyChanged: KeyListener;
+  /** It must drop at once the grants that say they are revoked. */
+  onRevocation(): void;
+  /** Called at each poll, for work that can wait. It must not reject. */
+  onPoll(): Promise<void>;
+}
+
+export interface LedgerOptions {
+  openers: StoreOpener[];
+  expected: Expected;
+  holder: Holder;
+  environment: Environment;
+  listener: LedgerListener;
+}
+
+/** One process's view of the databases, kept fresh by polling each of them. */
 export class Ledger {
   readonly cluster: Cluster;
   readonly registry: Registry;
-  readonly rollbacks: Rollbacks;
   readonly lease: Lease;
-  /** Work that can wait, run now and then. It must not reject. */
-  chores: () => Promise<void> = async () => undefined;
+  readonly #listener: LedgerListener;
   readonly #time: Timeline;
   readonly #timers = new Map<unknown, () => void>();
   #closed = false;
 
-  private constructor(cluster: Cluster, holder: Holder) {
+  private constructor(cluster: Cluster, { holder, listener }: LedgerOptions) {
     this.cluster = cluster;
-    this.rollbacks = new Rollbacks(cluster);
-    this.registry = new Registry(cluster, this.rollbacks);
-    this.lease = new Lease(cluster, this.rollbacks, holder);
+    this.lease = new Lease(cluster, holder);
+    this.registry = new Registry(cluster, (record, old) => listener.onKeyChanged(record, old));
+    this.#listener = listener;
     this.#time = new Timeline(cluster.host);
-    this.rollbacks.watch(this.registry);
+    cluster.losses.onRevocation(() => listener.onRevocation());
   }
 
-  static async open(openers: StoreOpener[], expected: Expected, holder: Holder, around: Surroundings): Promise<Ledger> {
+  static async open(options: LedgerOptions): Promise<Ledger> {
+    const { openers, expected, environment } = options;
     const databases: Database[] = [];
-    let ledger: Ledger | undefined;
+    let cluster: Cluster | undefined;
     try {
       for (const [i, open] of openers.entries()) {
-        const store = await open(() => {
-          const member = ledger?.cluster.members[i];
-          if (member) member.suspect = true;
-        });
-        databases.push(new Database(store, around));
+        const store = await open(() => cluster?.losses.doubt(databases[i] as Database));
+        databases.push(new Database(store, environment));
       }
-      const { geometry, answered } = await join(databases, expected, around);
-      ledger = new Ledger(new Cluster(databases, geometry, around), holder);
-      await ledger.#start(answered);
+
+      const { geometry, answered } = await findGeometry(databases, expected, environment);
+      cluster = new Cluster(databases, geometry, environment);
+      const ledger = new Ledger(cluster, options);
+      await ledger.#readKeys(answered);
+      ledger.#startPolling();
       return ledger;
     } catch (error) {
       await Promise.allSettled(databases.map(({ store }) => store.close()));
@@ -64,51 +82,47 @@ export class Ledger {
 
   /** This machine's wall clock minus the store's. */
   get clockOffsetMs(): number {
-    return Math.round(this.cluster.host.wallMs() - this.#timekeeper().database.nowMs()) || 0;
+    return Math.round(this.cluster.host.wallMs() - this.cluster.timekeeper().nowMs()) || 0;
   }
 
   async close(): Promise<void> {
     this.#closed = true;
     this.registry.close();
     for (const cancel of this.#timers.values()) cancel();
-    await Promise.allSettled(this.cluster.members.map(({ database }) => database.store.close()));
+    await Promise.allSettled(this.cluster.databases.map(({ store }) => store.close()));
   }
 
-  async #start(answered: Database[]): Promise<void> {
-    const { members } = this.cluster;
-    const synced = members
-      .filter(({ database }) => answered.includes(database))
-      .map(async (member) => {
-        await member.refresh();
-        member.guard(true);
-        await this.registry.sync(member);
-      });
-    const outcomes = await Promise.allSettled(synced);
-    const errors = outcomes.flatMap((outcome): unknown[] => (outcome.status === 'rejected' ? [outcome.reason] : []));
+  /** One database that answers is enough, but none may refuse. */
+  async #readKeys(answered: Database[]): Promise<void> {
+    const databases = this.cluster.databases.filter((database) => answered.includes(database));
+    const errors = await failuresOf(databases.map((database) => this.registry.refreshFrom(database)));
+
     const refusals = errors.filter((error) => !hasCode(error, 'STORE_UNAVAILABLE'));
     if (refusals.length > 0) throw mostTelling(refusals);
-    if (errors.length === outcomes.length) throw errors[0];
-    this.#time.follow(this.#timekeeper().database.clockOffsetMs);
-    for (const member of members) {
-      this.#repeat(() => this.#poll(member));
+    if (errors.length === databases.length) throw errors[0];
+  }
+
+  #startPolling(): void {
+    const { databases, losses } = this.cluster;
+    this.#followClock();
+
+    for (const database of databases) {
+      this.#repeat(() => this.#poll(database));
       // Apart from the poll, which a long review must not hold up.
-      this.#repeat(async () => member.database.failure ?? this.rollbacks.review(member));
+      this.#repeat(async () => database.health.failure ?? losses.review(database));
     }
-    this.#repeat(() => this.registry.tidy().then(this.chores));
+    this.#repeat(() => this.registry.finishChanges().then(() => this.#listener.onPoll()));
   }
 
-  /** The first database that is well, so that all processes tend to follow the same clock. */
-  #timekeeper(): Member {
-    const rank = ({ index, database, state }: Member): number =>
-      index === undefined ? 2e6 : index + (database.failure || state === 'mismatch' ? 1e6 : 0);
-    return this.cluster.members.reduce((best, member) => (rank(member) < rank(best) ? member : best));
+  async #poll(database: Database): Promise<void> {
+    if (database.health.failure) this.cluster.losses.doubt(database);
+    await database.refresh();
+    this.#followClock();
+    await this.registry.sync(database);
   }
 
-  async #poll(member: Member): Promise<void> {
-    if (member.database.failure) member.suspect = true;
-    await member.refresh();
-    this.#time.follow(this.#timekeeper().database.clockOffsetMs);
-    await this.registry.sync(member);
+  #followClock(): void {
+    this.#time.follow(this.cluster.timekeeper().clockOffsetMs);
   }
 
   #repeat(work: () => Promise<unknown>): void {

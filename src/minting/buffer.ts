@@ -59,7 +59,8 @@ export class Buffer<G extends Grant = Grant> {
   /** The highest ID ever granted, and the highest that an advance has ruled out. */
   #highest = -1n;
   #mark = -1n;
-  #drops = 0;
+  /** Rises when all is dropped, so that a grant in flight is dropped too. */
+  #clearings = 0;
   #halted: MintError | undefined;
   #refill: Promise<void> | undefined;
   #failure: unknown;
@@ -161,7 +162,7 @@ export class Buffer<G extends Grant = Grant> {
   /** Drops all that is held or in flight. */
   dropAll(): void {
     this.#settle();
-    this.#drops++;
+    this.#clearings++;
     this.#held.clear();
     this.#refillIfDue();
   }
@@ -326,14 +327,14 @@ export class Buffer<G extends Grant = Grant> {
     this.#settle();
     const ask = this.#due(filling);
     if (ask.count === 0 || this.#halted) return undefined;
-    const [askedFor, drops] = [this.#arrivals, this.#drops];
+    const [askedFor, clearings] = [this.#arrivals, this.#clearings];
     try {
       const grants = await this.#source.reserve(ask);
       this.#settle();
       if (this.#held.count === 0) this.#heldFor = askedFor;
       for (const grant of grants) {
         this.#highest = larger(this.#highest, grant.stripes.idOf(grant.to));
-        if (drops === this.#drops) this.#held.add(grant);
+        if (clearings === this.#clearings) this.#held.add(grant);
       }
       if (this.#mark > ask.after || grants.some((grant) => grant.revoked?.())) this.#held.dropUpTo(this.#mark);
       this.#failure = undefined;

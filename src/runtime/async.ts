@@ -63,3 +63,9 @@ export function shared(work: () => Promise<void>): () => Promise<void> {
     return queued ?? start();
   };
 }
+
+/** Waits for all, and gives the errors of those that failed. */
+export async function failuresOf(work: Promise<unknown>[]): Promise<unknown[]> {
+  const outcomes = await Promise.allSettled(work);
+  return outcomes.flatMap((outcome): unknown[] => (outcome.status === 'rejected' ? [outcome.reason] : []));
+}

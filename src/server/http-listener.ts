@@ -45,7 +45,7 @@ export async function listenHttp(app: App, service: Service): Promise<Listener> 
   async function close(): Promise<void> {
     // Timers run before sockets are read, so a request may be waiting on one that looks idle.
     const sweeps = setInterval(() => setImmediate(closeIdle), SWEEP_MS);
-    const limit = setTimeout(() => server.closeAllConnections(), engine.ledger.cluster.timeoutMs + 2000);
+    const limit = setTimeout(() => server.closeAllConnections(), engine.timeoutMs + 2000);
     // The HTTP server's own close would drop idle connections at once.
     await new Promise((resolve) => NetServer.prototype.close.call(server, resolve));
     await Promise.all(Array.from(sockets, (socket) => new Promise((resolve) => socket.once('close', resolve))));

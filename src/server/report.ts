@@ -36,13 +36,12 @@ export class Tally {
   readonly #errors: Report['errors'] = {};
 
   constructor(engine: Engine) {
-    const { cluster } = engine.ledger;
     this.#engine = engine;
-    this.#latencies = cluster.lanes().map(() => [...LATENCY_BUCKETS_SECONDS, 0, 0].fill(0));
-    cluster.reservationListeners.push((lane, latencyMs, failed) => {
+    this.#latencies = engine.status().lanes.map(() => [...LATENCY_BUCKETS_SECONDS, 0, 0].fill(0));
+    engine.onReservation((lane, latencyMs) => {
       const seconds = latencyMs / 1000;
       const sample = [...LATENCY_BUCKETS_SECONDS.map((bound) => Number(seconds <= bound)), 1, seconds];
-      if (!failed) this.#latencies[lane] = addAll(this.#latencies[lane], sample);
+      this.#latencies[lane] = addAll(this.#latencies[lane], sample);
     });
   }
 

@@ -48,7 +48,7 @@ export async function startServer(
   gather?: () => Promise<Report>,
 ): Promise<RunningServer> {
   const tally = new Tally(engine);
-  const waiting = new Waiting((key) => engine.ledger.registry.known(key) !== undefined);
+  const waiting = new Waiting((key) => engine.knownRecord(key) !== undefined);
   const report = (): Report => tally.report(waiting.refused);
   const service: Service = {
     engine,

@@ -69,16 +69,17 @@ export class Rig {
       .map(({ args }) => Number(args[1].count));
   }
 
-  async open(options = {}, host = {}) {
-    const platform = {
+  platform(host = {}) {
+    return {
       ...systemPlatform(),
       host: { ...systemHost, monotonicMs: this.#monotonicMs, wallMs: this.nowMs, ...host },
       openStore: async (_, storeOptions) => this.#watched(new MemoryStore(storeOptions, this.data, this.nowMs)),
     };
-    const mint = await openEngine(
-      { store: 'memory:', timeoutMs: PATIENT_MS, logger: this.logger, ...options },
-      platform,
-    );
+  }
+
+  async open(options = {}, host = {}) {
+    const defaults = { store: 'memory:', timeoutMs: PATIENT_MS, logger: this.logger };
+    const mint = await openEngine({ ...defaults, ...options }, this.platform(host));
     this.#onFinished(() => {
       this.before = this.after = () => undefined;
       return mint.close();

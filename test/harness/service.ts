@@ -1,4 +1,4 @@
-import { openEngine } from '../../src/engine/open.js';
+import { openEngine, systemPlatform } from '../../src/engine/open.js';
 import { startServer } from '../../src/server/server.js';
 import { readServerSettings } from '../../src/server/settings.js';
 
@@ -10,12 +10,12 @@ import { readServerSettings } from '../../src/server/settings.js';
  *     onTestFinished(service.stop);
  *     const { status, body } = await service.call('POST /v1/ids/orders', { token });
  */
-export async function startService({ server = {}, ...options } = {}) {
+export async function startService({ server = {}, ...options } = {}, platform = systemPlatform()) {
   const logs = [];
   const record = (level) => [level, (fields, message) => logs.push({ level, message, ...fields })];
   const logger = Object.fromEntries(['debug', 'info', 'warn', 'error'].map(record));
   const settings = readServerSettings({ port: 0, drainSeconds: 0, ...server });
-  const engine = await openEngine({ store: 'memory:', logger, ...options });
+  const engine = await openEngine({ store: 'memory:', logger, ...options }, platform);
   const running = await startServer(engine, settings, logger).catch(async (error) => {
     await engine.close();
     throw error;

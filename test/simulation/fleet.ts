@@ -1,5 +1,6 @@
 import type { Engine } from '../../src/engine/engine.js';
-import { openEngine, type Platform } from '../../src/engine/open.js';
+import { openWithLedger, type Platform } from '../../src/engine/open.js';
+import type { Ledger } from '../../src/ledger/ledger.js';
 import { SimulatedDatabase } from './database.js';
 import { type Plan, type Shape, START_MS, strategies } from './plan.js';
 import { SimulatedProcess } from './process.js';
@@ -9,6 +10,7 @@ import type { World } from './world.js';
 export interface Minting {
   process: SimulatedProcess;
   engine: Engine;
+  ledger: Ledger;
   shape: Shape;
   node: number | undefined;
   closing: boolean;
@@ -75,11 +77,14 @@ export class Fleet {
         logger: { debug: log, info: log, warn: log, error: log },
       };
       if (this.#plan.faults.includes('crash') && random.chance(0.3)) process.callsToLive = random.integer(1, 60);
-      const engine = await Promise.race([openEngine(options, this.platform(process)).catch(onError), process.death]);
-      if (engine && process.alive) {
+      const opened = await Promise.race([
+        openWithLedger(options, this.platform(process)).catch(onError),
+        process.death,
+      ]);
+      if (opened && process.alive) {
         // With the new databases out of reach, a configuration that came too early may join the old cluster.
-        const joined = engine.ledger.cluster.geometry.generation === 1 ? this.#plan.shape : shape;
-        const minting = { process, engine, shape: joined, node, closing: false };
+        const joined = opened.ledger.cluster.geometry.generation === 1 ? this.#plan.shape : shape;
+        const minting = { process, ...opened, shape: joined, node, closing: false };
         this.live.add(minting);
         onOpen(minting);
         await process.death;

@@ -105,7 +105,7 @@ function heedFence({ world, plan, fleet, judge }: Stage, database): Rule {
   const look = () => {
     if (database.stamp(1).state === 'fenced') fencedAtMs = Math.min(fencedAtMs, world.stamp());
     for (const minting of fleet.live) {
-      const sees = () => minting.engine.ledger.cluster.members.some(({ state }) => state === 'fenced');
+      const sees = () => minting.ledger.cluster.databases.some(({ state }) => state === 'fenced');
       if (!seenAtMs.has(minting) && sees()) seenAtMs.set(minting, world.stamp());
     }
     if (judge.rules.has(rule)) world.after(200, look);

@@ -11,7 +11,7 @@ export function addNodes(program: Command): void {
     const [nodes, nowMs] = await withEngine(
       flags,
       { declare: false },
-      async (engine) => [await engine.nodes(), engine.ledger.nowMs()] as const,
+      async (engine) => [await engine.nodes(), engine.nowMs()] as const,
     );
     if (flags.json) return printJson(nodes);
     if (nodes.length === 0) return tell('No process has taken a node number yet.');

@@ -84,7 +84,7 @@ async function peekKeys({ options, settings }: Config): Promise<ExistingKey[]> {
     Promise.all(databases.map((database) => database.survey())),
   );
   if (settings.initialize && surveys.every(({ stamps }) => stamps.length === 0)) return [];
-  const engine = await openAsItIs(options, systemPlatform());
+  const { engine } = await openAsItIs(options, systemPlatform());
   return listKeys(engine).finally(() => engine.close());
 }
 

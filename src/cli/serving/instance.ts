@@ -31,9 +31,9 @@ export async function startInstance(plan: Plan, logger: Logger, gather?: () => P
 }
 
 /** One that needs no parameter, and in which the gap that a trial leaves does no harm. */
-function sampleKey({ ledger: { registry } }: Engine, { options }: Plan): string | undefined {
-  const declared = Object.keys(options.keys ?? {}).flatMap((name) => registry.known(name) ?? []);
-  return [...declared, ...registry.all()].find(
+function sampleKey(engine: Engine, { options }: Plan): string | undefined {
+  const declared = Object.keys(options.keys ?? {}).flatMap((name) => engine.knownRecord(name) ?? []);
+  return [...declared, ...engine.knownRecords()].find(
     ({ retired, definition }) =>
       !retired && ['sequence', 'snowflake'].includes(definition.kind) && !isStrict(definition),
   )?.name;

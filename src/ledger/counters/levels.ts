@@ -1,69 +1,69 @@
-import type { CountedDefinition } from '../../core/definition.js';
-import { placeOf } from '../cluster/cluster.js';
 import type { Database } from '../cluster/database.js';
-import { highestId, type KeyRecord, lanesOf } from '../format/key-record.js';
-import type { Geometry } from '../format/stamp.js';
+import { counterAddress, type Geometry, laneAt, placeOf } from '../format/geometry.js';
+import { type KeyRecord, lanesOf } from '../format/key-record.js';
 import type { CounterRow } from '../store.js';
 
-/** The highest ID that a counter has granted in any lane, and when that lane last moved. */
-export interface Ceiling {
+/** The highest ID that a counter has granted in any lane, and when that lane last moved; 0 if that is not known. */
+export interface Level {
   highest: bigint;
   updatedAtMs: number;
 }
 
-/** Ceilings by key name and then by scope. */
-export class Ceilings {
-  readonly byKey = new Map<string, Map<string, Ceiling>>();
+/** The levels of counters, gathered from their rows. */
+export class Levels {
+  readonly #geometry: Geometry;
+  readonly #byKey = new Map<string, Map<string, Level>>();
 
-  raise(key: string, scope: string, ceiling: Ceiling): void {
-    const scopes = this.byKey.get(key) ?? new Map<string, Ceiling>();
+  constructor(geometry: Geometry) {
+    this.#geometry = geometry;
+  }
+
+  /** By scope. The root counter's is empty. */
+  of(key: string): ReadonlyMap<string, Level> {
+    return this.#byKey.get(key) ?? new Map();
+  }
+
+  /** Keeps the higher of this and what is known. */
+  note(key: string, scope: string, highest: bigint, updatedAtMs = 0): void {
+    const scopes = this.#byKey.get(key) ?? new Map<string, Level>();
+    this.#byKey.set(key, scopes);
+
     const known = scopes.get(scope);
-    this.byKey.set(key, scopes.set(scope, known && known.highest >= ceiling.highest ? known : ceiling));
+    if (!known || known.highest < highest) scopes.set(scope, { highest, updatedAtMs });
   }
 
-  root(key: string): Ceiling | undefined {
-    return this.byKey.get(key)?.get('');
-  }
-
-  /** Adds the root counter of one key in the database at `index`. */
-  async read(database: Pick<Database, 'call'>, index: number, geometry: Geometry, record: KeyRecord): Promise<void> {
-    const reads = lanesOf(record, geometry).map(async ({ lane }) => {
-      const { index: home, table } = placeOf(geometry, lane);
-      const at = { table, generation: geometry.generation, key: record.name, scope: '' };
-      const row = home === index ? await database.call((store) => store.counter(at)) : undefined;
-      if (row) this.#add(record, geometry, lane, row);
+  /** Adds the root counter of one key, from a database that has joined its cluster. */
+  async readRoot(database: Database, record: KeyRecord): Promise<void> {
+    const geometry = this.#geometry;
+    const lanes = lanesOf(record, geometry).filter(({ lane }) => placeOf(geometry, lane).index === database.index);
+    const reads = lanes.map(async ({ lane }) => {
+      const row = await database.callBriefly((store) => store.counter(counterAddress(geometry, lane, record.name, '')));
+      if (row) this.#noteRow(record, lane, row);
     });
     await Promise.all(reads);
   }
 
   /** Adds the counters of `records` in the database at `index`. */
-  async scan(
-    database: Pick<Database, 'call'>,
-    index: number,
-    geometry: Geometry,
-    records: KeyRecord[],
-    rootsOnly: boolean,
-  ): Promise<void> {
+  async scan(database: Database, index: number, records: KeyRecord[], which: 'roots' | 'all'): Promise<void> {
+    const { generation, tables } = this.#geometry;
     const byName = new Map(records.map((record) => [record.name, record]));
-    for (let table = 0; table < geometry.tables; table++) {
+
+    for (let table = 0; table < tables; table++) {
+      const query = { table, generation, rootsOnly: which === 'roots' };
       let cursor: string | undefined;
       do {
-        const page = await database.call((store) =>
-          store.scan({ table, generation: geometry.generation, rootsOnly }, cursor),
-        );
+        const page = await database.callBriefly((store) => store.scan(query, cursor));
         for (const row of page.rows) {
           const record = byName.get(row.key);
-          if (record) this.#add(record, geometry, table * geometry.members.length + index, row);
+          if (record) this.#noteRow(record, laneAt(this.#geometry, index, table), row);
         }
         cursor = page.cursor;
       } while (cursor !== undefined);
     }
   }
 
-  #add(record: KeyRecord, geometry: Geometry, lane: number, { scope, value, updatedAtMs }: CounterRow): void {
-    const stripes = lanesOf(record, geometry).find((candidate) => candidate.lane === lane)?.stripes;
-    if (!stripes) return;
-    const highest = highestId(record.definition as CountedDefinition, stripes, value);
-    this.raise(record.name, scope, { highest, updatedAtMs });
+  #noteRow(record: KeyRecord, lane: number, { scope, value, updatedAtMs }: CounterRow): void {
+    const stripes = lanesOf(record, this.#geometry).find((candidate) => candidate.lane === lane)?.stripes;
+    if (stripes) this.note(record.name, scope, stripes.lastIdAt(value), updatedAtMs);
   }
 }

@@ -1,7 +1,6 @@
-import { type CountedDefinition, type Definition, isStrict } from '../../core/definition.js';
+import { type Definition, isStrict } from '../../core/definition.js';
 import { Stripes } from '../../core/stripes.js';
-import { laneCount } from '../cluster/cluster.js';
-import type { Geometry } from './stamp.js';
+import { type Geometry, laneCount } from './geometry.js';
 
 /** A key as it is stored, the same in every database. */
 export interface KeyRecord {
@@ -23,7 +22,7 @@ export interface KeyRecord {
   secret: string;
   /** The highest value that its root counter was advanced past. */
   past: string | null;
-  /** Counts the times that processes had to drop template values: a scope's advance, or a revival. */
+  /** Counts the times that processes had to drop what they held: a scope's advance, or a revival. */
   drops: number;
   /** The last of those advances, as scope and value. A process that has missed more drops all that it holds. */
   marks: [string, string][];
@@ -34,7 +33,7 @@ export const MAX_MARKS = 32;
 export const parseKey = ({ body }: { body: string }): KeyRecord => JSON.parse(body) as KeyRecord;
 
 /** Whether its creation was finished. From then on its counters exist, and are never created again. */
-export function isBorn({ revision, complete }: KeyRecord): boolean {
+export function isCreated({ revision, complete }: KeyRecord): boolean {
   return revision > 1 || complete;
 }
 
@@ -58,17 +57,17 @@ export function newest(records: Iterable<KeyRecord | undefined>): KeyRecord | un
   return [...records].reduce((best, record) => (rankOf(record) > rankOf(best) ? record : best), undefined);
 }
 
-/** The lanes that a key's counters lie in, with how each maps values to IDs. A snowflake has none. */
-export function lanesOf(record: KeyRecord, geometry: Geometry): { lane: number; stripes: Stripes }[] {
+/** A lane of one key, and how it maps values to IDs. */
+export interface KeyLane {
+  lane: number;
+  stripes: Stripes;
+}
+
+/** The lanes that a key's counters lie in. A snowflake has none. */
+export function lanesOf(record: KeyRecord, geometry: Geometry): KeyLane[] {
   if (record.definition.kind === 'snowflake') return [];
   const start = BigInt(record.definition.start);
   const lanes = laneCount(geometry);
   if (isStrict(record.definition)) return [{ lane: record.home % lanes, stripes: new Stripes(start, 1, 1, 0) }];
   return Array.from({ length: lanes }, (_, lane) => ({ lane, stripes: new Stripes(start, record.width, lanes, lane) }));
-}
-
-/** The highest ID that a lane's counter at `value` has granted; `start - 1` if none. */
-export function highestId(definition: CountedDefinition, stripes: Stripes, value: bigint): bigint {
-  const start = BigInt(definition.start);
-  return value < start ? start - 1n : stripes.idOf(value);
 }

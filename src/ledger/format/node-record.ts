@@ -1,8 +1,4 @@
-import type { NodeInfo } from '../../core/api.js';
-import type { Cluster } from '../cluster/cluster.js';
-import type { Member } from '../member.js';
 import type { StoredRecord } from '../store.js';
-import { sectionOf } from './stamp.js';
 
 /** A node number as it is stored, under its number. Times are Unix ms. */
 export interface NodeRecord {
@@ -37,29 +33,4 @@ export interface StoredNode extends NodeRecord {
 
 export function parseNode({ name, body, version }: StoredRecord): StoredNode {
   return { ...(JSON.parse(body) as NodeRecord), node: Number(name), version };
-}
-
-/** Numbers are dealt to the databases in turn, so that any one of them can grant some. */
-export function indexOfNode({ members }: { members: unknown[] }, node: number): number {
-  return node % members.length;
-}
-
-export async function readNodes(cluster: Cluster, member: Member): Promise<StoredNode[]> {
-  const { records } = await member.call((store) => store.list(sectionOf('nodes', cluster.geometry.generation)));
-  return records.map(parseNode);
-}
-
-export async function listNodes(cluster: Cluster): Promise<NodeInfo[]> {
-  const answers = await cluster.ask((member) => readNodes(cluster, member));
-  return [...answers.values()]
-    .flat()
-    .sort((a, b) => a.node - b.node)
-    .map(({ node, holder, horizonMs, renewedAtMs, clockOffsetMs, clockRollbackMs }) => ({
-      node,
-      holder,
-      horizon: new Date(horizonMs),
-      renewedAt: new Date(renewedAtMs),
-      clockOffsetMs,
-      clockRollbackMs,
-    }));
 }

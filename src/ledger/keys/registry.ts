@@ -2,37 +2,40 @@ import { closed, MintError } from '../../core/errors.js';
 import { foldName, unknownKey } from '../../core/names.js';
 import { shared, sleep } from '../../runtime/async.js';
 import type { Cluster } from '../cluster/cluster.js';
-import type { Remembered, Rollbacks, Witness } from '../cluster/losses.js';
-import { isBehind, isBorn, isFork, type KeyRecord, newest, rankOf } from '../format/key-record.js';
-import type { Member } from '../member.js';
+import type { Database } from '../cluster/database.js';
+import { isCreated, isFork, type KeyRecord, newest, rankOf } from '../format/key-record.js';
 import { Copies } from './copies.js';
+import { LostChanges } from './lost-changes.js';
 
 /** Unknown names get a read of their own up to this burst, and at one for each pause. The rest share polls. */
 const LOOKUP_BURST = 20;
 const LOOKUP_PAUSE_MS = 50;
+const FINISHED_A_ROUND = 100;
+
+/** Called when a key that was known has changed. */
+export type KeyListener = (record: KeyRecord, old: KeyRecord) => void;
 
 /** The keys as this process knows them, and how it learns of changes. */
-export class Registry implements Witness {
-  /** Called when a key that was known has changed. */
-  onChange: (record: KeyRecord, old: KeyRecord) => void = () => undefined;
+export class Registry {
   readonly #cluster: Cluster;
-  readonly #rollbacks: Rollbacks;
+  readonly #onChange: KeyListener;
   readonly #copies: Copies;
+  readonly #lostChanges: LostChanges;
   /** By folded name. Only keys whose creation was finished. */
   readonly #known = new Map<string, KeyRecord>();
   /** Names whose last change may have been cut short. */
   readonly #unfinished = new Set<string>();
-  /** By id: keys that a restore lost, and whose names were then taken again. A repair needs their secrets. */
-  readonly #displaced = new Map<string, KeyRecord>();
-  readonly #synced: Map<Member, () => Promise<void>>;
+  readonly #syncs: Map<Database, () => Promise<void>>;
   #lookupsPaidUntil = Number.NEGATIVE_INFINITY;
   #closed = false;
 
-  constructor(cluster: Cluster, rollbacks: Rollbacks) {
+  constructor(cluster: Cluster, onChange: KeyListener) {
     this.#cluster = cluster;
-    this.#rollbacks = rollbacks;
+    this.#onChange = onChange;
     this.#copies = new Copies(cluster);
-    this.#synced = new Map(cluster.members.map((member) => [member, this.#syncer(member)]));
+    this.#lostChanges = new LostChanges(cluster.losses, this.#copies, this.#known);
+    this.#syncs = new Map(cluster.databases.map((database) => [database, this.#syncOf(database)]));
+    cluster.losses.watch(this.#lostChanges);
   }
 
   get size(): number {
@@ -49,18 +52,21 @@ export class Registry implements Witness {
     return [...this.#known.values()];
   }
 
-  /** Reads the keys again if the revision that `member` last showed is new. */
-  async sync(member: Member): Promise<void> {
-    await this.#synced.get(member)?.();
+  /** Learns the changes that `database` had announced at its last refresh. */
+  async sync(database: Database): Promise<void> {
+    await this.#syncs.get(database)?.();
+  }
+
+  /** Learns all that `database` acknowledged before this call. */
+  async refreshFrom(database: Database): Promise<void> {
+    await database.refresh();
+    if (!database.allows('administer')) throw database.refusal;
+    await this.sync(database);
   }
 
   /** Learns all that was acknowledged before this call. */
   readonly refresh = shared(async () => {
-    await this.#cluster.ask(async (member) => {
-      await member.refresh();
-      member.guard(true);
-      await this.sync(member);
-    });
+    await this.#cluster.ask((database) => this.refreshFrom(database));
   });
 
   readonly #pacedRefresh = shared(async () => {
@@ -70,35 +76,28 @@ export class Registry implements Witness {
 
   /** A key that may have been made a moment ago. */
   async find(name: string): Promise<KeyRecord> {
-    const now = this.#cluster.host.monotonicMs();
-    const paidUntil = Math.max(this.#lookupsPaidUntil, now - LOOKUP_BURST * LOOKUP_PAUSE_MS) + LOOKUP_PAUSE_MS;
-    if (paidUntil <= now && !this.known(name)) {
-      this.#lookupsPaidUntil = paidUntil;
-      return this.read(name);
+    if (!this.known(name)) {
+      if (this.#payForLookup()) return this.read(name);
+      await this.#pacedRefresh();
     }
-    if (!this.known(name)) await this.#pacedRefresh();
-    const record = this.known(name) ?? (this.#unfinished.has(foldName(name)) ? await this.read(name) : undefined);
-    if (!record) throw unknownKey(name, []);
-    return record;
-  }
 
-  /** The key as the stores have it now. */
-  async read(name: string): Promise<KeyRecord> {
-    await this.readIfThere(name);
     const record = this.known(name);
     if (record) return record;
-    throw unknownKey(
-      name,
-      this.all().flatMap((key) => (key.retired ? [] : key.name)),
-    );
+    if (this.#unfinished.has(foldName(name))) return this.read(name);
+    throw unknownKey(name, []);
   }
 
-  /** The same, under any spelling of the name. It finishes a creation that was cut short. */
-  async readIfThere(name: string): Promise<KeyRecord | undefined> {
-    const copies = await this.#cluster.ask((member) => this.#copies.read(member, name, true));
-    const record = newest(Array.from(copies.values(), (copy) => copy.record));
-    if (record) this.#learn(isBorn(record) ? record : await this.#finish(name));
-    return this.#known.get(foldName(name));
+  /** The key as the databases have it now. It finishes a creation that was cut short. */
+  async read(name: string): Promise<KeyRecord> {
+    const cluster = this.#cluster;
+    const copies = await cluster.ask((database) => this.#copies.read(database, name, cluster.shareMs));
+    const stored = newest(Array.from(copies.values(), (copy) => copy.record));
+    if (stored) this.#learn(isCreated(stored) ? stored : await this.#finish(name));
+
+    const record = this.known(name);
+    if (record) return record;
+    const active = this.all().flatMap((key) => (key.retired ? [] : key.name));
+    throw unknownKey(name, active);
   }
 
   /**
@@ -110,31 +109,32 @@ export class Registry implements Witness {
     decide: (current: KeyRecord | undefined) => KeyRecord | Promise<KeyRecord>,
   ): Promise<KeyRecord> {
     while (!this.#closed) {
-      const members = await this.#cluster.all();
-      const copies = await Promise.all(members.map((member) => this.#copies.read(member, name)));
+      const databases = await this.#cluster.all();
+      const copies = await Promise.all(databases.map((database) => this.#copies.read(database, name)));
       const current = newest(copies.map(({ record }) => record));
-      if (current && !isBorn(current)) {
+      if (current && !isCreated(current)) {
         await this.#copies.spread(current);
         continue;
       }
+
       if (current) this.#learn(current);
       const next = await decide(current);
       if (next === current) {
         const whole = copies.every(({ record }) => record?.complete && record.revision === next.revision);
         return this.#learn(whole ? next : await this.#copies.spread(next));
       }
+
       const record = { ...next, revision: (current?.revision ?? 0) + 1, complete: false };
-      if (await this.#copies.write(members[0] as Member, record, copies[0]?.version ?? 0)) {
-        return this.#learn(await this.#copies.spread(record));
-      }
+      const decided = await this.#copies.write(databases[0] as Database, record, copies[0]?.version ?? 0);
+      if (decided) return this.#learn(await this.#copies.spread(record));
     }
     throw closed();
   }
 
   /** Finishes changes that were cut short, if every database is there. */
-  async tidy(): Promise<void> {
-    if (this.#cluster.members.some(({ state, database }) => state !== 'open' || database.resting)) return;
-    for (const name of [...this.#unfinished].slice(0, 100)) {
+  async finishChanges(): Promise<void> {
+    if (this.#cluster.databases.some(({ isUp }) => !isUp)) return;
+    for (const name of [...this.#unfinished].slice(0, FINISHED_A_ROUND)) {
       this.#unfinished.delete(name);
       await this.#finish(name).catch(() => this.#unfinished.add(name));
     }
@@ -144,33 +144,12 @@ export class Registry implements Witness {
     this.#closed = true;
   }
 
-  /** A lost change would leave this process ahead of the store, and deaf to the changes that follow. */
-  async check(member: Member): Promise<void> {
-    const guard = member.guard();
-    for (const record of (await this.#compare(member)).lost) {
-      // A read proves nothing, but writing back what was read does. It also keeps the evidence if the reply is lost.
-      const copy = await this.#copies.read(member, record.name);
-      if (isBehind(copy.record, record) && (await this.#copies.write(member, copy.record ?? record, copy.version)))
-        return this.#rollbacks.fence(member, guard);
-    }
-  }
-
-  async remembered(member: Member): Promise<Remembered[]> {
-    const stored = new Map((await this.#copies.list(member)).map((record) => [record.id, record.revision]));
-    return this.#witnessed().flatMap((record) => ((stored.get(record.id) ?? 0) < record.revision ? { record } : []));
-  }
-
-  #witnessed(): KeyRecord[] {
-    return [...this.#known.values(), ...this.#displaced.values()];
-  }
-
-  /** The records that `member` lists, and those that it should and does not. */
-  async #compare(member: Member): Promise<{ records: KeyRecord[]; lost: KeyRecord[] }> {
-    // The first database has every revision that is known at all, and the others have the complete ones.
-    const expected = this.#witnessed().filter(({ complete }) => complete || member.index === 0);
-    const records = await this.#copies.list(member);
-    const listed = new Map(records.map((record) => [foldName(record.name), record]));
-    return { records, lost: expected.filter((record) => isBehind(listed.get(foldName(record.name)), record)) };
+  #payForLookup(): boolean {
+    const now = this.#cluster.host.monotonicMs();
+    const paidUntil = Math.max(this.#lookupsPaidUntil, now - LOOKUP_BURST * LOOKUP_PAUSE_MS) + LOOKUP_PAUSE_MS;
+    if (paidUntil > now) return false;
+    this.#lookupsPaidUntil = paidUntil;
+    return true;
   }
 
   #finish(name: string): Promise<KeyRecord> {
@@ -180,31 +159,37 @@ export class Registry implements Witness {
     });
   }
 
-  #syncer(member: Member): () => Promise<void> {
+  #syncOf(database: Database): () => Promise<void> {
     let synced: string | undefined;
     return shared(async () => {
-      const { revision, state } = member;
-      if (revision === synced || state === 'mismatch' || state === 'unchecked') return;
-      const { records, lost } = await this.#compare(member);
-      if (lost.length > 0) member.suspect = true;
-      for (const record of records) {
-        if (isBorn(record)) this.#learn(record);
-        const name = foldName(record.name);
-        if (!record.complete && rankOf(this.#known.get(name)) <= rankOf(record)) this.#unfinished.add(name);
-      }
-      synced = revision;
+      const { announcement, state } = database;
+      if (announcement === synced || state === 'mismatch' || state === 'unchecked') return;
+
+      const { records, lost } = await this.#lostChanges.compare(database);
+      if (lost.length > 0) this.#cluster.losses.doubt(database);
+      for (const record of records) this.#hear(record);
+      synced = announcement;
     });
+  }
+
+  #hear(record: KeyRecord): void {
+    if (isCreated(record)) this.#learn(record);
+    const name = foldName(record.name);
+    if (!record.complete && rankOf(this.#known.get(name)) <= rankOf(record)) this.#unfinished.add(name);
   }
 
   #learn(record: KeyRecord): KeyRecord {
     const name = foldName(record.name);
-    const known = this.#known.get(name);
-    if (known?.id === record.id && rankOf(known) >= rankOf(record) && !isFork(known, record)) return record;
-    if (known && known.id !== record.id && isBehind(record, known)) this.#displaced.set(known.id, known);
-    this.#displaced.delete(record.id);
+    const old = this.#known.get(name);
+    if (old?.id === record.id && rankOf(old) >= rankOf(record) && !isFork(old, record)) return record;
+
     this.#known.set(name, record);
     if (record.complete) this.#unfinished.delete(name);
-    if (known) this.onChange(record, known);
+    if (!old) return record;
+
+    this.#lostChanges.noteReplacement(record, old);
+    this.#onChange(record, old);
+    if (old.id !== record.id) for (const database of this.#cluster.databases) this.#cluster.losses.doubt(database);
     return record;
   }
 }

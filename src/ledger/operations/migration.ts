@@ -1,12 +1,15 @@
 import { invalid, MintError } from '../../core/errors.js';
 import { foldName } from '../../core/names.js';
 import { inParallel } from '../../runtime/async.js';
-import type { Database, Surroundings, Survey } from '../cluster/database.js';
-import { identify, listedTwice, notAMember, openPending, stampFor, stampPending } from '../cluster/setup.js';
-import { indexOfNode, type NodeRecord, UNHELD } from '../format/node-record.js';
-import { type Geometry, mismatch, REVISION, type Stamped, sameGeometry, sectionOf } from '../format/stamp.js';
+import type { Database } from '../cluster/database.js';
+import type { Environment } from '../cluster/environment.js';
+import { listedTwice, mismatch } from '../cluster/refusals.js';
+import { identify, openPending, stampPending } from '../cluster/setup.js';
+import { type Geometry, indexOfNode, sameGeometry, sectionOf } from '../format/geometry.js';
+import { type NodeRecord, UNHELD } from '../format/node-record.js';
+import { ANNOUNCEMENT, type Survey } from '../format/stamp.js';
 import { CLUSTER_SECTION } from '../store.js';
-import { type Destination, levelsOf, raiseCounters, takeInventory } from './inventory.js';
+import { type Destination, Inventory, liftCounters } from './inventory.js';
 
 export interface Side {
   databases: Database[];
@@ -38,24 +41,24 @@ export interface MigrationReport {
 export async function migrate(
   from: Side,
   to: Side,
-  around: Surroundings,
+  around: Environment,
   progress: MigrationProgress,
 ): Promise<MigrationReport> {
   progress('check', 0, 1);
   const sources = await findSources(from);
   const targets = await identify(to.databases, to.tables, around);
   const next = await planGeometry(sources, targets, to.tables);
-  await stampPending(targets, next);
+  await stampPending([...targets.values()], next);
   progress('seal', 0, 1);
   for (const database of sources.databases) await seal(database, sources, next);
   const pending = await Promise.all(
-    [...targets.values()].map(async (database) => ({ database, ...(await requireStamp(database, next)) })),
+    [...targets.values()].map(async (database) => ({ database, ...(await database.readStamp(next)) })),
   );
   const copied = pending.every(({ stamp }) => stamp.state === 'pending')
     ? await copy(sources, pending, next, progress)
     : { keys: 0, counters: 0, nodes: 0 };
   progress('open', 0, 1);
-  await openPending(targets, next);
+  await openPending([...targets.values()], next);
   return { generation: next.generation, ...copied };
 }
 
@@ -65,20 +68,13 @@ interface Sources {
   geometry: Geometry;
 }
 
-async function requireStamp(database: Database, geometry: Geometry): Promise<Stamped> {
-  const survey = await database.survey();
-  const stamped = stampFor(survey, geometry);
-  if (!stamped) throw notAMember(database, survey);
-  return stamped;
-}
-
 /** The newest generation that is made of just these databases, even if it has been sealed. */
 async function findSources({ databases, tables }: Side): Promise<Sources> {
   const surveys = await Promise.all(databases.map((database) => database.survey()));
   const identities = surveys.map(({ identity }) => identity);
   for (const [i, identity] of identities.entries()) {
     const first = identities.indexOf(identity);
-    if (identity && first < i) throw listedTwice(databases[first] as Database, databases[i] as Database);
+    if (identity && first < i) throw listedTwice(`${databases[first]?.label}`, `${databases[i]?.label}`);
   }
   const geometry = surveys
     .flatMap(({ stamps }) => stamps.map(({ stamp }) => stamp))
@@ -99,7 +95,7 @@ async function findSources({ databases, tables }: Side): Promise<Sources> {
 
 async function refuseFenced({ databases, geometry }: Sources): Promise<void> {
   for (const database of databases) {
-    if ((await requireStamp(database, geometry)).stamp.state === 'fenced')
+    if ((await database.readStamp(geometry)).stamp.state === 'fenced')
       throw new MintError('STORE_ROLLED_BACK', `${database.label} is fenced. Run idmint repair before you migrate.`);
   }
 }
@@ -111,7 +107,7 @@ async function planGeometry(sources: Sources, targets: Map<string, Database>, ta
   const surveys = new Map<Database, Survey>();
   for (const database of targets.values()) surveys.set(database, await database.survey());
   // Read after the targets, so that one which a rival has opened is known to be this move's.
-  const decided = (await requireStamp(databases[0] as Database, geometry)).stamp.movedTo;
+  const decided = (await (databases[0] as Database).readStamp(geometry)).stamp.movedTo;
   if (decided && !isWanted(decided)) throw goneElsewhere(decided);
   if (decided) return decided;
   if (isWanted(geometry))
@@ -145,7 +141,7 @@ function goneElsewhere({ members, tables }: Geometry): MintError {
 
 async function seal(database: Database, sources: Sources, next: Geometry): Promise<void> {
   for (;;) {
-    const { stamp, version } = await requireStamp(database, sources.geometry);
+    const { stamp, version } = await database.readStamp(sources.geometry);
     // The last chance to turn back: a seal would hide a fence that has gone up since the plan.
     if (stamp.index === 0 && !stamp.movedTo) await refuseFenced(sources);
     if (stamp.movedTo && !sameGeometry(stamp.movedTo, next)) throw goneElsewhere(stamp.movedTo);
@@ -161,9 +157,9 @@ async function copy(
   progress: MigrationProgress,
 ): Promise<Omit<MigrationReport, 'generation'>> {
   progress('read', 0, 1);
-  const inventory = await takeInventory(sources.databases, sources.geometry);
+  const inventory = await Inventory.take(sources.databases, sources.geometry);
   const { keys, nodes, rememberedHorizons } = inventory;
-  const levels = levelsOf(inventory);
+  const levels = inventory.counters();
   const numbers = new Set([...nodes.keys(), ...rememberedHorizons.keys()]);
   const total = levels.length + keys.size + numbers.size;
   let done = 0;
@@ -171,10 +167,10 @@ async function copy(
   const put = ({ database, guard }: Destination, section: string, name: string, body: string): Promise<boolean> =>
     database.call((store) => store.put({ section, name, body, version: 'any' }, guard));
 
-  await raiseCounters(targets, next, levels, tick);
+  await liftCounters(targets, next, levels, tick);
   await inParallel(keys.values(), 32, async (record) => {
     const body = JSON.stringify({ ...record, complete: true });
-    for (const target of targets) await put(target, sectionOf('keys', next.generation), foldName(record.name), body);
+    for (const target of targets) await put(target, sectionOf(next, 'keys'), foldName(record.name), body);
     tick();
   });
   await inParallel(numbers, 32, async (node) => {
@@ -182,12 +178,12 @@ async function copy(
     const record: NodeRecord = { ...stored, horizonMs: Math.max(stored.horizonMs, rememberedHorizons.get(node) ?? 0) };
     await put(
       targets[indexOfNode(next, node)] as Destination,
-      sectionOf('nodes', next.generation),
+      sectionOf(next, 'nodes'),
       `${node}`,
       JSON.stringify(record),
     );
     tick();
   });
-  for (const target of targets) await put(target, CLUSTER_SECTION, REVISION, `generation ${next.generation}`);
+  for (const target of targets) await put(target, CLUSTER_SECTION, ANNOUNCEMENT, `generation ${next.generation}`);
   return { keys: keys.size, counters: levels.length, nodes: numbers.size };
 }

@@ -29,7 +29,7 @@ export function keyRoutes(app: App, { engine, waiting, logger }: Service): void 
       response: { 200: z.array(Key).describe('The keys that the token may use, retired ones too.') },
     },
     handler: async ({ caller }) => {
-      const all = await waiting.run('', () => keys.list(), engine.ledger.registry.size + 1);
+      const all = await waiting.run('', () => keys.list(), engine.knownRecords().length + 1);
       return all.filter(({ name }) => mayMint(caller, name));
     },
   });
@@ -110,7 +110,7 @@ export function keyRoutes(app: App, { engine, waiting, logger }: Service): void 
     },
     handler: ({ body }) => {
       readMap(body, ['definition', 'params']);
-      return previewTemplate(body.definition, body.params ?? {}, engine.ledger.nowMs());
+      return previewTemplate(body.definition, body.params ?? {}, engine.nowMs());
     },
   });
 }

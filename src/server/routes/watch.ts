@@ -1,6 +1,5 @@
 import { z } from 'zod';
 import { MintError } from '../../core/errors.js';
-import type { Member } from '../../ledger/member.js';
 import { type Caller, errorFor, requireMint } from '../access.js';
 import type { App } from '../app.js';
 import { body, text, Watched } from '../schemas.js';
@@ -44,14 +43,7 @@ export function watchRoute(app: App, { engine, waiting }: Service): void {
     },
     handler: async ({ body, caller }) => {
       const keys = await Promise.all(body.keys.map((name) => watch(caller, name)));
-      const { members, at } = engine.ledger.cluster;
-      return { keys, stores: members.map((_, index) => trustOf(at(index))) };
+      return { keys, stores: engine.trust() };
     },
   });
-}
-
-function trustOf(member: Member | undefined): string | null {
-  if (!member?.stamped) return null;
-  // This process drops what it holds from a database that was emptied or swapped, and so must its clients.
-  return member.state === 'fenced' || member.state === 'mismatch' ? 'fenced' : (member.stamped.stamp.repair ?? '');
 }

@@ -1,5 +1,5 @@
 import { describe, it } from 'vitest';
-import { repair } from '../../../src/ledger/operations/repair.js';
+import { repair } from '../../../src/engine/operations.js';
 import { failure, gate, outcome, Rig, times } from '../../harness/rig.js';
 import { Traffic } from './traffic.js';
 
@@ -118,7 +118,7 @@ describe.concurrent('a client', () => {
     for (const [name, row] of backup) rig.data.counters.set(name, row);
     await failure(server.engine.take('k', 100_000), 'STORE_ROLLED_BACK');
     await expect.poll(() => outcome(k.next()), { interval: 100 }).toBe('STORE_ROLLED_BACK');
-    await repair(server.engine.ledger.cluster, {});
+    await repair({ store: 'memory:' }, {}, rig.platform());
     await expect.poll(() => outcome(k.next()).then((id) => id > highest)).toBe(true);
   });
 });

@@ -3,6 +3,7 @@ import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'v
 import { z } from 'zod';
 import { open, send } from '../../harness/raw.js';
 import { startService } from '../../harness/service.js';
+import { world } from '../../harness/world.js';
 
 let service;
 let call;
@@ -199,12 +200,13 @@ describe('watching', () => {
   });
 
   it('shows the fence and the repair', async () => {
-    const own = await startService();
+    const { platform, data } = world();
+    const own = await startService({ store: 'a' }, platform());
     onTestFinished(own.stop);
-    const [member] = own.engine.ledger.cluster.members;
     const storesWith = async (changes) => {
-      await member.database.putStamp({ ...member.stamped.stamp, ...changes }, member.stamped.version);
-      await member.refresh();
+      const stored = data('a').sections.get('cluster').get('stamp.1');
+      stored.body = JSON.stringify({ ...JSON.parse(stored.body), ...changes });
+      await own.engine.keys.list();
       return (await own.call('POST /v1/watch', { body: { keys: [] } })).body.stores;
     };
     expect(await storesWith({ state: 'fenced' })).toEqual(['fenced']);

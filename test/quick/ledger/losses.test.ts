@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { repair } from '../../../src/engine/operations.js';
-import { codeOf, holding, world } from './world.js';
+import { codeOf, holding, world } from '../../harness/world.js';
 
 const keys = { k: { step: 100, maxStep: 100 } };
 const number = { as: 'number' };

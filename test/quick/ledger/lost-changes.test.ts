@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { migrate, repair } from '../../../src/engine/operations.js';
-import { codeOf, holding, world } from './world.js';
+import { codeOf, holding, world } from '../../harness/world.js';
 
 const store = { store: 'a' };
 const fenced = (mint) => expect.poll(() => mint.status().lanes[0].state).toBe('fenced');
@@ -8,7 +8,7 @@ const steps = { step: 100, maxStep: 100 };
 
 describe('after a restore', () => {
   it.each(['minted from', 'only knew'])(
-    'a key that a witness %s outlives one made again, secret and all',
+    'a key that a running process %s outlives one made again, secret and all',
     async (how) => {
       const { open, backUp, platform, record } = world();
       const keys = { s: { kind: 'template', pattern: '{seq:6:scrambled}' } };

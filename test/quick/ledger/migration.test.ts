@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { migrate, repair } from '../../../src/engine/operations.js';
-import { codeOf, dyingAt, holding, world } from './world.js';
+import { codeOf, dyingAt, holding, world } from '../../harness/world.js';
 
 const keys = {
   orders: { step: 10, maxStep: 10 },

@@ -1,5 +1,6 @@
-import { expect, it, vi } from 'vitest';
-import { codeOf, holding, world } from './world.js';
+import { expect, it, onTestFinished, vi } from 'vitest';
+import { Lease } from '../../../src/ledger/nodes/lease.js';
+import { codeOf, holding, world } from '../../harness/world.js';
 
 const coarse = { kind: 'snowflake', layout: { unitMs: 1000, timeBits: 32, nodeBits: 4, sequenceBits: 2 } };
 const keys = { fine: { kind: 'snowflake' }, coarse };
@@ -72,7 +73,8 @@ it('leaves no queue behind callers who gave up on a store that hangs', async () 
   let hangs = false;
   const mint = await open({ store: 'a', timeoutMs: 1000 }, (_, run) => (hangs ? new Promise(() => {}) : run()));
   await mint.keys.create('late', { kind: 'snowflake' });
-  const acquire = vi.spyOn(mint.ledger.lease, 'acquire');
+  const acquire = vi.spyOn(Lease.prototype, 'acquire');
+  onTestFinished(() => acquire.mockRestore());
   hangs = true;
   const codes = await Promise.all(Array.from({ length: 500 }, () => codeOf(mint.generator('late'))));
   expect(new Set(codes)).toEqual(new Set(['STORE_UNAVAILABLE']));

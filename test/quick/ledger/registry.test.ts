@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { codeOf, dyingAt, holding, world } from './world.js';
+import { codeOf, dyingAt, holding, world } from '../../harness/world.js';
 
 const store = ['a', 'b', 'c'];
 const isReserve = ({ method, args }) => method === 'reserve' && args[1].count > 0n;

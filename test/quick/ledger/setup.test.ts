@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { codeOf, dyingAt, world } from './world.js';
+import { codeOf, dyingAt, world } from '../../harness/world.js';
 
 const keys = { orders: { step: 10, maxStep: 10 } };
 

@@ -1,6 +1,6 @@
 import { onTestFinished } from 'vitest';
-import { openEngine, systemPlatform } from '../../../src/engine/open.js';
-import { MemoryData, MemoryStore } from '../../../src/stores/memory.js';
+import { openEngine, systemPlatform } from '../../src/engine/open.js';
+import { MemoryData, MemoryStore } from '../../src/stores/memory.js';
 
 /**
  * Memory databases by name, for staging one race at a time. A `through(call, run)` function sees each store call,

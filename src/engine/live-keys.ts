@@ -1,0 +1,65 @@
+import type { Id, IdGenerator } from '../core/api.js';
+import { MintError } from '../core/errors.js';
+import type { KeyRecord } from '../ledger/format/key-record.js';
+import type { LedgerListener } from '../ledger/ledger.js';
+import { inParallel } from '../runtime/async.js';
+import { LiveKey, type Wiring } from './live-key.js';
+
+/** The keys that this process uses, kept in step with what the ledger learns. */
+export class LiveKeys implements LedgerListener {
+  readonly #byName = new Map<string, LiveKey>();
+  #lastName = '';
+  #lastGenerator: IdGenerator<Id> | undefined;
+
+  get(name: string): LiveKey | undefined {
+    return this.#byName.get(name);
+  }
+
+  all(): LiveKey[] {
+    return [...this.#byName.values()];
+  }
+
+  add(record: KeyRecord, wiring: Wiring): LiveKey {
+    const key = new LiveKey(record, wiring);
+    this.#byName.set(record.name, key);
+    return key;
+  }
+
+  /** The key's generator of strings, if it is in use. Most programs ask for one key again and again. */
+  plainText(name: string): IdGenerator<Id> | undefined {
+    if (name !== this.#lastName || this.#lastGenerator === undefined) {
+      this.#lastGenerator = this.#byName.get(name)?.generator('string', undefined);
+      this.#lastName = name;
+    }
+    return this.#lastGenerator;
+  }
+
+  /** Brings each template's root counter level with the highest of its scopes. It never rejects. */
+  async mirrorScopes(): Promise<void> {
+    const scoped = this.all().filter(({ template }) => template?.scoped);
+    await inParallel(scoped, 8, ({ root }) => root.mirrorScopes());
+  }
+
+  onKeyChanged(record: KeyRecord, old: KeyRecord): void {
+    if (record.id !== old.id) {
+      const message = `Key "${old.name}" was lost from the store and made again. Run idmint repair, and get a new generator.`;
+      this.#end(old.name, new MintError('STORE_ROLLED_BACK', message));
+    } else {
+      this.#byName.get(old.name)?.update(record);
+    }
+  }
+
+  onRevocation(): void {
+    for (const key of this.#byName.values()) key.dropRevoked();
+  }
+
+  onPoll(): Promise<void> {
+    return this.mirrorScopes();
+  }
+
+  #end(name: string, error: MintError): void {
+    this.#byName.get(name)?.end(error);
+    this.#byName.delete(name);
+    this.#lastGenerator = undefined;
+  }
+}

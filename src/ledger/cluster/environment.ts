@@ -1,0 +1,14 @@
+import type { Logger } from '../../core/api.js';
+import type { Host } from '../../runtime/host.js';
+
+/** What every part of the ledger is given. */
+export interface Environment {
+  host: Host;
+  logger: Logger;
+  timeoutMs: number;
+}
+
+/** Each database's share of `timeoutMs`, which leaves time to try the others within the same call. */
+export function shareOf(timeoutMs: number, databases: number): number {
+  return databases === 1 ? timeoutMs : timeoutMs / (databases + 1);
+}

@@ -1,0 +1,44 @@
+import { hasCode, MintError, messageOf } from '../../core/errors.js';
+import type { Environment } from './environment.js';
+
+const LONGEST_REST_MS = 4000;
+
+/** How one database's calls have fared lately. */
+export class Health {
+  /** Why the last call failed; undefined if it did not. */
+  failure: MintError | undefined;
+  readonly #label: string;
+  readonly #environment: Environment;
+  #failures = 0;
+  #restUntil = 0;
+
+  constructor(label: string, environment: Environment) {
+    this.#label = label;
+    this.#environment = environment;
+  }
+
+  /** Whether it has failed lately, so that others should be tried first. */
+  get resting(): boolean {
+    return this.failure !== undefined || this.#environment.host.monotonicMs() < this.#restUntil;
+  }
+
+  noteAnswer(): void {
+    if (this.failure) this.#environment.logger.info({ store: this.#label }, 'store answers again');
+    this.failure = undefined;
+  }
+
+  /** Returns the error for the caller. */
+  noteFailure(cause: unknown): MintError {
+    const { host, logger } = this.#environment;
+    const reason = messageOf(cause).replace(/\.?$/, '.');
+    if (!this.failure) logger.warn({ store: this.#label, reason }, 'store failed');
+
+    // The rest grows only while failures come close together.
+    this.#failures = host.monotonicMs() > this.#restUntil + 2 * LONGEST_REST_MS ? 1 : this.#failures + 1;
+    this.#restUntil = host.monotonicMs() + Math.min(125 * 2 ** this.#failures, LONGEST_REST_MS);
+
+    const advice = hasCode(cause, 'INVALID_CONFIG') ? '' : ' Check that it is running and reachable.';
+    this.failure = new MintError('STORE_UNAVAILABLE', `${this.#label}: ${reason}${advice}`, { cause });
+    return this.failure;
+  }
+}

@@ -1,0 +1,41 @@
+import { hasCode, MintError, type MintErrorCode } from '../../core/errors.js';
+import type { Survey } from '../format/stamp.js';
+
+export function mismatch(message: string): MintError {
+  return new MintError('STORE_MISMATCH', message);
+}
+
+export function moved(label: string): MintError {
+  return new MintError('STORE_MOVED', `${label} was migrated elsewhere. Set store and tables to where it moved.`);
+}
+
+export function fenced(label: string): MintError {
+  const message = `${label} lost commits, as after a restore or a failover, and is fenced. Run idmint repair.`;
+  return new MintError('STORE_ROLLED_BACK', message);
+}
+
+export function notInCluster(label: string, survey: Survey): MintError {
+  return mismatch(
+    survey.stamps.length === 0
+      ? `${label} is empty, but belongs in a cluster that is set up. Restore it and run idmint repair; ` +
+          'or, if it is new, add it with idmint migrate.'
+      : `${label} belongs to another cluster, or to another generation of this one. Check the store URLs.`,
+  );
+}
+
+export function listedTwice(label: string, otherLabel: string): MintError {
+  return mismatch(`${label} and ${otherLabel} are the same database, or copies of one. List each database once.`);
+}
+
+const MOST_TELLING: MintErrorCode[] = ['STORE_MOVED', 'STORE_UNAVAILABLE', 'STORE_ROLLED_BACK', 'STORE_MISMATCH'];
+
+/** Of several databases' failures, the one that best tells a caller what to do. */
+export function mostTelling(errors: unknown[]): unknown {
+  return MOST_TELLING.flatMap((code) => errors.filter((error) => hasCode(error, code)))[0] ?? errors[0];
+}
+
+/** A fault in the configuration reads as an outage while running, but should stop a start under its own code. */
+export function atStart(error: unknown): unknown {
+  if (!hasCode(error, 'STORE_UNAVAILABLE') || !hasCode(error.cause, 'INVALID_CONFIG')) return error;
+  return new MintError('INVALID_CONFIG', error.message);
+}

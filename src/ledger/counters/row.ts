@@ -1,0 +1,147 @@
+import { larger, MAX_VALUE, smaller } from '../../core/fields.js';
+import type { Stripes } from '../../core/stripes.js';
+import type { Cluster } from '../cluster/cluster.js';
+import type { Database, Purpose } from '../cluster/database.js';
+import type { Observer } from '../cluster/losses.js';
+import { counterAddress, placeOf } from '../format/geometry.js';
+import type { KeyLane } from '../format/key-record.js';
+import type { Remembered } from '../format/remembered.js';
+import type { CounterAddress, Guard, ReserveRequest } from '../store.js';
+import { grantOf, type LaneGrant } from './grant.js';
+
+type Move = Omit<ReserveRequest, 'create'>;
+
+/**
+ * One counter's row in one lane: this process's writes to it, and what it remembers of them.
+ *
+ * A root counter's row is never created here, and a scope's only where its root's was found. So a row that is gone, or
+ * lower than remembered, proves a loss.
+ */
+export class Row implements Observer {
+  readonly lane: number;
+  readonly stripes: Stripes;
+  /** Its database's index. */
+  readonly index: number;
+  readonly #cluster: Cluster;
+  readonly #address: CounterAddress;
+  readonly #root: Row | undefined;
+  /** The row cannot rightly lie below this, as only this process could hand it back. */
+  #remembered: bigint | undefined;
+  /** In a root counter: the highest value that this process has seen its scopes reach in this lane. */
+  #highestOfScopes = -1n;
+  #lastGrant: LaneGrant | undefined;
+  #handBacks = 0;
+
+  constructor(cluster: Cluster, { lane, stripes }: KeyLane, key: string, scope: string, root: Row | undefined) {
+    this.lane = lane;
+    this.stripes = stripes;
+    this.index = placeOf(cluster.geometry, lane).index;
+    this.#cluster = cluster;
+    this.#address = counterAddress(cluster.geometry, lane, key, scope);
+    this.#root = root;
+  }
+
+  /** Undefined until that database has shown its stamp. */
+  get database(): Database | undefined {
+    return this.#cluster.at(this.index);
+  }
+
+  /** The highest ID that this process has seen granted here. */
+  get highestSeen(): bigint {
+    return this.stripes.lastIdAt(this.#remembered ?? -1n);
+  }
+
+  /** Undefined if the row is at the limit. */
+  async reserve(move: Move): Promise<LaneGrant | undefined> {
+    const grant = await this.#write('mint', move);
+    if (grant.to > grant.from) {
+      this.#lastGrant = grant;
+      return grant;
+    }
+
+    // Finding the key's end must not bar handing back the values before it.
+    if (this.#lastGrant?.lastVersion === grant.version - 1) this.#lastGrant.lastVersion++;
+    return undefined;
+  }
+
+  /** Brings the row to at least `value`. Its version rises even if its value stays, which bars hand-backs. */
+  async lift(value: bigint): Promise<void> {
+    await this.#write('administer', { count: 0n, floor: larger(value, this.stripes.valueUpTo(-1n)), limit: MAX_VALUE });
+  }
+
+  /** `maxId` must not scan every counter of a template. So each process copies its highest value to the root's row. */
+  async mirrorScopes(): Promise<void> {
+    const isBehind = this.#highestOfScopes > (this.#remembered ?? -1n);
+    if (isBehind && !this.database?.health.failure) await this.lift(this.#highestOfScopes);
+  }
+
+  /** Returns the last of this row's `grants`, and those before it that it follows with no other write in between. */
+  async handBack(grants: LaneGrant[]): Promise<void> {
+    const [last, ...earlier] = grants.toReversed();
+    if (!last || last.revoked() || last.database.health.failure) return;
+
+    let first = last;
+    for (const grant of earlier) {
+      if (grant.to !== first.from || grant.lastVersion !== first.version - 1) break;
+      first = grant;
+    }
+
+    // Forgotten first, as the write may apply without our hearing of it.
+    this.#handBacks++;
+    this.#remembered = smaller(this.#remembered ?? first.from, first.from);
+    const request = { version: last.lastVersion, value: last.to, to: first.from };
+    await last.database.callBriefly((store) => store.handBack(this.#address, request, last.guard));
+  }
+
+  async check(database: Database): Promise<void> {
+    if (this.#remembered === undefined || database !== this.database) return;
+    const stored = await database.callBriefly((store) => store.counter(this.#address));
+    // A read can be stale or overtaken, so it only tells when to check with a write.
+    if (!stored || stored.value < this.#remembered) await this.lift(-1n);
+  }
+
+  remembered(database: Database): Remembered[] {
+    if (this.#remembered === undefined || database !== this.database) return [];
+    const { key, scope } = this.#address;
+    return [{ key, scope, highest: `${this.highestSeen}` }];
+  }
+
+  async #write(purpose: Purpose, move: Move): Promise<LaneGrant> {
+    const database = this.database ?? (await this.#cluster.find(this.index));
+    if (database.state !== 'open') await database.refresh();
+    if (this.#root && this.#root.#remembered === undefined) await this.#root.lift(-1n);
+
+    const grant = await database.guarded(purpose, (guard) => this.#send(database, guard, purpose, move));
+    if (!grant) throw database.refusal;
+    return grant;
+  }
+
+  /** False if the guard refused. */
+  async #send(database: Database, guard: Guard, purpose: Purpose, move: Move): Promise<LaneGrant | false> {
+    const [expected, handBacks] = [this.#remembered, this.#handBacks];
+    const request = { ...move, create: this.#root !== undefined && expected === undefined };
+    const write = { stripes: this.stripes, database, guard, request, revocations: database.revocations };
+    const reply = await database.callBriefly((store) => store.reserve(this.#address, request, guard));
+    if (reply === 'refused') return false;
+
+    // A hand-back of our own may have overtaken the write, and lowered the row rightly.
+    const least = handBacks === this.#handBacks ? expected : undefined;
+    if (reply === 'missing' || (least !== undefined && reply.before < least)) {
+      await this.#cluster.losses.prove(database, guard);
+      if (reply === 'missing' || purpose === 'mint') throw database.refusal;
+    }
+
+    const grant = grantOf(write, reply);
+    this.#remember(grant);
+    return grant;
+  }
+
+  #remember({ to, database, revoked }: LaneGrant): void {
+    // A revoked grant is never used. The repair may not hear of it, and would then look like another loss.
+    if (revoked()) return;
+
+    this.#remembered = larger(this.#remembered ?? to, to);
+    this.#cluster.losses.watch(this, database);
+    if (this.#root) this.#root.#highestOfScopes = larger(this.#root.#highestOfScopes, to);
+  }
+}

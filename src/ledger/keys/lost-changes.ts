@@ -1,0 +1,65 @@
+import { foldName } from '../../core/names.js';
+import type { Database } from '../cluster/database.js';
+import type { Losses, Observer } from '../cluster/losses.js';
+import { isBehind, type KeyRecord } from '../format/key-record.js';
+import type { Remembered } from '../format/remembered.js';
+import type { Copies } from './copies.js';
+
+/**
+ * Notices a database that has lost a key or a change to one. Such a loss would leave this process ahead of the store,
+ * and deaf to the changes that follow.
+ */
+export class LostChanges implements Observer {
+  readonly #losses: Losses;
+  readonly #copies: Copies;
+  readonly #known: ReadonlyMap<string, KeyRecord>;
+  /** By id: keys that a restore lost, and whose names were then taken again. A repair needs their secrets. */
+  readonly #displaced = new Map<string, KeyRecord>();
+
+  constructor(losses: Losses, copies: Copies, known: ReadonlyMap<string, KeyRecord>) {
+    this.#losses = losses;
+    this.#copies = copies;
+    this.#known = known;
+  }
+
+  /** `record` is taking the place of `old` among the known keys. */
+  noteReplacement(record: KeyRecord, old: KeyRecord): void {
+    if (old.id !== record.id && isBehind(record, old)) this.#displaced.set(old.id, old);
+    this.#displaced.delete(record.id);
+  }
+
+  /** The records that `database` lists, and those that it should and does not. */
+  async compare(database: Database): Promise<{ records: KeyRecord[]; lost: KeyRecord[] }> {
+    // The first database has every revision that is known at all, and the others have the complete ones.
+    const expected = this.#seen().filter(({ complete }) => complete || database.index === 0);
+    const records = await this.#copies.list(database);
+
+    const listed = new Map(records.map((record) => [foldName(record.name), record]));
+    return { records, lost: expected.filter((record) => isBehind(listed.get(foldName(record.name)), record)) };
+  }
+
+  async check(database: Database): Promise<void> {
+    const guard = database.guardFor('mint');
+    const { lost } = await this.compare(database);
+
+    for (const record of lost) {
+      const copy = await this.#copies.read(database, record.name);
+      if (!isBehind(copy.record, record)) continue;
+
+      // A read proves nothing, but writing back what was read does. It also keeps the evidence if the reply is lost.
+      const proved = await this.#copies.write(database, copy.record ?? record, copy.version);
+      if (proved) return this.#losses.prove(database, guard);
+    }
+  }
+
+  async remembered(database: Database): Promise<Remembered[]> {
+    const records = await this.#copies.list(database);
+    const revisions = new Map(records.map(({ id, revision }) => [id, revision]));
+    const lost = this.#seen().filter(({ id, revision }) => (revisions.get(id) ?? 0) < revision);
+    return lost.map((record) => ({ record }));
+  }
+
+  #seen(): KeyRecord[] {
+    return [...this.#known.values(), ...this.#displaced.values()];
+  }
+}
