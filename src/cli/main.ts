@@ -12,6 +12,7 @@ import { addNext } from './commands/next.js';
 import { addNodes } from './commands/nodes.js';
 import { addRepair } from './commands/repair.js';
 import { addServe } from './commands/serve.js';
+import { addUpgrade } from './commands/upgrade.js';
 import { reportFailure } from './failure.js';
 
 const program = new Command('idmint')
@@ -30,6 +31,7 @@ addNodes(program);
 addDoctor(program);
 addRepair(program);
 addMigrate(program);
+addUpgrade(program);
 addImport(program);
 addBench(program);
 

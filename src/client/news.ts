@@ -1,5 +1,6 @@
 import type { Definition } from '../core/definition.js';
 import { httpStatus, MintError } from '../core/errors.js';
+import { problemWithDefinition } from '../core/newer-keys.js';
 import { readValue } from './ranges.js';
 import { problemOf, type Servers } from './servers.js';
 
@@ -41,5 +42,7 @@ function readKey(name: string, entry: unknown): KeyNews | MintError {
   const problem = problemOf(error);
   if (problem) return problem;
   if (typeof definition?.kind !== 'string') throw new Error(`its reply does not describe key "${name}"`);
+  const unreadable = problemWithDefinition(name, definition);
+  if (unreadable) return unreadable;
   return { definition, retired: retired === true, past: past === null ? -1n : readValue(past), dropToken: `${epoch}` };
 }

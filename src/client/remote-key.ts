@@ -1,5 +1,6 @@
 import type { Id, IdFormat, IdGenerator } from '../core/api.js';
 import type { Definition } from '../core/definition.js';
+import type { MintError } from '../core/errors.js';
 import { larger } from '../core/fields.js';
 import { retiredKey } from '../core/names.js';
 import { Template } from '../core/template.js';
@@ -57,6 +58,12 @@ export class RemoteKey {
     if (heard === 'changed') this.dropAll();
     if (past > this.#past) this.#buffer?.dropUpTo(past);
     this.#past = larger(this.#past, past);
+  }
+
+  /** The key needs a newer version, of the server or of this client. */
+  refuse(error: MintError): void {
+    this.minter.halt(error);
+    this.dropAll();
   }
 
   dropAll(): void {

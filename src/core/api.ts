@@ -90,6 +90,8 @@ export type KeyInfo = Definition & {
   used: number;
   /** For a snowflake: what its layout allows. The rate is for each node. */
   capacity?: { endsAt: Date; nodes: number; idsPerSecond: number };
+  /** Set if the key needs a newer version of idmint. Its kind may then be unknown, and its other settings are left out. */
+  problem?: string;
 };
 
 /** The keys in the store. A change needs every database, and reaches running processes within 5 s. */

@@ -81,6 +81,17 @@ export class Template {
     return text;
   }
 
+  /** Whether the scope's period begins after `ms`. One that prints no year comes round again, and never does. */
+  isAfter(scope: string, ms: number): boolean {
+    const printed = scope.split('/').slice(this.#params.length);
+    const then = this.#dateAt(ms);
+    for (const letters of [this.#period.includes('yyyy') ? 'yyyy' : 'yy', 'MM', 'dd'] as const) {
+      const text = printed[this.#period.indexOf(letters)];
+      if (text !== then[letters]) return text !== undefined && text > then[letters];
+    }
+    return false;
+  }
+
   /** Each field's text by name. Several `{date}` fields are joined in order. */
   decode(id: unknown): Record<string, string> {
     const groups = this.#parts.map((part) =>

@@ -14,7 +14,7 @@ const YEAR_MS = 365 * 86_400_000;
 
 export interface Checkup {
   /** Null if the databases do not make up a cluster. */
-  geometry: { generation: number; databases: number; tables: number } | null;
+  geometry: { generation: number; databases: number; tables: number; format: number } | null;
   /** `clockOffsetMs` is this machine's clock minus the store's. */
   stores: { store: string; reachable: boolean; clockOffsetMs: number | null }[];
   /** `latencyMs` is that of a read of the lane's table. */
@@ -81,7 +81,7 @@ async function checkCluster({ engine, ledger }: Opened, settings: Settings, chec
   const { cluster, registry } = ledger;
   const { geometry, host } = cluster;
   const { generation, members, tables } = geometry;
-  checkup.geometry = { generation, databases: members.length, tables };
+  checkup.geometry = { generation, databases: members.length, tables, format: cluster.format };
   for (const { lane, store, table, state, error } of cluster.lanes.status()) {
     const database = state === 'down' ? undefined : cluster.at(placeOf(geometry, lane).index);
     const begunAt = host.monotonicMs();
@@ -111,6 +111,7 @@ async function checkCluster({ engine, ledger }: Opened, settings: Settings, chec
 
 function checkKey(key: KeyInfo, nowMs: number): Finding[] {
   if (key.retired) return [];
+  if (key.problem) return [danger(key.problem)];
   if (key.capacity) {
     const ending = `Key "${key.name}" runs out of time at ${key.capacity.endsAt.toISOString()}. Plan a new key.`;
     return key.capacity.endsAt.getTime() - nowMs < YEAR_MS ? [danger(ending)] : [];

@@ -7,6 +7,7 @@ import { MAX_NODE_BITS } from '../core/layout.js';
 import { readName } from '../core/names.js';
 import type { ReservationListener } from '../ledger/cluster/lanes.js';
 import type { KeyRecord } from '../ledger/format/key-record.js';
+import { requireReadable } from '../ledger/format/versions.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { listNodes } from '../ledger/nodes/search.js';
 import type { Range } from '../minting/holdings.js';
@@ -51,8 +52,9 @@ export class Engine implements Mint {
   /** Declares and fills keys. A key that cannot mint for reasons of its own does not stop the others. */
   async start(declared: Settings['keys']): Promise<void> {
     await inParallel(declared, 32, async ([name, named]) => {
-      const key = this.#wire(await this.keys.declare(name, named));
+      const record = await this.keys.declare(name, named);
       try {
+        const key = this.#wire(record);
         if (!key.template?.needsParams) await this.#call(() => key.minter.fill(undefined));
       } catch (error) {
         if (hasCode(error, 'INVALID_CONFIG', 'NODE_IN_USE', 'NO_FREE_NODE')) throw error;
@@ -121,7 +123,7 @@ export class Engine implements Mint {
   async record(key: string): Promise<KeyRecord> {
     if (this.#closing) throw closed();
     const { registry } = this.#ledger;
-    return registry.known(readName(key)) ?? this.#call(() => registry.find(key));
+    return requireReadable(registry.known(readName(key)) ?? (await this.#call(() => registry.find(key))));
   }
 
   /** The same with no I/O at all; undefined if this process has not heard of the key. */
@@ -136,7 +138,7 @@ export class Engine implements Mint {
   /** By database: a text that changes when what it granted must be dropped, or null before its stamp is seen. */
   trust(): (string | null)[] {
     const { cluster } = this.#ledger;
-    return cluster.databases.map((_, index) => cluster.at(index)?.trust ?? null);
+    return cluster.databases.map((_, index) => cluster.at(index)?.standing.trust ?? null);
   }
 
   onReservation(listener: ReservationListener): void {

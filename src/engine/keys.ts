@@ -6,7 +6,8 @@ import { larger, readBigInt, readMap, under } from '../core/fields.js';
 import { checkLayoutIsCurrent, resolveLayout } from '../core/layout.js';
 import { readName, unknownKey } from '../core/names.js';
 import { type Level, Levels } from '../ledger/counters/levels.js';
-import { type KeyRecord, MAX_MARKS } from '../ledger/format/key-record.js';
+import { type KeyRecord, MAX_MARKS, newKeyRecord } from '../ledger/format/key-record.js';
+import { problemWith } from '../ledger/format/versions.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { keyInfo } from './key-info.js';
 import type { LiveKey } from './live-key.js';
@@ -58,7 +59,7 @@ export class KeyOperations implements Keys {
     const create = (current: KeyRecord | undefined): KeyRecord =>
       current ?? under(['keys', name], () => this.#newRecord(name, named), 'INVALID_CONFIG');
     const record = registry.known(name) ?? (await this.#access.call(() => registry.change(name, create)));
-    this.#check(name, record, named);
+    if (!problemWith(record)) this.#check(name, record, named);
     return record;
   }
 
@@ -135,6 +136,7 @@ export class KeyOperations implements Keys {
   }
 
   async #info(record: KeyRecord): Promise<KeyInfo> {
+    if (problemWith(record)) return keyInfo(record, undefined, this.#ledger.nowMs());
     if (record.definition.kind === 'template') await this.#access.mirrorScopes();
     const { level } = await this.rootLevel(record);
     return keyInfo(record, level, this.#ledger.nowMs());
@@ -162,20 +164,6 @@ export class KeyOperations implements Keys {
     if (definition.kind === 'snowflake') checkLayoutIsCurrent(resolveLayout(definition.layout), nowMs);
     if (registry.size >= MAX_KEYS)
       throw invalid(`The store has ${MAX_KEYS} keys, the most it takes. Use a template's parameter.`);
-    return {
-      name,
-      id: cluster.host.token(8),
-      revision: 0,
-      complete: false,
-      definition,
-      retired: false,
-      createdAt: new Date(nowMs).toISOString(),
-      width: 'step' in definition ? definition.step : 1,
-      home: Math.floor(cluster.host.random() * 2 ** 30),
-      secret: definition.kind === 'template' ? cluster.host.token(32) : '',
-      past: null,
-      drops: 0,
-      marks: [],
-    };
+    return newKeyRecord(name, definition, cluster.host, nowMs);
   }
 }

@@ -4,6 +4,7 @@ import type { MintError } from '../core/errors.js';
 import { resolveLayout } from '../core/layout.js';
 import { retiredKey } from '../core/names.js';
 import { Template } from '../core/template.js';
+import type { Database } from '../ledger/cluster/database.js';
 import { Counter } from '../ledger/counters/counter.js';
 import type { KeyRecord } from '../ledger/format/key-record.js';
 import type { Ledger } from '../ledger/ledger.js';
@@ -51,8 +52,9 @@ export class LiveKey {
   }
 
   counter(scope: string): Counter {
-    const { cluster } = this.#wiring.ledger;
-    return new Counter({ cluster, record: () => this.record }, scope, scope ? this.root : undefined);
+    const parts = { cluster: this.#wiring.ledger.cluster, record: () => this.record };
+    if (!scope) return new Counter(parts);
+    return new Counter(parts, { scope, root: this.root, floor: (database) => this.#floorOf(scope, database) });
   }
 
   /** Follows a newer revision, or the one that took its place after a restore. */
@@ -80,6 +82,12 @@ export class LiveKey {
   end(error: MintError): void {
     this.#ended = true;
     this.minter.halt(error);
+  }
+
+  async #floorOf(scope: string, database: Database): Promise<bigint> {
+    await this.#wiring.ledger.registry.syncRepair(database);
+    const { floor } = this.record;
+    return floor && !this.template?.isAfter(scope, floor.atMs) ? BigInt(floor.past) : -1n;
   }
 
   #currentSizing(): Sizing {

@@ -1,6 +1,7 @@
 import type { Id, IdGenerator } from '../core/api.js';
 import { MintError } from '../core/errors.js';
 import type { KeyRecord } from '../ledger/format/key-record.js';
+import { problemWith, requireReadable } from '../ledger/format/versions.js';
 import type { LedgerListener } from '../ledger/ledger.js';
 import { inParallel } from '../runtime/async.js';
 import { LiveKey, type Wiring } from './live-key.js';
@@ -20,7 +21,7 @@ export class LiveKeys implements LedgerListener {
   }
 
   add(record: KeyRecord, wiring: Wiring): LiveKey {
-    const key = new LiveKey(record, wiring);
+    const key = new LiveKey(requireReadable(record), wiring);
     this.#byName.set(record.name, key);
     return key;
   }
@@ -41,7 +42,10 @@ export class LiveKeys implements LedgerListener {
   }
 
   onKeyChanged(record: KeyRecord, old: KeyRecord): void {
-    if (record.id !== old.id) {
+    const problem = problemWith(record);
+    if (problem) {
+      this.#end(old.name, problem);
+    } else if (record.id !== old.id) {
       const message = `Key "${old.name}" was lost from the store and made again. Run idmint repair, and get a new generator.`;
       this.#end(old.name, new MintError('STORE_ROLLED_BACK', message));
     } else {

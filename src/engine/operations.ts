@@ -1,8 +1,14 @@
-import { readInteger } from '../core/fields.js';
+import { define } from '../core/definition.js';
+import { readInteger, under } from '../core/fields.js';
 import { Database } from '../ledger/cluster/database.js';
 import { atStart } from '../ledger/cluster/refusals.js';
-import { type MigrationProgress, type MigrationReport, migrate as move } from '../ledger/operations/migration.js';
-import { repair as lift, type RepairOptions, type RepairReport } from '../ledger/operations/repair.js';
+import {
+  type MigrationProgress,
+  type MigrationReport,
+  migrate as migrateLedger,
+} from '../ledger/operations/migration.js';
+import { type RepairOptions, type RepairReport, repair as repairLedger } from '../ledger/operations/repair.js';
+import { type UpgradeOptions, type UpgradeReport, upgrade as upgradeLedger } from '../ledger/operations/upgrade.js';
 import { type Opened, openWithLedger, type Platform, systemPlatform } from './open.js';
 import { MAX_TABLES, readOptions, readStores, type Settings } from './options.js';
 
@@ -31,13 +37,33 @@ export async function withDatabases<T>(
 }
 
 /** `options` are the library's. */
-export async function repair(options: object, how: RepairOptions, platform = systemPlatform()): Promise<RepairReport> {
-  const { engine, ledger } = await openAsItIs(options, platform);
-  try {
-    return await lift(ledger.cluster, how);
-  } finally {
-    await engine.close();
-  }
+export async function repair(
+  options: object,
+  how: Omit<RepairOptions, 'declared'>,
+  platform = systemPlatform(),
+): Promise<RepairReport> {
+  const settings = readOptions(options);
+  const declared = new Map(
+    Array.from(settings.keys, ([name, named]) => [
+      name,
+      () => under(['keys', name], () => define(named), 'INVALID_CONFIG'),
+    ]),
+  );
+  return withDatabases(settings.stores, settings, platform, (databases) =>
+    repairLedger({ databases, tables: settings.tables }, { ...how, declared }, platform.host),
+  );
+}
+
+/** `options` are the library's. */
+export async function upgrade(
+  options: object,
+  how: UpgradeOptions,
+  platform = systemPlatform(),
+): Promise<UpgradeReport> {
+  const settings = readOptions(options);
+  return withDatabases(settings.stores, settings, platform, (databases) =>
+    upgradeLedger({ databases, tables: settings.tables }, how),
+  );
 }
 
 /** `options` are the library's, and say where the cluster is now. The target keeps its `tables` unless it names others. */
@@ -51,7 +77,7 @@ export async function migrate(
   const { stores, timeoutMs, logger } = settings;
   const tables = readInteger('--to-tables', to.tables ?? settings.tables, 1, MAX_TABLES);
   return withDatabases([...stores, ...readStores('--to', to.store)], settings, platform, (databases) =>
-    move(
+    migrateLedger(
       { databases: databases.slice(0, stores.length), tables: settings.tables },
       { databases: databases.slice(stores.length), tables },
       { host: platform.host, logger, timeoutMs },

@@ -116,7 +116,7 @@ export class Ledger {
 
   async #poll(database: Database): Promise<void> {
     if (database.health.failure) this.cluster.losses.doubt(database);
-    await database.refresh();
+    await database.poll();
     this.#followClock();
     await this.registry.sync(database);
   }

@@ -19,8 +19,11 @@ export interface Store {
   /** Creates what is missing for records and `tables` counter tables. Safe beside rivals; needs no right if none is. */
   prepare(tables: number): Promise<void>;
   get(section: string, name: string): Promise<StoredRecord | undefined>;
-  /** A section's records in any order, and the store's clock in whole Unix ms at some moment during the call. */
-  list(section: string): Promise<{ records: StoredRecord[]; nowMs: number }>;
+  /**
+   * One page of a section's records in any order, and the store's clock in whole Unix ms at some moment during the
+   * call. Pass `cursor` on for the next until there is none. Only the last page has fewer than 1,000.
+   */
+  list(section: string, cursor?: string): Promise<RecordPage>;
   /** Writes a record and raises its version by one. False, with no change, if the version or the guard differs. */
   put(write: RecordWrite, guard?: Guard): Promise<boolean>;
   /**
@@ -55,6 +58,12 @@ export interface StoredRecord {
   body: string;
   /** 1 after the first write. */
   version: number;
+}
+
+export interface RecordPage {
+  records: StoredRecord[];
+  nowMs: number;
+  cursor?: string;
 }
 
 export interface RecordWrite {

@@ -49,4 +49,6 @@ export interface NodeSource {
   nowMs(): number;
   /** Gets a window that fits and has time left. */
   acquire(need: NodeNeed): Promise<void>;
+  /** The same in the background, for a caller who does not wait. */
+  want(need: NodeNeed): void;
 }

@@ -59,7 +59,7 @@ export class SnowflakeMinter implements Minter {
   generator(as: IdFormat, params: unknown): IdGenerator<Id> {
     refuseParams(this.#need().key, params);
     return {
-      tryNext: () => (this.#queue.size === 0 && this.#ready() ? this.#cursor.read(as) : undefined),
+      tryNext: () => (this.#queue.size === 0 && this.#ready() ? this.#cursor.read(as) : this.#miss()),
       next: () => this.#next(as),
       take: (count) => this.#take(count, as),
     };
@@ -91,6 +91,11 @@ export class SnowflakeMinter implements Minter {
       waiting: this.#queue.size,
       used: Math.min(1, Math.max(0, nowMs - epoch) / (endMs(this.#layout) - epoch)),
     };
+  }
+
+  /** The process may have lost its node number, and have been given one that does not fit this key. */
+  #miss(): undefined {
+    if (this.#earlyMs === 0) this.#nodes.want(this.#need());
   }
 
   #next(as: IdFormat): Promise<Id> {

@@ -72,6 +72,8 @@ const Definition = z
   .extend({ kind: Kind, description: z.string(), runwaySeconds: z.number() });
 
 export const Key = Definition.extend({
+  kind: z.union([Kind, z.string().describe('A kind that needs a newer idmint.')]),
+  problem: z.string().optional().describe('Set if the key needs a newer idmint.'),
   name: z.string(),
   retired: z.boolean(),
   createdAt: z.date(),

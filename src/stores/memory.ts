@@ -5,6 +5,7 @@ import {
   type Finding,
   type Guard,
   type HandBackRequest,
+  type RecordPage,
   type RecordWrite,
   type Reserved,
   type ReserveRequest,
@@ -15,6 +16,8 @@ import {
   type StoreOptions,
 } from '../ledger/store.js';
 import { requireScratch } from './scratch.js';
+
+const PAGE_RECORDS = 1000;
 
 /** What a memory store holds. Stores that are given the same one act as connections to one database. */
 export class MemoryData {
@@ -46,8 +49,15 @@ export class MemoryStore implements Store {
     return this.#data.sections.get(section)?.get(name);
   }
 
-  async list(section: string): Promise<{ records: StoredRecord[]; nowMs: number }> {
-    return { records: [...(this.#data.sections.get(section)?.values() ?? [])], nowMs: this.#nowMs() };
+  /** Records are never removed, so a place in the order of creation can be the cursor. */
+  async list(section: string, cursor = '0'): Promise<RecordPage> {
+    const all = [...(this.#data.sections.get(section)?.values() ?? [])];
+    const end = Number(cursor) + PAGE_RECORDS;
+    return {
+      records: all.slice(Number(cursor), end),
+      nowMs: this.#nowMs(),
+      cursor: end < all.length ? `${end}` : undefined,
+    };
   }
 
   async put({ section, name, body, version }: RecordWrite, guard?: Guard): Promise<boolean> {

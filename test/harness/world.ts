@@ -9,6 +9,7 @@ import { MemoryData, MemoryStore } from '../../src/stores/memory.js';
 export function world() {
   const databases = new Map();
   const down = new Set();
+  const onLost = new Set();
   const data = (name) => databases.get(name) ?? databases.set(name, new MemoryData()).get(name);
 
   const platform = (through = (_, run) => run()) => ({
@@ -16,6 +17,7 @@ export function world() {
     async openStore(url, options) {
       // What follows a "#" is another spelling of the same database.
       const database = url.replace(/#.*/, '');
+      onLost.add(options.onLost);
       return new Proxy(new MemoryStore(options, data(database)), {
         get: (store, method) =>
           typeof store[method] !== 'function' || method === 'close'
@@ -33,6 +35,9 @@ export function world() {
     down,
     data,
     platform,
+    dropConnections() {
+      for (const lost of onLost) lost?.();
+    },
     async open(options, through) {
       const mint = await openEngine({ timeoutMs: 20_000, ...options }, platform(through));
       onTestFinished(() => mint.close());
@@ -43,8 +48,26 @@ export function world() {
       const copy = structuredClone({ ...data(name) });
       return () => Object.assign(data(name), structuredClone(copy));
     },
+    /** Edits a record as another version of idmint might, and has processes read all keys again. */
+    edit(name, section, key, change) {
+      const stored = data(name).sections.get(section).get(key);
+      const body = JSON.stringify(change(JSON.parse(stored.body)));
+      data(name)
+        .sections.get(section)
+        .set(key, { ...stored, body, version: stored.version + 1 });
+      if (section !== 'cluster')
+        data(name)
+          .sections.get('cluster')
+          .set('revision', { name: 'revision', body: `${Math.random()}`, version: 1 });
+    },
     record: (name, section, key) => JSON.parse(data(name).sections.get(section)?.get(key)?.body ?? 'null'),
   };
+}
+
+/** For repairs that need not wait for running processes to tell what they remember. */
+export function hurried(platform) {
+  const after = (ms, ...rest) => platform.host.after(ms <= 4000 ? 0 : ms, ...rest);
+  return { ...platform, host: { ...platform.host, after } };
 }
 
 /** A process that dies before its `n`th write. `died` tells whether it got that far. */

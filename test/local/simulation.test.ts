@@ -21,7 +21,8 @@ test('the guarantees hold on every seed of the quick run, which meets every faul
     ['crash', 'clean close', 'pause', 'suspension', 'outage', 'dead lane', 'partition'],
     ['store clock jump', 'wall clock jump', 'lost request', 'lost reply', 'late reply', 'slow request'],
     ['repeated request', 'commit that reports failure', 'write applied after its time-out'],
-    ['advance', 'retire', 'revive', 'update', 'migrate', 'restore', 'fence', 'repair'],
+    ['advance', 'retire', 'revive', 'update', 'migrate', 'upgrade', 'repair'],
+    ['restore', 'restore in place', 'restore with a migration', 'visible loss', 'fence', 'fence behind a seal'],
   ];
   expect(faults.flat().filter((fault) => !met.includes(fault))).toEqual([]);
 });

@@ -32,6 +32,7 @@ export class Callers {
     const paceMs = random.spread(1000, 5000);
     for (;;) {
       await minting.process.sleep(world.calm ? random.integer(1000, 6000) : random.spread(10, paceMs));
+      if (world.idle) continue;
       const key = random.pick(this.#plan.keys);
       const loop = async (calls: number) => {
         for (let n = 0; n < calls; n++) if (await this.#any(minting, key, generators)) return;

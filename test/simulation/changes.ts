@@ -56,7 +56,7 @@ export class Changes {
     const { kind, strict, start, max, step, pattern } = key.definition;
     if (kind === 'snowflake') return;
     // Most marks lie inside what some process holds.
-    const beyond = random.chance(0.6) ? random.integer(step >> 1, step) : Math.floor(random.spread(1, 8 * step));
+    const beyond = random.chance(0.7) ? random.integer(1, step) : Math.floor(random.spread(1, 8 * step));
     const wanted = (this.#highest.get(key) ?? (start as bigint)) + BigInt(beyond);
     const last = pattern?.includes('{seq:3}') && (max as bigint) > 999n ? 999n : (max as bigint);
     const past = wanted < last ? wanted : last;
@@ -83,7 +83,7 @@ export class Changes {
         (binds(outcome) || (strict && outcome.calledAtMs > atMs)) &&
         `though it was advanced past ${past} at ${atMs}`,
     );
-    if (this.#plan.faults.includes('clean close') && !this.#world.calm && random.chance(0.6))
+    if (!this.#world.calm && random.chance(0.7))
       for (const other of this.#fleet.live) void this.#closeUnaware(other, key);
   }
 
@@ -91,7 +91,7 @@ export class Changes {
   async #closeUnaware(minting: Minting, key: PlannedKey): Promise<void> {
     const { random } = this.#world;
     await minting.process.sleep(0);
-    const count = random.integer(0, key.definition.step);
+    const count = random.pick([0, random.integer(0, key.definition.step)]);
     if (count > 0 && !key.definition.pattern) await this.#callers.take(minting, key, Math.min(count, 100));
     await minting.process.sleep(1);
     this.#world.note('clean close', minting.process.name);

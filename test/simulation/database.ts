@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import type { Stamp } from '../../src/ledger/format/stamp.js';
-import type { Store, StoreOptions } from '../../src/ledger/store.js';
+import type { RecordWrite, Store, StoreOptions } from '../../src/ledger/store.js';
 import { MemoryData, MemoryStore } from '../../src/stores/memory.js';
 import type { SimulatedProcess } from './process.js';
 import type { World } from './world.js';
@@ -40,6 +40,9 @@ export class SimulatedDatabase {
   clockSpeed = 1;
   /** Whether anyone has tried to fence it. */
   wasFenced = false;
+  /** Sees each record before it is written, and may change it. */
+  onPut = (_write: RecordWrite): void => {};
+  onNodeWritten = (_process: SimulatedProcess, _node: number, _record, _previous): void => {};
   readonly #world: World;
   readonly #network: Network;
   readonly #data = new MemoryData();
@@ -51,8 +54,11 @@ export class SimulatedDatabase {
     this.url = url;
     this.#network = network;
     this.clockOffsetMs = clockOffsetMs;
-    const nowMs = () => Math.floor(world.nowMs * this.clockSpeed + this.clockOffsetMs);
-    this.#store = new MemoryStore({ timeoutMs: 1 }, this.#data, nowMs);
+    this.#store = new MemoryStore({ timeoutMs: 1 }, this.#data, () => this.nowMs());
+  }
+
+  nowMs(): number {
+    return Math.floor(this.#world.nowMs * this.clockSpeed + this.clockOffsetMs);
   }
 
   stamp(generation: number): Stamp | undefined {
@@ -64,14 +70,19 @@ export class SimulatedDatabase {
     return stored && JSON.parse(stored.body);
   }
 
+  counter({ table, generation, key, scope }): bigint | undefined {
+    return this.#data.counters.get(JSON.stringify([table, generation, key, scope]))?.value;
+  }
+
   /** Takes a backup, and returns the function that restores it. */
   backUp(): () => void {
     const { sections, counters } = this.#data;
     const backup = { sections: structuredClone(sections), counters: new Map(counters) };
-    return () => {
-      Object.assign(this.#data, backup);
-      for (const onLost of this.#onLost) onLost();
-    };
+    return () => void Object.assign(this.#data, backup);
+  }
+
+  dropConnections(): void {
+    for (const onLost of this.#onLost) onLost();
   }
 
   connect(process: SimulatedProcess, { timeoutMs, onLost = () => {} }: StoreOptions): Store {
@@ -112,6 +123,7 @@ export class SimulatedDatabase {
     const { latencyMs, faultRate, faults } = this.#network;
     if (!process.alive) return;
     this.wasFenced ||= method === 'put' && args[0].body.includes('"state":"fenced"');
+    if (method === 'put') this.onPut(args[0]);
     if (--process.callsToLive === 0 && !world.calm) {
       world.note('crash', `${process.name}, with a ${method} on its way`);
       process.kill();
@@ -125,7 +137,10 @@ export class SimulatedDatabase {
     const fault = !world.calm && faults.length > 0 && random.chance(faultRate) ? random.pick(faults) : undefined;
     if (fault) world.note(fault, `${process.name} ${method} at ${this.url}`);
     const apply = async () => {
+      const isNode = method === 'put' && args[0].section.startsWith('nodes.');
+      const previous = isNode && this.record(args[0].section, args[0].name);
       const result = await (this.#store[method] as (...args) => Promise<unknown>)(...args);
+      if (isNode && result) this.onNodeWritten(process, Number(args[0].name), JSON.parse(args[0].body), previous);
       world.trace?.(`${process.name} ${this.url} ${method} ${brief(args.slice(0, 2))} -> ${brief(result)}`);
       return result;
     };

@@ -35,6 +35,7 @@ export class Fleet {
     this.databases = ['a', 'b', 'c', 'd'].map((name) => {
       const database = new SimulatedDatabase(world, `db:${name}`, plan.network, START_MS + this.#skew(8000));
       database.clockSpeed += this.#skew(0.05);
+      database.onPut = (write) => this.#onPut(write);
       return database;
     });
   }
@@ -110,6 +111,11 @@ export class Fleet {
   /** The processes that take calls and know where the cluster is. */
   current(): Minting[] {
     return [...this.live].filter(({ process, closing, shape }) => process.alive && !closing && shape === this.shape);
+  }
+
+  #onPut(write): void {
+    const isFirstStamp = write.name === 'stamp.1' && write.version === 0;
+    if (isFirstStamp && this.#plan.upgrade) write.body = write.body.replace('"format":2', '"format":1');
   }
 
   #skew(most: number): number {

@@ -1,9 +1,8 @@
-import { resolveLayout } from '../../src/core/layout.js';
 import type { Platform } from '../../src/engine/open.js';
-import { migrate, repair } from '../../src/engine/operations.js';
+import { migrate, upgrade } from '../../src/engine/operations.js';
 import type { Fleet } from './fleet.js';
-import { type Judge, REACH_MS, type Rule } from './judge.js';
-import type { Plan, PlannedKey } from './plan.js';
+import type { Judge } from './judge.js';
+import type { Plan } from './plan.js';
 import type { World } from './world.js';
 
 export interface Stage {
@@ -13,8 +12,13 @@ export interface Stage {
   judge: Judge;
 }
 
-/** Runs a command in a process of its own, which may be killed, again and again until it succeeds. */
-async function insist({ world, fleet, judge }: Stage, name: string, command: (platform: Platform) => Promise<unknown>) {
+/** Runs a command in a process of its own, which may be killed, again and again until it succeeds or fails with `final`. */
+export async function insist(
+  { world, fleet, judge }: Stage,
+  name: string,
+  command: (platform: Platform) => Promise<unknown>,
+  final?: string,
+) {
   const { random } = world;
   for (;;) {
     const process = fleet.spawn(name);
@@ -22,7 +26,7 @@ async function insist({ world, fleet, judge }: Stage, name: string, command: (pl
     world.note(name, process.name);
     const done = command(fleet.platform(process)).then(
       () => true,
-      (error) => void judge.codeOf(error, process.name),
+      (error) => judge.codeOf(error, process.name) === final,
     );
     const succeeded = await Promise.race([done, process.death]);
     process.kill();
@@ -31,7 +35,7 @@ async function insist({ world, fleet, judge }: Stage, name: string, command: (pl
   }
 }
 
-async function untilSetUp({ world, fleet }: Stage): Promise<void> {
+export async function untilSetUp({ world, fleet }: Stage): Promise<void> {
   while (fleet.live.size === 0) await world.sleep(100);
 }
 
@@ -58,87 +62,13 @@ export async function migrateUnderLoad(stage: Stage): Promise<void> {
   restartOld();
 }
 
-/** Restores one database from a backup under load, and repairs it once all is calm. */
-export async function restoreUnderLoad(stage: Stage): Promise<void> {
-  const { world, plan, fleet, judge } = stage;
-  const { random } = world;
-  const database = fleet.databases[random.pick(plan.shape.databases)];
-  const survivors = watchSurvivors(stage);
+/** The store was set up in format 1, and nobody may notice that it is upgraded. */
+export async function upgradeUnderLoad(stage: Stage): Promise<void> {
+  const { world, plan, fleet } = stage;
   await untilSetUp(stage);
-  await world.sleep(0.4 * plan.loadMs * random.next());
-  const restore = database.backUp();
-  await world.sleep(0.5 * plan.loadMs * random.next());
-  world.note('restore', database.url);
-  restore();
-  judge.startAfresh(Number.POSITIVE_INFINITY);
-  judge.excuses.add('STORE_ROLLED_BACK');
-  const fence = heedFence(stage, database);
-  judge.rules.add(fence);
-  await world.sleep(Math.max(0, world.calmAtMs - world.nowMs) + 1.3 * plan.timeoutMs + REACH_MS);
-  const isFenced = () => database.stamp(1).state === 'fenced';
-  const mend = async () => {
-    if (isFenced()) {
-      world.note('fence', database.url);
-      await world.sleep(REACH_MS + 2000);
-    }
-    const rule = survivors();
-    judge.rules.delete(fence);
-    // With no margin, only what was remembered can keep later IDs clear.
-    await insist(stage, 'repair', (platform) => repair(fleet.options(plan.shape), { margin: 0n }, platform));
-    await world.sleep(REACH_MS);
-    return rule;
-  };
-  const noticed = isFenced();
-  let remembered = await mend();
-  // Others' reservations can hide a loss until they are handed back.
-  if (!noticed && isFenced()) remembered = await mend();
-  const settledAtMs = world.stamp();
-  judge.startAfresh(settledAtMs);
-  judge.rules.add((outcome, ...values) => outcome.calledAtMs > settledAtMs && remembered(outcome, ...values));
-}
+  await world.sleep(0.7 * plan.loadMs * world.random.next());
+  await insist(stage, 'upgrade', (platform) => upgrade(fleet.options(plan.shape), {}, platform));
 
-/** No ID may come from a fenced database once the process has seen the fence, which it must within 5 s of calm. */
-function heedFence({ world, plan, fleet, judge }: Stage, database): Rule {
-  const count = plan.shape.databases.length;
-  const seenAtMs = new Map();
-  let fencedAtMs = Number.POSITIVE_INFINITY;
-  const look = () => {
-    if (database.stamp(1).state === 'fenced') fencedAtMs = Math.min(fencedAtMs, world.stamp());
-    for (const minting of fleet.live) {
-      const sees = () => minting.ledger.cluster.databases.some(({ state }) => state === 'fenced');
-      if (!seenAtMs.has(minting) && sees()) seenAtMs.set(minting, world.stamp());
-    }
-    if (judge.rules.has(rule)) world.after(200, look);
-  };
-  const indexOf = ({ name, definition }: PlannedKey, id: bigint): number => {
-    if (definition.kind === 'snowflake') {
-      const { nodeBits, sequenceBits, nodeLast } = resolveLayout(definition.layout as never);
-      return Number(BigInt.asUintN(nodeBits, nodeLast ? id : id >> BigInt(sequenceBits))) % count;
-    }
-    const { home } = fleet.databases.map((one) => one.record('keys.1', name)).find(Boolean) ?? { home: 0 };
-    if (definition.strict) return home % count;
-    return Number(((id - (definition.start as bigint)) / BigInt(definition.step)) % BigInt(count));
-  };
-  const rule: Rule = (outcome, _, [first]) =>
-    (outcome.calledAtMs > seenAtMs.get(outcome.minting) || judge.hasReached(outcome, fencedAtMs)) &&
-    indexOf(outcome.key, first) === database.stamp(1).index &&
-    `from ${database.url}, which is fenced`;
-  world.after(0, look);
-  return rule;
-}
-
-/** Notes what each process is given. The result makes a rule of what those that are still alive were given. */
-function watchSurvivors({ judge }: Stage): () => Rule {
-  const given = [];
-  const note: Rule = ({ minting, key }, scope, run) => void given.push({ minting, key, scope, run });
-  judge.rules.add(note);
-  return () => {
-    judge.rules.delete(note);
-    const remembered = given.filter(({ minting }) => minting.process.alive);
-    return ({ key }, scope, [first]) => {
-      const clashes = ([, last]) => (key.definition.kind === 'snowflake' ? first === last : first <= last);
-      const old = remembered.find((one) => one.key === key && one.scope === scope && clashes(one.run));
-      return old && `after a repair, though ${old.minting.process.name} remembered ${old.run[1]}`;
-    };
-  };
+  const formats = plan.shape.databases.map((index) => fleet.databases[index].stamp(1).format);
+  if (!plan.restore && formats.includes(1)) world.fail('rule', `the upgrade left the formats ${formats}`);
 }

@@ -41,6 +41,8 @@ export interface Plan {
   skewed: boolean;
   migration: Shape | undefined;
   restore: boolean;
+  /** Whether the store starts in format 1, and is upgraded. */
+  upgrade: boolean;
 }
 
 export function plan(random: Random): Plan {
@@ -48,7 +50,7 @@ export function plan(random: Random): Plan {
   const faulty = random.chance(0.85);
   const count = random.pick([1, 1, 2, 2, 3]);
   const numbering = random.pick(['assigned', 'assigned', 'assigned', 'fixed', 'mixed']);
-  const story = random.pick(['plain', 'plain', 'plain', 'plain', 'migration', 'restore']);
+  const story = random.pick(['plain', 'plain', 'plain', 'plain', 'migration', 'restore', 'migration and restore']);
   const targets = random.shuffled([0, 1, 2, 3]).slice(0, random.integer(1, 3));
   const [databases, tables] = [[0, 1, 2].slice(0, count), random.pick([1, 1, 2, 3])];
   const stays = `${targets.toSorted()}` === `${databases}`;
@@ -68,9 +70,11 @@ export function plan(random: Random): Plan {
     faults: faulty ? some(FAULTS, 0.5) : ['clean close'],
     changes: some(CHANGES, faulty ? 0.35 : 0.7),
     skewed: faulty && random.chance(0.3),
-    migration:
-      story === 'migration' ? { databases: targets, tables: stays ? tables + 1 : random.integer(1, 3) } : undefined,
-    restore: story === 'restore',
+    migration: story.includes('migration')
+      ? { databases: targets, tables: stays ? tables + 1 : random.integer(1, 3) }
+      : undefined,
+    restore: story.includes('restore'),
+    upgrade: !story.includes('migration') && random.chance(0.2),
   };
 }
 

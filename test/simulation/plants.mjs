@@ -1,39 +1,42 @@
-const RESERVE = 'const result = await member.call((store) => store.reserve(this.#address(lane), request, guard));';
+const SEND = 'database.callInTurn(this.#address.key, (store) => store.reserve(this.#address, request, guard))';
+const RESERVE = `const reply = await ${SEND};`;
 
 /** Bugs that the simulation must catch: a file in src, a text that it holds once, and what to put there. */
 export const PLANTS = {
   'range-used-before-commit': [
-    'ledger/counter.ts',
+    'ledger/counters/row.ts',
     RESERVE,
-    `const row = await member.call((store) => store.counter(this.#address(lane)));
-     const written = member.call((store) => store.reserve(this.#address(lane), request, guard));
+    `const row = await database.callBriefly((store) => store.counter(this.#address));
+     const written = ${SEND};
      written.catch(() => {});
-     const result = row && request.count > 0n ? { before: row.value, version: 0 } : await written;`,
+     const reply = row && request.count > 0n ? { before: row.value, version: 0 } : await written;`,
   ],
   'hand-back-by-value': ['stores/memory.ts', 'row?.version !== version || row.value !== value', 'row?.value !== value'],
   'stripe-off-by-one': ['core/stripes.ts', '((from + 1n - this.#start) %', '((from + this.#width - this.#start) %'],
   'minting-past-horizon': ['minting/snowflake.ts', 'if (startMs + unitMs > window.horizonMs) return false;', ''],
   'late-reply-accepted': [
-    'ledger/counter.ts',
+    'ledger/counters/row.ts',
     RESERVE,
     `let sent;
      const keepLate = (error) => {
-       sent.then((reply) => { lane.late = reply; }, () => {});
+       sent.then((reply) => { this.late = reply; }, () => {});
        throw error;
      };
-     const fresh = await member.call((store) => (sent = store.reserve(this.#address(lane), request, guard))).catch(keepLate);
-     const result = lane.late ?? fresh;
-     lane.late = undefined;`,
+     const fresh = await database.callBriefly((store) => (sent = store.reserve(this.#address, request, guard))).catch(keepLate);
+     const reply = this.late ?? fresh;
+     this.late = undefined;`,
   ],
-  'fence-ignored': ['ledger/member.ts', "(behindFence && this.state === 'fenced')", "this.state === 'fenced'"],
-  'buffer-kept-behind-fence': ['engine/engine.ts', 'key.dropRevoked();', ';'],
+  'fence-ignored': ['ledger/cluster/standing.ts', "mint: ['open'],", "mint: ['open', 'fenced'],"],
+  'buffer-kept-behind-fence': ['engine/live-keys.ts', 'key.dropRevoked();', ';'],
+  'poll-never-checks': ['ledger/cluster/losses.ts', 'watch.observers.sample()', '[]'],
+  'first-tick-rounded-down': ['minting/snowflake.ts', 'Math.ceil((window.startMs', 'Math.floor((window.startMs'],
   'seal-ignored': ['stores/memory.ts', "if (!this.#holds(guard)) return 'refused';", ''],
-  'release-below-last-tick': ['ledger/lease.ts', 'held.window.usedUntilMs, null', 'held.window.startMs, null'],
+  'release-below-last-tick': ['ledger/nodes/claim.ts', 'this.window.usedUntilMs, null', 'this.window.startMs, null'],
   'no-floor': ['minting/buffer.ts', 'this.#source.rising && !strict ? known : this.#mark', 'this.#mark'],
   'advance-unheeded': ['engine/live-key.ts', 'if (record.past !== null)', 'if (false)'],
   'case-not-folded': ['core/template.ts', ".join('/').toLowerCase()", ".join('/')"],
   'wait-never-ends': ['minting/buffer.ts', 'this.#serve(() => this.#queue.expired && error);', ''],
-  'repair-forgets': ['ledger/inventory.ts', 'of [stored, remembered].flatMap', 'of [stored].flatMap'],
+  'repair-forgets': ['ledger/operations/inventory.ts', ', ...this.remembered.of(name)]', ']'],
 };
 
 export function withPlant(name, code) {

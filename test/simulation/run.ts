@@ -1,11 +1,14 @@
+import { resolveLayout } from '../../src/core/layout.js';
 import { Callers } from './callers.js';
 import { Changes } from './changes.js';
 import { brief } from './database.js';
 import { injectFaults } from './faults.js';
 import { Fleet, type Minting } from './fleet.js';
 import { Judge, REACH_MS } from './judge.js';
-import { migrateUnderLoad, restoreUnderLoad, type Stage } from './operations.js';
+import { migrateUnderLoad, type Stage, upgradeUnderLoad } from './operations.js';
 import { plan as makePlan, type Plan, type PlannedKey } from './plan.js';
+import { restoreUnderLoad } from './restores.js';
+import { watchWindows } from './windows.js';
 import { World } from './world.js';
 
 /** Time for a crashed holder's window to pass, and for a queue to drain. */
@@ -14,6 +17,21 @@ const LONGEST_RUN_MS = 300_000;
 
 /** A store's clock that is behind the horizons keeps their node numbers from being offered. */
 const clocksAreWrong = ({ skewed, faults }: Plan) => skewed || faults.includes('store clock jump');
+
+/** Whether a clock that is wrong leaves every number that fits some key with a horizon which is still ahead. */
+function allNumbersAreParked({ plan, fleet }: Stage): boolean {
+  const counts = plan.keys.map(({ definition: { layout, pattern } }) =>
+    layout ? 2 ** resolveLayout(layout as never).nodeBits : pattern?.includes('{node:1}') ? 10 : 2 ** 30,
+  );
+  const generation = fleet.shape === plan.shape ? 1 : 2;
+  const databases = fleet.shape.databases.map((index) => fleet.databases[index]);
+
+  for (let node = 0; node < Math.min(...counts); node++) {
+    const home = databases.find((one) => one.stamp(generation).index === node % databases.length);
+    if (!(home.record(`nodes.${generation}`, `${node}`)?.horizonMs > home.nowMs())) return false;
+  }
+  return clocksAreWrong(plan);
+}
 
 /** Runs one seed: load and faults, then calm, in which every process must mint every key again. */
 export async function runSeed(seed: number, trace?: (line: string) => void): Promise<World> {
@@ -35,17 +53,20 @@ async function script(stage: Stage): Promise<void> {
   const { world, plan, fleet, judge } = stage;
   const callers = new Callers(world, plan, judge);
   const changes = new Changes(world, plan, fleet, judge, callers);
+  watchWindows(stage);
   let refusal: string | undefined;
   const refusedStart = (error) => {
     refusal = judge.codeOf(error, 'a start', ['NO_FREE_NODE', 'NODE_IN_USE']);
   };
   for (const slot of plan.nodes.keys()) void fleet.supervise(slot, (one) => void callers.drive(one), refusedStart);
+  const migrated = plan.migration && migrateUnderLoad(stage);
   await Promise.all([
     world.sleep(plan.loadMs + 1.3 * plan.timeoutMs),
     injectFaults(world, plan, fleet),
     changes.run(),
-    plan.migration && migrateUnderLoad(stage),
-    plan.restore && restoreUnderLoad(stage),
+    migrated,
+    plan.restore && restoreUnderLoad(stage, migrated),
+    plan.upgrade && upgradeUnderLoad(stage),
   ]);
   if (changes.lastAtMs > 0) {
     await world.sleep(REACH_MS);
@@ -54,7 +75,8 @@ async function script(stage: Stage): Promise<void> {
   await changes.reviveAll();
 
   const sinceMs = world.stamp();
-  const noneCanStart = () => refusal === 'NO_FREE_NODE' && clocksAreWrong(plan) && world.nowMs > sinceMs + RECOVERY_MS;
+  const noneCanStart = () =>
+    refusal === 'NO_FREE_NODE' && world.nowMs > sinceMs + RECOVERY_MS && allNumbersAreParked(stage);
   while (fleet.current().length === 0 && !noneCanStart()) await world.sleep(200);
   const probes = fleet.current().flatMap((one) => plan.keys.map((key) => probe(stage, callers, one, key)));
   const progress = (await Promise.all(probes)).flat().map((pair) => ({ sinceMs, ...pair }));

@@ -16,6 +16,8 @@ export class World {
   nowMs = 0;
   /** When faults stopped, or will. */
   calmAtMs = 0;
+  /** While it is set the application makes no calls. */
+  idle = false;
   /** Sums up the time of every event and every note, to compare two runs. */
   digest = 0;
   readonly trace: ((line: string) => void) | undefined;

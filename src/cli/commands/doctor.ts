@@ -22,7 +22,8 @@ export function addDoctor(program: Command): void {
     ]);
     if (geometry) {
       print('');
-      print(`${geometry.databases} database(s) x ${geometry.tables} table(s), generation ${geometry.generation}`);
+      const { databases, tables, generation, format } = geometry;
+      print(`${databases} database(s) x ${tables} table(s), generation ${generation}, store format ${format}`);
       printTable([
         ['LANE', 'STORE', 'TABLE', 'STATE', 'READ LATENCY'],
         ...lanes.map(({ lane, store, table, state, latencyMs }) => [lane, store, table, state, ms(latencyMs)]),

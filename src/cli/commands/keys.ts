@@ -77,10 +77,10 @@ async function list(flags: SharedFlags): Promise<void> {
   if (keys.length === 0) return tell('There are no keys. To create one, run: idmint keys create orders');
   printTable([
     ['KEY', 'KIND', 'STATE', 'RESERVED UP TO', 'USED', 'DESCRIPTION'],
-    ...keys.map(({ name, kind, retired, maxId, used, description }) => [
+    ...keys.map(({ name, kind, retired, problem, maxId, used, description }) => [
       name,
       kind,
-      retired ? 'retired' : 'active',
+      retired ? 'retired' : problem ? 'needs a newer idmint' : 'active',
       maxId,
       percent(used),
       description,

@@ -1,53 +1,101 @@
 import type { Command } from 'commander';
-import { addCommand, type SharedFlags } from '../command.js';
+import { readBigInt } from '../../core/fields.js';
+import type { RepairReport } from '../../ledger/operations/repair.js';
+import type { Margins } from '../../ledger/operations/repair-plan.js';
+import { addCommand, repeated, type SharedFlags } from '../command.js';
 import { printJson, printTable, tell } from '../output.js';
+
+interface RepairFlags extends SharedFlags {
+  dryRun?: boolean;
+  margin?: string[];
+  allowExhaustion?: boolean;
+}
 
 const UNKNOWABLE = [
   'Repair knows what the stores hold and what running processes remembered. It cannot know:',
-  '- what was reserved after the backup by processes that have stopped since. Only the margin covers that, so compare',
-  '  with your own tables or the "reserved" log lines, and use idmint keys advance where they are higher;',
-  '- keys and template counters that only such processes used;',
+  '- what was reserved in the lost commits by processes that have stopped since. Only the margin covers that, so',
+  '  compare with your own tables, and use idmint keys advance where they are higher;',
+  '- keys that only such processes knew, and that the config file does not declare;',
   '- whether an ID was repeated before the fence went up.',
 ];
 
 export function addRepair(program: Command): void {
   addCommand(program, 'repair', {
     summary: 'after a restore or a failover: lift every counter and open the fence',
-    examples: ['idmint repair --dry-run', 'idmint repair --margin 5000000'],
+    examples: ['idmint repair --dry-run', 'idmint repair --margin 5000000 --margin invoices=200'],
   })
     .option('--dry-run', 'show the plan and change nothing')
-    .option('--margin <n>', 'values to skip in each counter (default: 1000000, or a tenth of what it has left if less)')
-    .action(async (flags: SharedFlags & { dryRun?: boolean; margin?: string }) => {
-      const [{ readConfig }, { repair }, { readBigInt }] = await Promise.all([
+    .option(
+      '--margin <[key=]n>',
+      "values to skip in each counter, or in one key's; repeat it for more keys (default: 1000000, or a tenth of " +
+        'what a counter has left if that is less)',
+      repeated,
+    )
+    .option('--allow-exhaustion', 'let a margin take most or all of what a counter has left')
+    .action(async (flags: RepairFlags) => {
+      const [{ readConfig }, { repair }] = await Promise.all([
         import('../config/config.js'),
         import('../../engine/operations.js'),
-        import('../../core/fields.js'),
       ]);
-      const margin = flags.margin === undefined ? undefined : readBigInt('--margin', flags.margin);
-      const report = await repair((await readConfig(flags)).options, { margin, dryRun: flags.dryRun });
-      const { fenced, counters, keys, nodes } = report;
+      const how = { ...readMargins(flags), dryRun: flags.dryRun };
+      const report = await repair((await readConfig(flags)).options, how);
+
       if (flags.json) printJson(report);
-      else {
-        printTable([
-          ['KEY', 'SCOPE', 'STORED', 'REMEMBERED', 'MARGIN', 'LIFTED PAST'],
-          ...counters.map(({ key, scope, stored, remembered, margin, to }) => [
-            key,
-            scope || null,
-            stored,
-            remembered,
-            margin,
-            to,
-          ]),
-        ]);
-      }
-      tell(fenced.length > 0 ? `Fenced: ${fenced.join(', ')}` : 'No database was fenced.');
-      if (keys.length > 0) tell(`Key definitions to put back: ${keys.join(', ')}`);
-      if (nodes.length > 0) tell(`Node numbers whose horizon had fallen back: ${nodes.join(', ')}`);
-      UNKNOWABLE.forEach(tell);
-      tell(
-        flags.dryRun
-          ? 'Nothing was changed. Run it without --dry-run to repair.'
-          : 'Repaired. Running processes carry on by themselves.',
-      );
+      else printLifts(report);
+      explain(report);
+      tell(flags.dryRun ? 'Nothing was changed. Run it without --dry-run to repair.' : nextStep(report));
     });
+}
+
+function readMargins({ margin: given = [], allowExhaustion }: RepairFlags): Margins {
+  const keyMargins = new Map<string, bigint>();
+  let margin: bigint | undefined;
+  for (const text of given) {
+    const at = text.indexOf('=');
+    const value = readBigInt('--margin', text.slice(at + 1));
+    if (at < 0) margin = value;
+    else keyMargins.set(text.slice(0, at), value);
+  }
+  return { margin, keyMargins, allowExhaustion };
+}
+
+function printLifts({ counters, floors }: RepairReport): void {
+  printTable([
+    ['KEY', 'SCOPE', 'STORED', 'REMEMBERED', 'MARGIN', 'LIFTED PAST'],
+    ...counters.map(({ key, scope, stored, remembered, margin, to }) => [
+      key,
+      scope || null,
+      stored,
+      remembered,
+      margin,
+      to,
+    ]),
+    ...floors.map(({ key, margin, to }) => [key, '(any other)', null, null, margin, to]),
+  ]);
+}
+
+function explain({ fenced, keys, created, nodes, floors, format }: RepairReport): void {
+  tell(fenced.length > 0 ? `Fenced: ${fenced.join(', ')}` : 'No database was fenced.');
+  if (keys.length > 0) tell(`Key definitions to put back: ${keys.join(', ')}`);
+  if (nodes.length > 0) tell(`Node numbers whose horizon had fallen back: ${nodes.join(', ')}`);
+
+  if (created.length > 0)
+    tell(`Declared keys that the store lacks, to create: ${created.map(({ key }) => key).join(', ')}`);
+  for (const { key } of created.filter(({ retired }) => retired)) {
+    tell(
+      `Key "${key}" is made retired: with a new scrambling secret, no margin keeps its IDs from repeating. ` +
+        `If it was never used, run idmint keys create ${key}. Otherwise use a new key with another pattern.`,
+    );
+  }
+
+  if (floors.length > 0 && format === 1) {
+    tell('Processes of earlier releases ignore the margin for counters that the store has no row of. Update them.');
+  }
+  UNKNOWABLE.forEach(tell);
+}
+
+function nextStep({ migrating }: RepairReport): string {
+  return migrating
+    ? 'Repaired. Now run idmint migrate again. If it copies nothing, the move had finished: repair the new store too.'
+    : 'Repaired. Running processes carry on by themselves.';
 }

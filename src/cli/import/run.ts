@@ -75,7 +75,7 @@ export async function runImport(flags: SharedFlags, options: ImportOptions): Pro
 
 async function listKeys(engine: Engine): Promise<ExistingKey[]> {
   const keys = await engine.keys.list();
-  return Promise.all(keys.map(async (key) => ({ ...key, past: (await engine.record(key.name)).past })));
+  return keys.map((key) => ({ ...key, past: engine.knownRecord(key.name)?.past ?? null }));
 }
 
 /** The keys, without setting up a store that is empty. */

@@ -56,7 +56,7 @@ export class Cluster implements Roster, Environment {
     const notOpen = this.databases.filter(({ state }) => state !== 'open');
     await Promise.all(notOpen.map((database) => database.refresh()));
 
-    const refusing = this.databases.find((database) => !database.allows('administer'));
+    const refusing = this.databases.find((database) => !database.standing.allows('administer'));
     if (refusing) throw refusing.refusal;
     return this.databases.toSorted((a, b) => Number(a.index) - Number(b.index));
   }
@@ -65,12 +65,14 @@ export class Cluster implements Roster, Environment {
   async ask<T>(read: (database: Database) => Promise<T>): Promise<Map<Database, T>> {
     const answers = new Map<Database, T>();
     const askOne = async (database: Database): Promise<void> => {
-      if (!database.allows('administer')) await database.refresh();
-      if (!database.allows('administer')) throw database.refusal;
+      if (!database.standing.allows('administer')) await database.refresh();
+      if (!database.standing.allows('administer')) throw database.refusal;
       answers.set(database, await read(database));
     };
 
-    const well = this.databases.filter((database) => database.allows('administer') && !database.health.resting);
+    const well = this.databases.filter(
+      (database) => database.standing.allows('administer') && !database.health.resting,
+    );
     const rest = this.databases.filter((database) => !well.includes(database));
     const errors: unknown[] = [];
     for (const group of [well, rest]) {
@@ -78,6 +80,11 @@ export class Cluster implements Roster, Environment {
       if (answers.size > 0) return answers;
     }
     throw mostTelling(errors) ?? new MintError('STORE_UNAVAILABLE', 'No database answered.');
+  }
+
+  /** The store's format is the oldest that any of its stamps has. */
+  get format(): number {
+    return Math.min(...this.databases.map(({ standing }) => standing.stored?.stamp.format ?? 1));
   }
 
   /** The first database that is well, so that all processes tend to follow the same clock. */

@@ -1,16 +1,13 @@
 import { hasCode, MintError } from '../../core/errors.js';
 import { deadline, shared } from '../../runtime/async.js';
+import { FairQueue } from '../../runtime/fair-queue.js';
 import type { Geometry } from '../format/geometry.js';
 import { readSurvey, type Stamp, type StoredStamp, type Survey, stampFor, stampName } from '../format/stamp.js';
-import { CLUSTER_SECTION, type Guard, type Store, type StoredRecord } from '../store.js';
+import { CLUSTER_SECTION, type Guard, type RecordWrite, type Store, type StoredRecord } from '../store.js';
 import type { Environment } from './environment.js';
 import { Health } from './health.js';
 import { fenced, listedTwice, mismatch, moved, notInCluster } from './refusals.js';
-
-export type DatabaseState = 'unchecked' | 'open' | 'fenced' | 'moved' | 'mismatch';
-
-/** A write that mints needs an open database. One that administers may also go behind a fence. */
-export type Purpose = 'mint' | 'administer';
+import { type DatabaseState, type Purpose, Standing } from './standing.js';
 
 /** What a database needs of the cluster that it has joined. */
 export interface Roster {
@@ -29,25 +26,22 @@ export interface Roster {
 export class Database {
   readonly store: Store;
   readonly health: Health;
+  readonly standing = new Standing(() => this.#roster?.onRevoked(this));
   /** The store's clock minus the monotonic clock. */
   clockOffsetMs = Number.NEGATIVE_INFINITY;
   /** Known once its stamp has been seen, and fixed from then on. */
   index: number | undefined;
-  /** These two are from the last refresh. */
-  stored: StoredStamp | undefined;
+  /** As it was last read. */
   announcement: string | undefined;
-  /** Rises when all that it granted so far is to be dropped. */
-  revocations = 0;
   readonly #environment: Environment;
+  readonly #turns: FairQueue;
   #roster: Roster | undefined;
-  #mismatch: MintError | undefined;
-  /** The stamp's text when a write proved a loss. It counts as fenced from then on, even before the fence is stored. */
-  #lostUnder: string | undefined;
 
   constructor(store: Store, environment: Environment) {
     this.store = store;
     this.health = new Health(store.label, environment);
     this.#environment = environment;
+    this.#turns = new FairQueue(environment.host);
   }
 
   get label(): string {
@@ -74,8 +68,21 @@ export class Database {
     return this.call(work, this.#roster?.shareMs);
   }
 
+  /** A brief call that waits for its key's turn. That wait is no sign that the database has failed. */
+  callInTurn<T>(key: string, work: (store: Store) => Promise<T>): Promise<T> {
+    return this.#turns.run(key, this.#roster?.shareMs ?? this.#environment.timeoutMs, () => this.callBriefly(work));
+  }
+
+  /** Each page has a deadline of its own, so a long section is slow to read but not a failure. */
   async list(section: string, ms?: number): Promise<StoredRecord[]> {
-    return (await this.call((store) => store.list(section), ms)).records;
+    const pages: StoredRecord[][] = [];
+    let cursor: string | undefined;
+    do {
+      const page = await this.call((store) => store.list(section, cursor), ms);
+      pages.push(page.records);
+      cursor = page.cursor;
+    } while (cursor !== undefined);
+    return pages.flat();
   }
 
   /** Reads the cluster section, and the clock with it. */
@@ -108,12 +115,7 @@ export class Database {
   }
 
   get state(): DatabaseState {
-    if (this.#mismatch) return 'mismatch';
-    if (!this.stored) return 'unchecked';
-
-    const { stamp, guard } = this.stored;
-    if (stamp.state === 'moved') return 'moved';
-    return stamp.state === 'open' && guard.body !== this.#lostUnder ? 'open' : 'fenced';
+    return this.standing.state;
   }
 
   /** Whether it is open and has not failed lately. */
@@ -125,23 +127,14 @@ export class Database {
   get refusal(): MintError {
     if (this.state === 'moved') return moved(this.label);
     if (this.state === 'fenced') return fenced(this.label);
-    const known = this.#mismatch ?? this.health.failure;
+    const known = this.standing.mismatch ?? this.health.failure;
     return known ?? new MintError('STORE_UNAVAILABLE', `${this.label} is not ready. Try again.`);
-  }
-
-  /** Changes when those who hold its grants at second hand, as clients do, must drop them. */
-  get trust(): string | undefined {
-    if (!this.stored) return undefined;
-    return this.state === 'fenced' || this.state === 'mismatch' ? 'fenced' : (this.stored.stamp.repair ?? '');
-  }
-
-  allows(purpose: Purpose): boolean {
-    return this.state === 'open' || (this.state === 'fenced' && purpose === 'administer');
   }
 
   /** Throws its refusal if it does not allow such a write. */
   guardFor(purpose: Purpose): Guard {
-    if (this.stored && this.allows(purpose)) return this.stored.guard;
+    const { stored } = this.standing;
+    if (stored && this.standing.allows(purpose)) return stored.guard;
     throw this.refusal;
   }
 
@@ -160,31 +153,25 @@ export class Database {
     }
   }
 
-  /** Whether nothing, such as a repair, has changed the stamp since `guard` was taken from it. */
-  isUnder(guard: Guard): boolean {
-    return guard.body === this.stored?.guard.body;
-  }
-
-  /** Stops minting from it under its present stamp. Only `Losses` calls this. */
-  condemn(): void {
-    if (this.#lostUnder === this.stored?.guard.body) return;
-    this.#lostUnder = this.stored?.guard.body;
-    this.#revoke();
+  /** False if the record is no longer at the write's version. */
+  put(purpose: Purpose, write: RecordWrite): Promise<boolean> {
+    return this.guarded(purpose, (guard) => this.call((store) => store.put(write, guard)));
   }
 
   /** Reads the stamp again. It rejects only if the database does not answer. */
-  readonly refresh = shared(async () => {
-    // Moved is final, even if the database is later restored to an earlier day.
-    if (!this.#roster || this.state === 'moved') return;
+  readonly poll = shared(async () => {
     try {
-      this.#adopt(await this.#readOwnStamp(this.#roster));
+      if (this.#roster) this.standing.noteStamp(await this.#readOwnStamp(this.#roster));
     } catch (error) {
       if (!hasCode(error, 'STORE_MISMATCH')) throw error;
-      const isNews = !this.#mismatch;
-      this.#mismatch = error;
-      if (isNews) this.#revoke();
+      this.standing.noteMismatch(error);
     }
   });
+
+  /** The same for a caller who waits, and who should hear that the database has moved even once it is shut down. */
+  async refresh(): Promise<void> {
+    if (this.state !== 'moved') await this.poll();
+  }
 
   async #readOwnStamp(roster: Roster): Promise<StoredStamp> {
     const survey = await this.survey(roster.shareMs);
@@ -206,21 +193,5 @@ export class Database {
     this.index = stamp.index;
     this.announcement = survey.announcement;
     return stored;
-  }
-
-  #adopt(stored: StoredStamp): void {
-    const old = this.stored;
-    this.stored = stored;
-    this.#mismatch = undefined;
-    if (!old || old.guard.body === stored.guard.body) return;
-
-    // What was granted before a seal stays good, unless a repair came in between.
-    const onlySealed = stored.stamp.state === 'moved' && stored.stamp.repair === old.stamp.repair;
-    if (!onlySealed) this.#revoke();
-  }
-
-  #revoke(): void {
-    this.revocations++;
-    this.#roster?.onRevoked(this);
   }
 }

@@ -2,6 +2,7 @@ import { hasCode, MintError, messageOf } from '../../core/errors.js';
 import type { Environment } from './environment.js';
 
 const LONGEST_REST_MS = 4000;
+const MOST_REASONS = 16;
 
 /** How one database's calls have fared lately. */
 export class Health {
@@ -9,6 +10,8 @@ export class Health {
   failure: MintError | undefined;
   readonly #label: string;
   readonly #environment: Environment;
+  /** The reasons logged since it last answered, without their numbers, which vary from call to call. */
+  readonly #logged = new Set<string>();
   #failures = 0;
   #restUntil = 0;
 
@@ -23,7 +26,9 @@ export class Health {
   }
 
   noteAnswer(): void {
-    if (this.failure) this.#environment.logger.info({ store: this.#label }, 'store answers again');
+    if (!this.failure) return;
+    this.#environment.logger.info({ store: this.#label }, 'store answers again');
+    this.#logged.clear();
     this.failure = undefined;
   }
 
@@ -31,7 +36,10 @@ export class Health {
   noteFailure(cause: unknown): MintError {
     const { host, logger } = this.#environment;
     const reason = messageOf(cause).replace(/\.?$/, '.');
-    if (!this.failure) logger.warn({ store: this.#label, reason }, 'store failed');
+    const kind = reason.replace(/\d+/g, '');
+    if (!this.#logged.has(kind)) logger.warn({ store: this.#label, reason }, 'store failed');
+    if (this.#logged.size >= MOST_REASONS) this.#logged.clear();
+    this.#logged.add(kind);
 
     // The rest grows only while failures come close together.
     this.#failures = host.monotonicMs() > this.#restUntil + 2 * LONGEST_REST_MS ? 1 : this.#failures + 1;

@@ -1,26 +1,29 @@
 import { inParallel } from '../../runtime/async.js';
 import { type Geometry, sectionOf } from '../format/geometry.js';
-import { type Remembered, rememberedBodies } from '../format/remembered.js';
+import { rememberedBodies } from '../format/remembered.js';
 import type { Guard } from '../store.js';
 import type { Database } from './database.js';
 import type { Environment } from './environment.js';
+import { type Observer, Observers } from './observers.js';
 
-/** A part of this process that remembers commits. */
-export interface Observer {
-  /** Compares the database with what is remembered, and calls `Losses.prove` if a write shows a loss. */
-  check(database: Database): Promise<void>;
-  remembered(database: Database): Remembered[] | Promise<Remembered[]>;
+/** What this process knows and has done about one database's losses. */
+interface Watch {
+  readonly observers: Observers;
+  /** Whether the next review is to check all that is remembered. */
+  doubted: boolean;
+  sealSeen: boolean;
+  /** The database's `revocations` when it was last told what we remember. */
+  told?: number;
 }
 
-/** Notices a database that has lost commits, fences it, and leaves what this process remembers for the repair. */
+/**
+ * Notices a database that has lost commits, fences it, and leaves what this process remembers for the repair. Others
+ * report to it: a `doubt` has it look, and only a write can `prove` a loss.
+ */
 export class Losses {
   readonly #geometry: Geometry;
   readonly #environment: Environment;
-  readonly #observers = new Set<Observer>();
-  readonly #latest = new Map<Database, Observer>();
-  readonly #doubted = new Set<Database>();
-  /** Each database's `revocations` when it was last told what we remember. */
-  readonly #told = new Map<Database, number>();
+  readonly #watches = new Map<Database, Watch>();
   readonly #revocationListeners: ((database: Database) => void)[] = [];
 
   constructor(geometry: Geometry, environment: Environment) {
@@ -28,14 +31,8 @@ export class Losses {
     this.#environment = environment;
   }
 
-  /** `observer` has just written to `database`. */
-  watch(observer: Observer, database?: Database): void {
-    this.#observers.add(observer);
-    if (database) this.#latest.set(database, observer);
-  }
-
-  forget(observer: Observer): void {
-    this.#observers.delete(observer);
+  observersOf(database: Database): Observers {
+    return this.#watchOf(database).observers;
   }
 
   /** `listener` must drop at once what it holds from the database. */
@@ -49,61 +46,84 @@ export class Losses {
     this.doubt(database);
 
     if (state === 'open') logger.warn({ store }, 'store was repaired; dropping what it granted');
+    else if (state === 'moved')
+      logger.error({ store }, 'store lost commits during a migration; dropping what it granted');
     else logger.error({ store, code: refusal.code }, refusal.message);
     for (const listener of this.#revocationListeners) listener(database);
   }
 
-  /** Has the next review compare the database with all that is remembered. */
   doubt(database: Database): void {
-    this.#doubted.add(database);
+    this.#watchOf(database).doubted = true;
   }
 
   /** A write under `guard` has proved a loss. If the fence cannot be stored now, `review` does it later. */
   async prove(database: Database, guard: Guard): Promise<void> {
     // After a repair the proof is out of date, and must be made again.
-    if (database.isUnder(guard)) database.condemn();
-    else this.doubt(database);
+    if (database.standing.wasRepairedSince(guard)) this.doubt(database);
+    else database.standing.noteLoss();
     await this.#fence(database).catch(() => undefined);
   }
 
-  /** Runs beside each poll. A loss takes the latest write first, so one read does unless there is cause for doubt. */
+  /** Runs beside each poll. */
   async review(database: Database): Promise<void> {
-    if (database.state !== 'open') return this.#fence(database);
-    if (!this.#doubted.delete(database)) return this.#latest.get(database)?.check(database);
+    if (database.standing.hasLostCommits) return this.#fence(database);
+    if (!database.standing.allows('check')) return;
+
+    const watch = this.#watchOf(database);
+    // A migration copies what the database holds at the seal, so that is the last chance.
+    if (database.state === 'moved' && !watch.sealSeen) watch.sealSeen = watch.doubted = true;
+    if (watch.doubted) return this.#checkAll(database, watch);
+    await inParallel(watch.observers.sample(), 1, (observer) => this.#check(database, observer));
+  }
+
+  #watchOf(database: Database): Watch {
+    const watch = this.#watches.get(database) ?? { observers: new Observers(), doubted: false, sealSeen: false };
+    this.#watches.set(database, watch);
+    return watch;
+  }
+
+  async #checkAll(database: Database, watch: Watch): Promise<void> {
+    watch.doubted = false;
     try {
-      const check = async (observer: Observer): Promise<unknown> =>
-        database.state === 'open' && observer.check(database);
-      await inParallel([...this.#observers], 2, check);
+      await inParallel(watch.observers.all(), 2, async (observer) => {
+        // A new doubt ends this round, so that the next starts from the latest writes again.
+        if (!watch.doubted) await this.#check(database, observer);
+      });
     } catch (error) {
-      this.doubt(database);
+      watch.doubted = true;
       throw error;
     }
+  }
+
+  async #check(database: Database, observer: Observer): Promise<void> {
+    if (!database.standing.hasLostCommits) await observer.check(database);
   }
 
   async #fence(database: Database): Promise<void> {
-    const { stored } = database;
-    if (database.state !== 'fenced' || !stored) return;
-    if (stored.stamp.state === 'open') {
+    const { stored, movedTo } = database.standing;
+    if (!database.standing.hasLostCommits || !stored) return;
+    if (stored.stamp.state !== 'fenced') {
+      // `movedTo` puts back a seal that was lost, so that the repair does not open what was migrated.
       const fencedAtMs = Math.floor(database.nowMs());
-      await database.putStamp({ ...stored.stamp, state: 'fenced', fencedAtMs }, stored.version);
-      await database.refresh();
+      await database.putStamp({ ...stored.stamp, state: 'fenced', fencedAtMs, movedTo }, stored.version);
+      await database.poll();
     }
 
-    const { revocations } = database;
-    if (database.state !== 'fenced' || this.#told.get(database) === revocations) return;
-    this.#told.set(database, revocations);
+    const watch = this.#watchOf(database);
+    if (!database.standing.hasLostCommits || watch.told === database.standing.revocations) return;
+    watch.told = database.standing.revocations;
     try {
-      await this.#tell(database);
+      await this.#tell(database, watch.observers.all());
     } catch (error) {
-      this.#told.delete(database);
+      watch.told = undefined;
       throw error;
     }
   }
 
-  async #tell(database: Database): Promise<void> {
+  async #tell(database: Database, observers: Observer[]): Promise<void> {
     const { host } = this.#environment;
     const section = sectionOf(this.#geometry, 'remembered');
-    const entries = await Promise.all(Array.from(this.#observers, (observer) => observer.remembered(database)));
+    const entries = await Promise.all(observers.map((observer) => observer.remembered(database)));
 
     await inParallel(rememberedBodies(entries.flat()), 8, (body) =>
       database.call((store) => store.put({ section, name: host.token(12), body, version: 'any' })),

@@ -1,6 +1,7 @@
 import { hasCode, MintError } from '../../core/errors.js';
 import type { Geometry } from '../format/geometry.js';
 import { IDENTITY, newStamp, type StoredStamp, type Survey, stampFor } from '../format/stamp.js';
+import { FORMAT } from '../format/versions.js';
 import { CLUSTER_SECTION } from '../store.js';
 import type { Database } from './database.js';
 import { type Environment, shareOf } from './environment.js';
@@ -48,7 +49,7 @@ function requireFit(newest: Geometry, databases: Database[], surveys: Survey[], 
 
   // One seal is enough, as the other databases may have been read before theirs.
   const isLeftBehind = ({ stamp }: StoredStamp): boolean =>
-    stamp.state === 'moved' && fits(stamp) && (!fits(newest) || (allHave(stamp) && !allHave(newest)));
+    stamp.movedTo !== undefined && fits(stamp) && (!fits(newest) || (allHave(stamp) && !allHave(newest)));
   if (surveys.some(({ stamps }) => stamps.some(isLeftBehind))) throw moved(`${databases[0]?.label}`);
 
   if (!fits(newest)) {
@@ -112,7 +113,7 @@ async function setUp(databases: Database[], tables: number, environment: Environ
   // Rivals work out the same text from the same databases, whatever the order or spelling of their URLs.
   const members = [...byIdentity.keys()];
   const geometry = { cluster: `${members[0]}`, generation: 1, members, tables };
-  await stampPending([...byIdentity.values()], geometry);
+  await stampPending([...byIdentity.values()], geometry, FORMAT);
   await openPending([...byIdentity.values()], geometry);
 }
 
@@ -139,11 +140,18 @@ export async function identify(
 }
 
 /** Stamps the databases in the order of their indexes, so that of two rivals that disagree, only one gets past the first. */
-export async function stampPending(databases: Database[], geometry: Geometry): Promise<void> {
+export async function stampPending(databases: Database[], geometry: Geometry, wantedFormat: number): Promise<void> {
+  let format = wantedFormat;
   for (const [index, database] of databases.entries()) {
-    if (await database.putStamp(newStamp(geometry, index), 0)) continue;
+    if (await database.putStamp(newStamp(geometry, index, format), 0)) continue;
+
     const survey = await database.survey();
-    if (stampFor(survey, geometry)) continue;
+    const rival = stampFor(survey, geometry)?.stamp;
+    if (rival) {
+      // The rival may be of an earlier release.
+      format = rival.format;
+      continue;
+    }
 
     const other = survey.stamps[0]?.stamp;
     throw mismatch(

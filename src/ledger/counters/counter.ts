@@ -7,7 +7,7 @@ import type { Cluster } from '../cluster/cluster.js';
 import { mostTelling } from '../cluster/refusals.js';
 import { type KeyRecord, lanesOf } from '../format/key-record.js';
 import type { LaneGrant } from './grant.js';
-import { Row } from './row.js';
+import { type Origin, Row } from './row.js';
 
 /** After this many reservations that found the limit, the next asks only for what callers are waiting for. */
 const TRIES_WITH_RUNWAY = 2;
@@ -19,26 +19,31 @@ export interface CounterParts {
   record(): KeyRecord;
 }
 
+/** What a template's counter has beyond its root. */
+export interface Scoped extends Pick<Origin, 'floor'> {
+  scope: string;
+  root: Counter;
+}
+
 /** One counter of one key. It has a row in each of the key's lanes, and chooses which to reserve from. */
 export class Counter implements Source<LaneGrant> {
   readonly rising: boolean;
   readonly #parts: CounterParts;
   readonly #scope: string;
-  readonly #root: Counter | undefined;
   readonly #rows: Row[];
   #turn = 0;
   #loggedAt = Number.NEGATIVE_INFINITY;
 
-  constructor(parts: CounterParts, scope = '', root?: Counter) {
+  /** With no `scoped`, it is the key's root counter. */
+  constructor(parts: CounterParts, scoped?: Scoped) {
     const { cluster } = parts;
     const record = parts.record();
-    const rootRows = root ? root.#rows : [];
     this.#parts = parts;
-    this.#scope = scope;
-    this.#root = root;
-    this.#rows = lanesOf(record, cluster.geometry).map(
-      (lane, i) => new Row(cluster, lane, record.name, scope, rootRows[i]),
-    );
+    this.#scope = scoped?.scope ?? '';
+    this.#rows = lanesOf(record, cluster.geometry).map((lane, i) => {
+      const origin = scoped && { root: scoped.root.#rows[i] as Row, floor: scoped.floor };
+      return new Row(cluster, lane, record.name, this.#scope, origin);
+    });
     // A floor skips values, which a template with a bounded counter cannot spare.
     this.rising = this.#definition.kind !== 'template' || lastValue(this.#definition) === MAX_VALUE;
   }
@@ -89,7 +94,7 @@ export class Counter implements Source<LaneGrant> {
 
   /** Stops watching its rows for a loss. */
   forget(): void {
-    for (const row of this.#rows) this.#parts.cluster.losses.forget(row);
+    for (const row of this.#rows) row.forget();
   }
 
   get #definition(): CountedDefinition {
@@ -128,12 +133,11 @@ export class Counter implements Source<LaneGrant> {
     }
   }
 
-  /** A counter that holds nothing ahead would write a line for each ID, so most of its lines are at `debug`. */
+  /** A counter that holds nothing ahead would write a line for each ID, so only one a second is at `info`. */
   #log({ lane }: Row, { stripes, from, to }: LaneGrant, { count, need }: Ask): void {
     const { host, logger } = this.#parts.cluster;
-    const counter = this.#root ?? this;
-    const level = count > need || host.monotonicMs() - counter.#loggedAt >= LOG_PAUSE_MS ? 'info' : 'debug';
-    if (level === 'info') counter.#loggedAt = host.monotonicMs();
+    const level = count > need || host.monotonicMs() - this.#loggedAt >= LOG_PAUSE_MS ? 'info' : 'debug';
+    if (level === 'info') this.#loggedAt = host.monotonicMs();
 
     const range = { first: `${stripes.idOf(from + 1n)}`, last: `${stripes.idOf(to)}` };
     logger[level]({ key: this.#parts.record().name, scope: this.#scope || undefined, lane, ...range }, 'reserved');

@@ -2,21 +2,19 @@ import { larger } from '../../core/fields.js';
 import type { Stripes } from '../../core/stripes.js';
 import type { Grant } from '../../minting/holdings.js';
 import type { Database } from '../cluster/database.js';
-import { type Guard, type Reserved, type ReserveRequest, reservedTo } from '../store.js';
+import { type Reserved, type ReserveRequest, reservedTo } from '../store.js';
 
 /** One write to a counter's row, and how things stood when it was sent. */
 export interface Write {
   stripes: Stripes;
   database: Database;
-  guard: Guard;
   request: ReserveRequest;
-  /** The database's count of them. */
+  /** The database's count of them when the write's guard was taken. */
   revocations: number;
 }
 
 export interface LaneGrant extends Grant {
   readonly database: Database;
-  readonly guard: Guard;
   /** The row's version after the write. */
   readonly version: number;
   /** The same after our own reservations that came straight after this one and got nothing. */
@@ -29,10 +27,10 @@ export interface LaneGrant extends Grant {
  * counter value that a process mints comes from here, and so from the reply to a committed write of its own.
  */
 export function grantOf(write: Write, { before, version }: Reserved): LaneGrant {
-  const { stripes, database, guard, request, revocations } = write;
+  const { stripes, database, request, revocations } = write;
   const from = larger(before, request.floor);
   const to = reservedTo(before, request);
 
-  const revoked = (): boolean => database.revocations !== revocations;
-  return { stripes, from, to, database, guard, version, lastVersion: version, revoked };
+  const revoked = (): boolean => database.standing.revocations !== revocations;
+  return { stripes, from, to, database, version, lastVersion: version, revoked };
 }

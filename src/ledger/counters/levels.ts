@@ -1,6 +1,7 @@
 import type { Database } from '../cluster/database.js';
 import { counterAddress, type Geometry, laneAt, placeOf } from '../format/geometry.js';
 import { type KeyRecord, lanesOf } from '../format/key-record.js';
+import { problemWith } from '../format/versions.js';
 import type { CounterRow } from '../store.js';
 
 /** The highest ID that a counter has granted in any lane, and when that lane last moved; 0 if that is not known. */
@@ -63,6 +64,7 @@ export class Levels {
   }
 
   #noteRow(record: KeyRecord, lane: number, { scope, value, updatedAtMs }: CounterRow): void {
+    if (problemWith(record)) return;
     const stripes = lanesOf(record, this.#geometry).find((candidate) => candidate.lane === lane)?.stripes;
     if (stripes) this.note(record.name, scope, stripes.lastIdAt(value), updatedAtMs);
   }

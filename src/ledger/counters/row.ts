@@ -1,15 +1,24 @@
 import { larger, MAX_VALUE, smaller } from '../../core/fields.js';
 import type { Stripes } from '../../core/stripes.js';
 import type { Cluster } from '../cluster/cluster.js';
-import type { Database, Purpose } from '../cluster/database.js';
-import type { Observer } from '../cluster/losses.js';
+import type { Database } from '../cluster/database.js';
+import type { Observer } from '../cluster/observers.js';
+import type { Purpose } from '../cluster/standing.js';
 import { counterAddress, placeOf } from '../format/geometry.js';
 import type { KeyLane } from '../format/key-record.js';
 import type { Remembered } from '../format/remembered.js';
-import type { CounterAddress, Guard, ReserveRequest } from '../store.js';
+import type { CounterAddress, Guard, Reserved, ReserveRequest } from '../store.js';
 import { grantOf, type LaneGrant } from './grant.js';
 
 type Move = Omit<ReserveRequest, 'create'>;
+
+/** What a scope's row needs in order to be created. */
+export interface Origin {
+  /** The root counter's row in the same lane. */
+  root: Row;
+  /** The ID that the counter must start above, by the last repair that `database` has shown; -1 if there is none. */
+  floor(database: Database): Promise<bigint>;
+}
 
 /**
  * One counter's row in one lane: this process's writes to it, and what it remembers of them.
@@ -24,21 +33,22 @@ export class Row implements Observer {
   readonly index: number;
   readonly #cluster: Cluster;
   readonly #address: CounterAddress;
-  readonly #root: Row | undefined;
+  readonly #origin: Origin | undefined;
   /** The row cannot rightly lie below this, as only this process could hand it back. */
   #remembered: bigint | undefined;
   /** In a root counter: the highest value that this process has seen its scopes reach in this lane. */
   #highestOfScopes = -1n;
   #lastGrant: LaneGrant | undefined;
   #handBacks = 0;
+  #finding: Promise<void> | undefined;
 
-  constructor(cluster: Cluster, { lane, stripes }: KeyLane, key: string, scope: string, root: Row | undefined) {
+  constructor(cluster: Cluster, { lane, stripes }: KeyLane, key: string, scope: string, origin?: Origin) {
     this.lane = lane;
     this.stripes = stripes;
     this.index = placeOf(cluster.geometry, lane).index;
     this.#cluster = cluster;
     this.#address = counterAddress(cluster.geometry, lane, key, scope);
-    this.#root = root;
+    this.#origin = origin;
   }
 
   /** Undefined until that database has shown its stamp. */
@@ -66,7 +76,7 @@ export class Row implements Observer {
 
   /** Brings the row to at least `value`. Its version rises even if its value stays, which bars hand-backs. */
   async lift(value: bigint): Promise<void> {
-    await this.#write('administer', { count: 0n, floor: larger(value, this.stripes.valueUpTo(-1n)), limit: MAX_VALUE });
+    await this.#write('administer', this.#moveTo(value));
   }
 
   /** `maxId` must not scan every counter of a template. So each process copies its highest value to the root's row. */
@@ -79,6 +89,7 @@ export class Row implements Observer {
   async handBack(grants: LaneGrant[]): Promise<void> {
     const [last, ...earlier] = grants.toReversed();
     if (!last || last.revoked() || last.database.health.failure) return;
+    const guard = last.database.guardFor('mint');
 
     let first = last;
     for (const grant of earlier) {
@@ -90,26 +101,42 @@ export class Row implements Observer {
     this.#handBacks++;
     this.#remembered = smaller(this.#remembered ?? first.from, first.from);
     const request = { version: last.lastVersion, value: last.to, to: first.from };
-    await last.database.callBriefly((store) => store.handBack(this.#address, request, last.guard));
+    await last.database.callInTurn(this.#address.key, (store) => store.handBack(this.#address, request, guard));
   }
 
   async check(database: Database): Promise<void> {
-    if (this.#remembered === undefined || database !== this.database) return;
     const stored = await database.callBriefly((store) => store.counter(this.#address));
     // A read can be stale or overtaken, so it only tells when to check with a write.
-    if (!stored || stored.value < this.#remembered) await this.lift(-1n);
+    if (!stored || stored.value < (this.#remembered ?? -1n)) await this.#write('check', this.#moveTo(-1n));
   }
 
-  remembered(database: Database): Remembered[] {
-    if (this.#remembered === undefined || database !== this.database) return [];
+  remembered(): Remembered[] {
     const { key, scope } = this.#address;
     return [{ key, scope, highest: `${this.highestSeen}` }];
+  }
+
+  /** Stops watching it for a loss. */
+  forget(): void {
+    if (this.database) this.#cluster.losses.observersOf(this.database).forget(this);
+  }
+
+  #moveTo(value: bigint): Move {
+    return { count: 0n, floor: larger(value, this.stripes.valueUpTo(-1n)), limit: MAX_VALUE };
+  }
+
+  /** For a root: resolves once a write has found the row. A burst of new scopes shares that write. */
+  async #requireExisting(): Promise<void> {
+    if (this.#remembered !== undefined) return;
+    this.#finding ??= this.lift(-1n).finally(() => {
+      this.#finding = undefined;
+    });
+    await this.#finding;
   }
 
   async #write(purpose: Purpose, move: Move): Promise<LaneGrant> {
     const database = this.database ?? (await this.#cluster.find(this.index));
     if (database.state !== 'open') await database.refresh();
-    if (this.#root && this.#root.#remembered === undefined) await this.#root.lift(-1n);
+    if (this.#origin) await this.#origin.root.#requireExisting();
 
     const grant = await database.guarded(purpose, (guard) => this.#send(database, guard, purpose, move));
     if (!grant) throw database.refusal;
@@ -118,10 +145,10 @@ export class Row implements Observer {
 
   /** False if the guard refused. */
   async #send(database: Database, guard: Guard, purpose: Purpose, move: Move): Promise<LaneGrant | false> {
+    const { revocations } = database.standing;
+    const request = await this.#requestFor(database, move);
     const [expected, handBacks] = [this.#remembered, this.#handBacks];
-    const request = { ...move, create: this.#root !== undefined && expected === undefined };
-    const write = { stripes: this.stripes, database, guard, request, revocations: database.revocations };
-    const reply = await database.callBriefly((store) => store.reserve(this.#address, request, guard));
+    const reply = await database.callInTurn(this.#address.key, (store) => store.reserve(this.#address, request, guard));
     if (reply === 'refused') return false;
 
     // A hand-back of our own may have overtaken the write, and lowered the row rightly.
@@ -131,17 +158,29 @@ export class Row implements Observer {
       if (reply === 'missing' || purpose === 'mint') throw database.refusal;
     }
 
-    const grant = grantOf(write, reply);
-    this.#remember(grant);
+    const grant = grantOf({ stripes: this.stripes, database, request, revocations }, reply);
+    this.#remember(grant, reply);
     return grant;
   }
 
-  #remember({ to, database, revoked }: LaneGrant): void {
+  /** Only the first write to a scope's row may create it. */
+  async #requestFor(database: Database, move: Move): Promise<ReserveRequest> {
+    if (!this.#origin || this.#remembered !== undefined) return { ...move, create: false };
+    const floor = this.stripes.valueUpTo(await this.#origin.floor(database));
+    return { ...move, floor: larger(move.floor, floor), create: true };
+  }
+
+  #remember({ to, database, revoked }: LaneGrant, { before, version }: Reserved): void {
     // A revoked grant is never used. The repair may not hear of it, and would then look like another loss.
     if (revoked()) return;
 
     this.#remembered = larger(this.#remembered ?? to, to);
-    this.#cluster.losses.watch(this, database);
-    if (this.#root) this.#root.#highestOfScopes = larger(this.#root.#highestOfScopes, to);
+    const root = this.#origin?.root;
+    if (root) root.#highestOfScopes = larger(root.#highestOfScopes, to);
+
+    const observers = this.#cluster.losses.observersOf(database);
+    const isNewRow = version === 1;
+    if (to > before || isNewRow) observers.noteMoved(this);
+    else observers.noteSeen(this);
   }
 }

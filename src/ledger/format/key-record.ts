@@ -1,5 +1,6 @@
 import { type Definition, isStrict } from '../../core/definition.js';
 import { Stripes } from '../../core/stripes.js';
+import type { Host } from '../../runtime/host.js';
 import { type Geometry, laneCount } from './geometry.js';
 
 /** A key as it is stored, the same in every database. */
@@ -26,11 +27,32 @@ export interface KeyRecord {
   drops: number;
   /** The last of those advances, as scope and value. A process that has missed more drops all that it holds. */
   marks: [string, string][];
+  /** Set by a repair: a template's counters start above `past`, unless their period began after `atMs`. */
+  floor?: { past: string; atMs: number };
 }
 
 export const MAX_MARKS = 32;
 
 export const parseKey = ({ body }: { body: string }): KeyRecord => JSON.parse(body) as KeyRecord;
+
+/** A key before its first revision. */
+export function newKeyRecord(name: string, definition: Definition, host: Host, nowMs: number): KeyRecord {
+  return {
+    name,
+    id: host.token(8),
+    revision: 0,
+    complete: false,
+    definition,
+    retired: false,
+    createdAt: new Date(nowMs).toISOString(),
+    width: 'step' in definition ? definition.step : 1,
+    home: Math.floor(host.random() * 2 ** 30),
+    secret: definition.kind === 'template' ? host.token(32) : '',
+    past: null,
+    drops: 0,
+    marks: [],
+  };
+}
 
 /** Whether its creation was finished. From then on its counters exist, and are never created again. */
 export function isCreated({ revision, complete }: KeyRecord): boolean {

@@ -1,8 +1,7 @@
 import { MintError } from '../../core/errors.js';
 import type { Guard, StoredRecord } from '../store.js';
 import { type Geometry, sameGeometry } from './geometry.js';
-
-const FORMAT = 1;
+import { FORMAT } from './versions.js';
 
 /** The names of the cluster section's other records. */
 export const IDENTITY = 'identity';
@@ -17,6 +16,7 @@ export interface Stamp extends Geometry {
   repair?: string;
   /** By the store's clock. */
   fencedAtMs?: number;
+  /** The seal. A stamp that has it is `moved`, or `fenced` if it has lost commits as well. */
   movedTo?: Geometry;
 }
 
@@ -36,8 +36,8 @@ export interface Survey {
 
 export const stampName = (generation: number): string => `stamp.${generation}`;
 
-export function newStamp({ cluster, generation, members, tables }: Geometry, index: number): Stamp {
-  return { format: FORMAT, cluster, generation, members, tables, index, state: 'pending' };
+export function newStamp({ cluster, generation, members, tables }: Geometry, index: number, format: number): Stamp {
+  return { format, cluster, generation, members, tables, index, state: 'pending' };
 }
 
 export function stampFor({ stamps }: Survey, geometry: Geometry): StoredStamp | undefined {
@@ -55,9 +55,9 @@ export function readSurvey(label: string, records: StoredRecord[]): Survey {
 
 function readStamp(label: string, { name, body, version }: StoredRecord): StoredStamp {
   const stamp = JSON.parse(body) as Stamp;
-  if (stamp.format === FORMAT) return { stamp, guard: { name, body }, version };
+  if (stamp.format <= FORMAT) return { stamp, guard: { name, body }, version };
   throw new MintError(
     'STORE_MISMATCH',
-    `${label} has store format ${stamp.format}, and this idmint reads format ${FORMAT}. Upgrade idmint.`,
+    `${label} has store format ${stamp.format}, and this idmint reads up to format ${FORMAT}. Upgrade idmint.`,
   );
 }

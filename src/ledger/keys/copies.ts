@@ -1,12 +1,13 @@
 import { MAX_VALUE } from '../../core/fields.js';
 import { foldName } from '../../core/names.js';
+import { inParallel } from '../../runtime/async.js';
 import type { Cluster } from '../cluster/cluster.js';
 import type { Database } from '../cluster/database.js';
 import { mismatch } from '../cluster/refusals.js';
+import type { Purpose } from '../cluster/standing.js';
 import { counterAddress, placeOf, sectionOf } from '../format/geometry.js';
 import { isCreated, type KeyRecord, lanesOf, parseKey, rankOf } from '../format/key-record.js';
-import { ANNOUNCEMENT } from '../format/stamp.js';
-import { CLUSTER_SECTION, type RecordWrite } from '../store.js';
+import { Announcer } from './announcer.js';
 
 export interface Copy {
   record: KeyRecord | undefined;
@@ -18,10 +19,12 @@ export interface Copy {
 export class Copies {
   readonly #cluster: Cluster;
   readonly #section: string;
+  readonly #announcers: Map<Database, Announcer>;
 
   constructor(cluster: Cluster) {
     this.#cluster = cluster;
     this.#section = sectionOf(cluster.geometry, 'keys');
+    this.#announcers = new Map(cluster.databases.map((database) => [database, new Announcer(database, cluster.host)]));
   }
 
   async read(database: Database, name: string, ms?: number): Promise<Copy> {
@@ -29,14 +32,22 @@ export class Copies {
     return { record: stored && parseKey(stored), version: stored?.version ?? 0 };
   }
 
-  async list(database: Database): Promise<KeyRecord[]> {
-    return (await database.list(this.#section)).map(parseKey);
+  /** Those of the keys that the database has. */
+  async readMany(database: Database, names: Set<string> | 'all'): Promise<KeyRecord[]> {
+    if (names === 'all') return (await database.list(this.#section)).map(parseKey);
+
+    const records: KeyRecord[] = [];
+    await inParallel(names, 4, async (name) => {
+      const { record } = await this.read(database, name);
+      if (record) records.push(record);
+    });
+    return records;
   }
 
   /** False if the copy is no longer at `version`. */
-  write(database: Database, record: KeyRecord, version: number): Promise<boolean> {
+  write(database: Database, record: KeyRecord, version: number, purpose: Purpose = 'administer'): Promise<boolean> {
     const body = JSON.stringify(record);
-    return this.#put(database, { section: this.#section, name: foldName(record.name), body, version });
+    return database.put(purpose, { section: this.#section, name: foldName(record.name), body, version });
   }
 
   /**
@@ -49,16 +60,9 @@ export class Copies {
     if (!isCreated(record)) await this.#createCounters(record, databases);
 
     await Promise.all(databases.map((database) => this.#catchUp(database, { ...record, complete: false })));
-    await Promise.all(databases.map((database) => this.announce(database)));
+    await Promise.all(databases.map((database) => this.#announcers.get(database)?.announce(foldName(record.name))));
     await Promise.all(databases.map((database) => this.#catchUp(database, complete)));
     return complete;
-  }
-
-  /** Tells those who poll `database` to read the keys again. */
-  async announce(database: Database): Promise<void> {
-    const body = this.#cluster.host.token(8);
-    const announced = await this.#put(database, { section: CLUSTER_SECTION, name: ANNOUNCEMENT, body, version: 'any' });
-    if (!announced) throw database.refusal;
   }
 
   async #createCounters(record: KeyRecord, databases: Database[]): Promise<void> {
@@ -88,9 +92,5 @@ export class Copies {
       if (rankOf(copy.record) >= rankOf(record)) return;
       if (await this.write(database, record, copy.version)) return;
     }
-  }
-
-  #put(database: Database, write: RecordWrite): Promise<boolean> {
-    return database.guarded('administer', (guard) => database.call((store) => store.put(write, guard)));
   }
 }

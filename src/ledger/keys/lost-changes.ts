@@ -1,6 +1,7 @@
 import { foldName } from '../../core/names.js';
 import type { Database } from '../cluster/database.js';
-import type { Losses, Observer } from '../cluster/losses.js';
+import type { Losses } from '../cluster/losses.js';
+import type { Observer } from '../cluster/observers.js';
 import { isBehind, type KeyRecord } from '../format/key-record.js';
 import type { Remembered } from '../format/remembered.js';
 import type { Copies } from './copies.js';
@@ -28,38 +29,46 @@ export class LostChanges implements Observer {
     this.#displaced.delete(record.id);
   }
 
-  /** The records that `database` lists, and those that it should and does not. */
-  async compare(database: Database): Promise<{ records: KeyRecord[]; lost: KeyRecord[] }> {
-    // The first database has every revision that is known at all, and the others have the complete ones.
-    const expected = this.#seen().filter(({ complete }) => complete || database.index === 0);
-    const records = await this.#copies.list(database);
-
-    const listed = new Map(records.map((record) => [foldName(record.name), record]));
-    return { records, lost: expected.filter((record) => isBehind(listed.get(foldName(record.name)), record)) };
+  /** Reads keys by their folded names, and doubts the database if it is behind on any. */
+  async read(database: Database, names: Set<string> | 'all'): Promise<KeyRecord[]> {
+    const { records, lost } = await this.#compare(database, names);
+    if (lost.length > 0) this.#losses.doubt(database);
+    return records;
   }
 
   async check(database: Database): Promise<void> {
-    const guard = database.guardFor('mint');
-    const { lost } = await this.compare(database);
+    const guard = database.guardFor('check');
+    const { lost } = await this.#compare(database, 'all');
 
     for (const record of lost) {
       const copy = await this.#copies.read(database, record.name);
       if (!isBehind(copy.record, record)) continue;
 
       // A read proves nothing, but writing back what was read does. It also keeps the evidence if the reply is lost.
-      const proved = await this.#copies.write(database, copy.record ?? record, copy.version);
+      const proved = await this.#copies.write(database, copy.record ?? record, copy.version, 'check');
       if (proved) return this.#losses.prove(database, guard);
     }
   }
 
   async remembered(database: Database): Promise<Remembered[]> {
-    const records = await this.#copies.list(database);
+    const records = await this.#copies.readMany(database, 'all');
     const revisions = new Map(records.map(({ id, revision }) => [id, revision]));
-    const lost = this.#seen().filter(({ id, revision }) => (revisions.get(id) ?? 0) < revision);
+    const lost = this.#seen('all').filter(({ id, revision }) => (revisions.get(id) ?? 0) < revision);
     return lost.map((record) => ({ record }));
   }
 
-  #seen(): KeyRecord[] {
-    return [...this.#known.values(), ...this.#displaced.values()];
+  /** The records that `database` has, and those that it should have and does not. */
+  async #compare(database: Database, names: Set<string> | 'all'): Promise<{ records: KeyRecord[]; lost: KeyRecord[] }> {
+    // The first database has every revision that is known at all, and the others have the complete ones.
+    const expected = this.#seen(names).filter(({ complete }) => complete || database.index === 0);
+    const records = await this.#copies.readMany(database, names);
+
+    const byName = new Map(records.map((record) => [foldName(record.name), record]));
+    return { records, lost: expected.filter((record) => isBehind(byName.get(foldName(record.name)), record)) };
+  }
+
+  #seen(names: Set<string> | 'all'): KeyRecord[] {
+    if (names === 'all') return [...this.#known.values(), ...this.#displaced.values()];
+    return [...names].flatMap((name) => this.#known.get(name) ?? []);
   }
 }

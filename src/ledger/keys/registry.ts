@@ -1,16 +1,20 @@
-import { closed, MintError } from '../../core/errors.js';
+import { closed, invalid, MintError } from '../../core/errors.js';
 import { foldName, unknownKey } from '../../core/names.js';
 import { shared, sleep } from '../../runtime/async.js';
 import type { Cluster } from '../cluster/cluster.js';
 import type { Database } from '../cluster/database.js';
 import { isCreated, isFork, type KeyRecord, newest, rankOf } from '../format/key-record.js';
+import { fieldPastFormat1, problemWith, requireReadable } from '../format/versions.js';
 import { Copies } from './copies.js';
+import { Follower } from './follower.js';
 import { LostChanges } from './lost-changes.js';
 
 /** Unknown names get a read of their own up to this burst, and at one for each pause. The rest share polls. */
 const LOOKUP_BURST = 20;
 const LOOKUP_PAUSE_MS = 50;
 const FINISHED_A_ROUND = 100;
+/** Reading one key costs about as much as listing this many. */
+const KEYS_A_READ = 16;
 
 /** Called when a key that was known has changed. */
 export type KeyListener = (record: KeyRecord, old: KeyRecord) => void;
@@ -25,7 +29,7 @@ export class Registry {
   readonly #known = new Map<string, KeyRecord>();
   /** Names whose last change may have been cut short. */
   readonly #unfinished = new Set<string>();
-  readonly #syncs: Map<Database, () => Promise<void>>;
+  readonly #followers = new Map<Database, Follower>();
   #lookupsPaidUntil = Number.NEGATIVE_INFINITY;
   #closed = false;
 
@@ -34,8 +38,11 @@ export class Registry {
     this.#onChange = onChange;
     this.#copies = new Copies(cluster);
     this.#lostChanges = new LostChanges(cluster.losses, this.#copies, this.#known);
-    this.#syncs = new Map(cluster.databases.map((database) => [database, this.#syncOf(database)]));
-    cluster.losses.watch(this.#lostChanges);
+
+    for (const database of cluster.databases) {
+      this.#followers.set(database, new Follower(database, (names) => this.#readKeys(database, names)));
+      cluster.losses.observersOf(database).addRecords(this.#lostChanges);
+    }
   }
 
   get size(): number {
@@ -54,13 +61,18 @@ export class Registry {
 
   /** Learns the changes that `database` had announced at its last refresh. */
   async sync(database: Database): Promise<void> {
-    await this.#syncs.get(database)?.();
+    await this.#followers.get(database)?.sync();
+  }
+
+  /** Learns what the last repair that `database` has shown did to the keys. It seldom needs any I/O. */
+  async syncRepair(database: Database): Promise<void> {
+    if (this.#followers.get(database)?.hasMissedRepair) await this.sync(database);
   }
 
   /** Learns all that `database` acknowledged before this call. */
   async refreshFrom(database: Database): Promise<void> {
     await database.refresh();
-    if (!database.allows('administer')) throw database.refusal;
+    if (!database.standing.allows('administer')) throw database.refusal;
     await this.sync(database);
   }
 
@@ -92,7 +104,7 @@ export class Registry {
     const cluster = this.#cluster;
     const copies = await cluster.ask((database) => this.#copies.read(database, name, cluster.shareMs));
     const stored = newest(Array.from(copies.values(), (copy) => copy.record));
-    if (stored) this.#learn(isCreated(stored) ? stored : await this.#finish(name));
+    if (stored) this.#learnEarly(isCreated(stored) ? stored : await this.#finish(name));
 
     const record = this.known(name);
     if (record) return record;
@@ -113,20 +125,21 @@ export class Registry {
       const copies = await Promise.all(databases.map((database) => this.#copies.read(database, name)));
       const current = newest(copies.map(({ record }) => record));
       if (current && !isCreated(current)) {
-        await this.#copies.spread(current);
+        await this.#copies.spread(requireReadable(current));
         continue;
       }
 
-      if (current) this.#learn(current);
+      if (current) requireReadable(this.#learnEarly(current));
       const next = await decide(current);
       if (next === current) {
         const whole = copies.every(({ record }) => record?.complete && record.revision === next.revision);
-        return this.#learn(whole ? next : await this.#copies.spread(next));
+        return this.#learnEarly(whole ? next : await this.#copies.spread(next));
       }
 
+      await this.#requireFormat(next, current);
       const record = { ...next, revision: (current?.revision ?? 0) + 1, complete: false };
       const decided = await this.#copies.write(databases[0] as Database, record, copies[0]?.version ?? 0);
-      if (decided) return this.#learn(await this.#copies.spread(record));
+      if (decided) return this.#learnEarly(await this.#copies.spread(record));
     }
     throw closed();
   }
@@ -159,37 +172,50 @@ export class Registry {
     });
   }
 
-  #syncOf(database: Database): () => Promise<void> {
-    let synced: string | undefined;
-    return shared(async () => {
-      const { announcement, state } = database;
-      if (announcement === synced || state === 'mismatch' || state === 'unchecked') return;
+  /** A release of format 1 could be running beside this process for as long as any stamp has that format. */
+  async #requireFormat({ name, definition }: KeyRecord, current: KeyRecord | undefined): Promise<void> {
+    const cluster = this.#cluster;
+    const field = fieldPastFormat1(definition);
+    if (!field || (current && fieldPastFormat1(current.definition))) return;
 
-      const { records, lost } = await this.#lostChanges.compare(database);
-      if (lost.length > 0) this.#cluster.losses.doubt(database);
-      for (const record of records) this.#hear(record);
-      synced = announcement;
-    });
+    if (cluster.format === 1) await Promise.all(cluster.databases.map((database) => database.refresh()));
+    if (cluster.format > 1) return;
+    throw invalid(
+      `Key "${name}" needs store format 2 for its ${field}, which earlier releases cannot read, and this store has ` +
+        'format 1. Once every process runs this version, run idmint upgrade.',
+    );
   }
 
-  #hear(record: KeyRecord): void {
-    if (isCreated(record)) this.#learn(record);
-    const name = foldName(record.name);
-    if (!record.complete && rankOf(this.#known.get(name)) <= rankOf(record)) this.#unfinished.add(name);
+  async #readKeys(database: Database, names: Set<string> | 'all'): Promise<void> {
+    const isFew = names !== 'all' && names.size <= Math.max(KEYS_A_READ, this.#known.size / KEYS_A_READ);
+    for (const record of await this.#lostChanges.read(database, isFew ? names : 'all')) {
+      if (isCreated(record)) this.#learn(record);
+
+      const name = foldName(record.name);
+      const isUnfinished = !record.complete && rankOf(this.#known.get(name)) <= rankOf(record);
+      if (isUnfinished && !problemWith(record)) this.#unfinished.add(name);
+    }
   }
 
-  #learn(record: KeyRecord): KeyRecord {
+  /** For a record that no announcement led to. */
+  #learnEarly(record: KeyRecord): KeyRecord {
+    if (this.#learn(record)) for (const follower of this.#followers.values()) follower.noteEarly(foldName(record.name));
+    return record;
+  }
+
+  /** False if it was no news. */
+  #learn(record: KeyRecord): boolean {
     const name = foldName(record.name);
     const old = this.#known.get(name);
-    if (old?.id === record.id && rankOf(old) >= rankOf(record) && !isFork(old, record)) return record;
+    if (old?.id === record.id && rankOf(old) >= rankOf(record) && !isFork(old, record)) return false;
 
     this.#known.set(name, record);
     if (record.complete) this.#unfinished.delete(name);
-    if (!old) return record;
+    if (!old) return true;
 
     this.#lostChanges.noteReplacement(record, old);
     this.#onChange(record, old);
     if (old.id !== record.id) for (const database of this.#cluster.databases) this.#cluster.losses.doubt(database);
-    return record;
+    return true;
   }
 }

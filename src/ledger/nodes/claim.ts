@@ -4,7 +4,7 @@ import type { Cluster } from '../cluster/cluster.js';
 import type { Database } from '../cluster/database.js';
 import { sectionOf } from '../format/geometry.js';
 import { type NodeRecord, parseNode } from '../format/node-record.js';
-import type { Guard } from '../store.js';
+import type { Guard, StoredRecord } from '../store.js';
 import type { ClockCheck } from './clock-check.js';
 import type { Candidate } from './search.js';
 
@@ -66,19 +66,22 @@ export class Claim {
 
   /** After a write was turned down: an earlier one of ours may have applied without our hearing of it. */
   async isStillOurs(): Promise<boolean> {
-    const { database } = this;
-    const guard = this.#guard;
-    const stored = await database.callBriefly((store) => store.get(this.#section, `${this.window.node}`));
-
-    const wentBack = (stored?.version ?? 0) < this.#version;
-    if (wentBack && guard?.body === database.guardFor('mint').body) {
-      await this.#cluster.losses.prove(database, guard);
-      throw database.refusal;
-    }
-
+    const stored = await this.readAndCheck();
     if (!stored || parseNode(stored).claim !== this.#id) return false;
     this.#version = stored.version;
     return true;
+  }
+
+  /** For when the database has turned a write down, or is sealed. A version below our last one then shows a loss. */
+  async readAndCheck(): Promise<StoredRecord | undefined> {
+    const { database } = this;
+    const [guard, version] = [this.#guard, this.#version];
+    const stored = await database.callBriefly((store) => store.get(this.#section, `${this.window.node}`));
+
+    const wentBack = (stored?.version ?? 0) < version;
+    if (!wentBack || !guard || database.standing.wasRepairedSince(guard)) return stored;
+    await this.#cluster.losses.prove(database, guard);
+    throw database.refusal;
   }
 
   get #section(): string {

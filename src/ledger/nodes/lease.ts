@@ -3,7 +3,7 @@ import type { NodeNeed, NodeSource, NodeWindow } from '../../minting/minter.js';
 import { BORROW_MS } from '../../minting/snowflake.js';
 import type { Cluster } from '../cluster/cluster.js';
 import type { Database } from '../cluster/database.js';
-import type { Observer } from '../cluster/losses.js';
+import type { Observer } from '../cluster/observers.js';
 import type { Remembered } from '../format/remembered.js';
 import { Claim, type Holder } from './claim.js';
 import { ClockCheck } from './clock-check.js';
@@ -26,6 +26,8 @@ export class Lease implements NodeSource, Observer {
   #claim: Claim | undefined;
   /** What the last claim was made for. */
   #need: NodeNeed | undefined;
+  /** What a key lacks whose callers do not wait. */
+  #wanted: NodeNeed | undefined;
   #runwayMs = 0;
   #notBeforeMs = 0;
   #sinceMs: number | undefined;
@@ -39,7 +41,7 @@ export class Lease implements NodeSource, Observer {
     this.#time = new Timeline(cluster.host);
     this.#clock = new ClockCheck(cluster.host, cluster.logger);
 
-    cluster.losses.watch(this);
+    for (const database of cluster.databases) cluster.losses.observersOf(database).addRecords(this);
     // The window opens again if a renewal shows that the number is still ours.
     cluster.losses.onRevocation((database) => {
       if (this.#claim?.database === database) this.window = undefined;
@@ -65,6 +67,10 @@ export class Lease implements NodeSource, Observer {
     });
   }
 
+  want(need: NodeNeed): void {
+    this.#wanted = need;
+  }
+
   /** A key that is in use wants this much runway. */
   expect(runwaySeconds: number): void {
     this.#runwayMs = Math.max(this.#runwayMs, runwaySeconds * 1000);
@@ -79,8 +85,10 @@ export class Lease implements NodeSource, Observer {
     await this.#claim?.release();
   }
 
-  /** Each renewal is a check. */
-  async check(): Promise<void> {}
+  /** Until a seal stops them, each renewal is a check. */
+  async check(database: Database): Promise<void> {
+    if (database.state === 'moved' && this.#claim?.database === database) await this.#claim.readAndCheck();
+  }
 
   remembered(database: Database): Remembered[] {
     const window = this.#lastWindows.get(database);
@@ -169,7 +177,8 @@ export class Lease implements NodeSource, Observer {
   /** Moves the claim's horizon on, and makes its window the one in use. */
   async #extend(claim: Claim): Promise<boolean> {
     const { database, window } = claim;
-    const { revocations, clockOffsetMs } = database;
+    const { clockOffsetMs } = database;
+    const { revocations } = database.standing;
     const notBeforeMs = Math.max(window.startMs, this.#notBeforeMs);
     const nowMs = Math.max(this.nowMs(), database.nowMs(), notBeforeMs);
     if (!(await claim.extendTo(Math.max(window.horizonMs, Math.floor(nowMs + this.#windowMs()))))) return false;
@@ -178,18 +187,22 @@ export class Lease implements NodeSource, Observer {
     this.#time.follow(clockOffsetMs, notBeforeMs);
     this.#claim = claim;
     this.#lastWindows.set(database, window);
-    this.window = this.#closed || database.revocations !== revocations ? undefined : window;
+    this.window = this.#closed || database.standing.revocations !== revocations ? undefined : window;
     return true;
   }
 
+  /** It goes on while there is no number, since a caller of `tryNext` would never ask for one. */
   #scheduleRenewal(): void {
-    const renew = (): void => {
-      const need = this.#need;
-      const renewed = this.#inTurn(async () => need && this.#claim && this.#renewOrClaim(need));
+    const renew = async (): Promise<void> => {
       // A failure is logged where it happens, and the window lasts until its horizon.
-      void renewed.catch(() => undefined).then(() => this.#scheduleRenewal());
+      await this.#inTurn(async () => this.#need && this.#renewOrClaim(this.#need)).catch(() => undefined);
+
+      const wanted = this.#wanted;
+      this.#wanted = undefined;
+      if (wanted) await this.acquire(wanted).catch(() => undefined);
+      this.#scheduleRenewal();
     };
     this.#cancelRenewal?.();
-    if (!this.#closed && this.#claim) this.#cancelRenewal = this.#cluster.host.after(RENEWAL_MS, renew, false);
+    if (!this.#closed) this.#cancelRenewal = this.#cluster.host.after(RENEWAL_MS, () => void renew(), false);
   }
 }

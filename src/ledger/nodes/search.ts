@@ -38,7 +38,7 @@ async function readNodes({ geometry, shareMs }: Cluster, database: Database): Pr
 /** Horizons are judged by the database's clock, which must be read afresh. */
 async function requireOpen(database: Database): Promise<void> {
   await database.refresh();
-  if (!database.allows('mint')) throw database.refusal;
+  if (!database.standing.allows('mint')) throw database.refusal;
 }
 
 /** The free numbers that fit, lowest first, and then NO_FREE_NODE. */

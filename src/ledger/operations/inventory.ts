@@ -7,7 +7,8 @@ import { counterAddress, type Geometry, placeOf, sectionOf } from '../format/geo
 import { type KeyRecord, lanesOf, parseKey, rankOf } from '../format/key-record.js';
 import { parseNode, type StoredNode } from '../format/node-record.js';
 import { parseRemembered, type Remembered } from '../format/remembered.js';
-import type { Guard } from '../store.js';
+import { requireReadable } from '../format/versions.js';
+import type { Stamped } from './generation.js';
 
 export interface CounterLevel {
   record: KeyRecord;
@@ -26,6 +27,8 @@ export class Inventory {
   readonly nodes = new Map<number, StoredNode>();
   readonly rememberedHorizons = new Map<number, number>();
   readonly #geometry: Geometry;
+  /** The keys as each database has them. */
+  readonly #copies: KeyRecord[][] = [];
 
   private constructor(geometry: Geometry) {
     this.#geometry = geometry;
@@ -36,12 +39,11 @@ export class Inventory {
   /** `databases` are in the order of their indexes. */
   static async take(databases: Database[], geometry: Geometry): Promise<Inventory> {
     const inventory = new Inventory(geometry);
-    const ownKeys: KeyRecord[][] = [];
-    for (const database of databases) ownKeys.push(await inventory.#readRecords(database));
+    for (const database of databases) await inventory.#readRecords(database);
 
     // A counter is read with the record that it was written under, which comes last and so wins.
     const scans = databases.map((database, index) => {
-      const records = [...inventory.keys.values(), ...(ownKeys[index] ?? [])];
+      const records = [...inventory.keys.values(), ...(inventory.#copies[index] ?? [])];
       return inventory.stored.scan(database, index, records, 'all');
     });
     await Promise.all(scans);
@@ -64,21 +66,28 @@ export class Inventory {
     });
   }
 
-  /** Returns the keys as this database has them. */
-  async #readRecords(database: Database): Promise<KeyRecord[]> {
+  /** The keys whose true record some database lacks. */
+  lostKeys(): KeyRecord[] {
+    const ranks = this.#copies.map((copies) => new Map(copies.map((copy) => [copy.id, rankOf(copy)])));
+    return [...this.keys.values()].filter((record) =>
+      ranks.some((byId) => (byId.get(record.id) ?? 0) < rankOf(record)),
+    );
+  }
+
+  async #readRecords(database: Database): Promise<void> {
     const keys = (await database.list(sectionOf(this.#geometry, 'keys'))).map(parseKey);
     for (const record of keys) this.#noteKey(record);
+    this.#copies.push(keys);
 
     const nodes = (await database.list(sectionOf(this.#geometry, 'nodes'))).map(parseNode);
     for (const node of nodes) this.nodes.set(node.node, node);
 
     const entries = (await database.list(sectionOf(this.#geometry, 'remembered'))).flatMap(parseRemembered);
     for (const entry of entries) this.#noteRemembered(entry);
-    return keys;
   }
 
   #noteKey(record: KeyRecord): void {
-    const name = foldName(record.name);
+    const name = foldName(requireReadable(record).name);
     const known = this.keys.get(name);
     if (!known || isTruer(record, known)) this.keys.set(name, record);
   }
@@ -106,14 +115,9 @@ function noteAdvances(levels: Levels, { name, past, marks }: KeyRecord): void {
   for (const [scope, mark] of marks) levels.note(name, scope, BigInt(mark));
 }
 
-export interface Destination {
-  database: Database;
-  guard: Guard;
-}
-
 /** Lifts each counter to its level in every lane of `geometry`, creating it if need be. False if a guard refused. */
 export async function liftCounters(
-  destinations: Destination[],
+  stamps: Stamped[],
   geometry: Geometry,
   counters: CounterLevel[],
   onLifted: () => void = () => undefined,
@@ -121,7 +125,7 @@ export async function liftCounters(
   let refused = false;
   await inParallel(counters, 32, async ({ record, scope, highest }) => {
     for (const { lane, stripes } of refused ? [] : lanesOf(record, geometry)) {
-      const { database, guard } = destinations[placeOf(geometry, lane).index] as Destination;
+      const { database, guard } = stamps[placeOf(geometry, lane).index] as Stamped;
       const address = counterAddress(geometry, lane, record.name, scope);
       const request = { count: 0n, floor: stripes.valueUpTo(highest), limit: MAX_VALUE, create: true };
 

@@ -1,135 +1,186 @@
-import { type CountedDefinition, lastValue } from '../../core/definition.js';
+import type { Definition } from '../../core/definition.js';
 import { MintError } from '../../core/errors.js';
-import { larger, smaller } from '../../core/fields.js';
 import { foldName } from '../../core/names.js';
-import { Template } from '../../core/template.js';
-import { sleep } from '../../runtime/async.js';
-import type { Cluster } from '../cluster/cluster.js';
-import type { Database } from '../cluster/database.js';
-import { indexOfNode, sectionOf } from '../format/geometry.js';
-import { type KeyRecord, rankOf } from '../format/key-record.js';
+import { parsePattern } from '../../core/pattern.js';
+import { inParallel, sleep } from '../../runtime/async.js';
+import type { Host } from '../../runtime/host.js';
+import { moved } from '../cluster/refusals.js';
+import { type Geometry, indexOfNode, sectionOf } from '../format/geometry.js';
+import { type KeyRecord, newKeyRecord, parseKey, rankOf } from '../format/key-record.js';
 import { UNHELD } from '../format/node-record.js';
-import type { StoredStamp } from '../format/stamp.js';
-import { Copies } from '../keys/copies.js';
-import { type CounterLevel, Inventory, liftCounters } from './inventory.js';
+import { ANNOUNCEMENT } from '../format/stamp.js';
+import { fieldPastFormat1 } from '../format/versions.js';
+import { CLUSTER_SECTION, type RecordWrite } from '../store.js';
+import { type Configured, findGeneration, newestFormat, readStamps, type Stamped } from './generation.js';
+import { Inventory, liftCounters } from './inventory.js';
+import { type Margins, type PlannedLifts, RepairPlan } from './repair-plan.js';
 
-const DEFAULT_MARGIN = 1_000_000n;
 /** Time for running processes to see a new fence and record what they remember. */
 const TELLING_MS = 4000;
 
-export interface RepairOptions {
-  /** By default a million, or a tenth of what a counter has left if that is less. */
-  margin?: bigint;
+export interface RepairOptions extends Margins {
   dryRun?: boolean;
+  /** The configuration's keys. One that the store lacks may have been made, and used, in the lost commits. */
+  declared?: Map<string, () => Definition>;
 }
 
-export interface RepairReport {
+export interface RepairReport extends PlannedLifts {
   fenced: string[];
-  /** Later values exceed `to`. `stored` and `remembered` are null where there was nothing. */
-  counters: {
-    key: string;
-    scope: string;
-    stored: string | null;
-    remembered: string | null;
-    margin: string;
-    to: string;
-  }[];
   /** Keys whose record some database had lost, or lost a change to. */
   keys: string[];
+  /** Declared keys that nobody remembered. Those with a scrambled `{seq}` are made retired, as their secret is lost. */
+  created: { key: string; retired: boolean }[];
   /** Node numbers whose horizon had fallen back. */
   nodes: number[];
+  /** Whether a migration away from these databases has begun. */
+  migrating: boolean;
+  format: number;
+}
+
+/** Lifts every counter past all that is stored or remembered, plus a margin, and opens the fences. */
+export async function repair(configured: Configured, options: RepairOptions, host: Host): Promise<RepairReport> {
+  const generation = await findGeneration(configured);
+  const stamps = await readStamps(generation);
+  if (stamps.every(({ stamp }) => stamp.state === 'moved')) throw moved(`${configured.databases[0]?.label}`);
+
+  const ages = stamps.map(({ database, stamp }) => database.nowMs() - (stamp.fencedAtMs ?? 0));
+  await sleep(host, Math.max(0, TELLING_MS - Math.max(0, Math.min(...ages))));
+
+  const inventory = await Inventory.take(generation.databases, generation.geometry);
+  return new Repair(stamps, generation.geometry, inventory, host).run(options);
 }
 
 function interrupted(): MintError {
   return new MintError('STORE_UNAVAILABLE', 'The store changed while it was being repaired. Run idmint repair again.');
 }
 
-/** Lifts every counter past all that is stored or remembered, plus a margin, and opens the fences. */
-export async function repair(cluster: Cluster, { margin, dryRun }: RepairOptions): Promise<RepairReport> {
-  const { geometry, host } = cluster;
-  await Promise.all(cluster.databases.map((database) => database.refresh()));
-  const databases = await cluster.all();
-  const stamps = databases.map(({ stored }) => stored as StoredStamp);
-  const ages = databases.map((database, i) => database.nowMs() - (stamps[i]?.stamp.fencedAtMs ?? 0));
-  await sleep(host, Math.max(0, TELLING_MS - Math.max(0, Math.min(...ages))));
-  const inventory = await Inventory.take(databases, geometry);
-  const { levels, counters } = plan(inventory, margin);
-  const nodes = [...inventory.rememberedHorizons].filter(
-    ([node, ms]) => ms > (inventory.nodes.get(node)?.horizonMs ?? 0),
-  );
-  // A horizon that has passed protects nothing, and may have been lowered by a clean stop.
-  const fallen = nodes.filter(([node, ms]) => ms > (databases[indexOfNode(geometry, node)]?.nowMs() ?? 0));
-  const fenced = databases.filter(({ state }) => state === 'fenced').map((database) => database.label);
-  const destinations = databases.map((database, i) => ({ database, guard: (stamps[i] as StoredStamp).guard }));
-  if (!dryRun && !(await liftCounters(destinations, geometry, levels))) throw interrupted();
-  const keys = await restoreKeys(cluster, databases, inventory, dryRun);
-  const report = { fenced, counters, keys, nodes: fallen.map(([node]) => node) };
-  if (dryRun) return report;
-  for (const [node, horizonMs] of fallen) await park(cluster, databases, inventory, node, horizonMs);
-  for (const [i, { stamp, version }] of stamps.entries()) {
-    const opened = { ...stamp, state: 'open' as const, repair: host.token(6), fencedAtMs: undefined };
-    if (!(await databases[i]?.putStamp(opened, version))) throw interrupted();
+/** Every write is guarded by the stamps as they were before the inventory, and they change last. */
+class Repair {
+  readonly #stamps: Stamped[];
+  readonly #geometry: Geometry;
+  readonly #inventory: Inventory;
+  readonly #host: Host;
+
+  constructor(stamps: Stamped[], geometry: Geometry, inventory: Inventory, host: Host) {
+    this.#stamps = stamps;
+    this.#geometry = geometry;
+    this.#inventory = inventory;
+    this.#host = host;
   }
-  return report;
-}
 
-function plan(
-  inventory: Inventory,
-  margin: bigint | undefined,
-): { levels: CounterLevel[]; counters: RepairReport['counters'] } {
-  const counters: RepairReport['counters'] = [];
-  const levels = inventory.counters().map((level) => {
-    const { record, scope, highest } = level;
-    const definition = record.definition as CountedDefinition;
-    // The root of a template with many counters only mirrors the highest of them.
-    if (!scope && definition.kind === 'template' && new Template(definition).scoped) return level;
-    const left = larger(lastValue(definition) - highest, 0n);
-    const added = smaller(margin ?? smaller(DEFAULT_MARGIN, left / 10n), left);
-    const [stored = null, remembered = null] = [inventory.stored, inventory.remembered].map((levels) =>
-      levels.of(record.name).get(scope)?.highest.toString(),
-    );
-    counters.push({ key: record.name, scope, stored, remembered, margin: `${added}`, to: `${highest + added}` });
-    return { ...level, highest: highest + added };
-  });
-  return { levels, counters };
-}
+  async run(options: RepairOptions): Promise<RepairReport> {
+    const nowMs = Math.floor(Math.max(...this.#stamps.map(({ database }) => database.nowMs())));
+    const lost = this.#inventory.lostKeys();
+    const created = this.#addDeclared(options.declared ?? new Map(), nowMs);
+    const plan = new RepairPlan(this.#inventory, options, nowMs);
+    const fallen = this.#fallenHorizons();
 
-async function restoreKeys(
-  cluster: Cluster,
-  databases: Database[],
-  { keys }: Inventory,
-  dryRun = false,
-): Promise<string[]> {
-  const copies = new Copies(cluster);
-  const restored = new Set<string>();
-  for (const database of databases) {
-    const held = new Map((await copies.list(database)).map((record) => [foldName(record.name), record]));
-    for (const record of keys.values()) {
-      const isWhole = (copy: KeyRecord | undefined): boolean =>
-        copy?.id === record.id && rankOf(copy) >= rankOf(record);
-      if (isWhole(held.get(foldName(record.name)))) continue;
-      restored.add(record.name);
-      if (dryRun) continue;
-      const copy = await copies.read(database, record.name);
-      if (!isWhole(copy.record) && !(await copies.write(database, record, copy.version))) throw interrupted();
+    if (!options.dryRun) {
+      if (!(await liftCounters(this.#stamps, this.#geometry, plan.levels))) throw interrupted();
+      await this.#spreadKeys(new Map([...lost, ...created, ...plan.floored].map((record) => [record.name, record])));
+      for (const [node, horizonMs] of fallen) await this.#park(node, horizonMs);
+      await this.#openFences();
     }
-    if (!dryRun) await copies.announce(database);
+
+    return {
+      fenced: this.#stamps.filter(({ stamp }) => stamp.state === 'fenced').map(({ database }) => database.label),
+      ...plan.report,
+      keys: lost.map(({ name }) => name),
+      created: created.map(({ name, retired }) => ({ key: name, retired })),
+      nodes: fallen.map(([node]) => node),
+      migrating: this.#stamps.some(({ stamp }) => stamp.movedTo),
+      format: newestFormat(this.#stamps),
+    };
   }
-  return [...restored];
+
+  /** Left to the next start, such a key would be made with no margin. */
+  #addDeclared(declared: Map<string, () => Definition>, nowMs: number): KeyRecord[] {
+    const { keys } = this.#inventory;
+    const created: KeyRecord[] = [];
+    for (const [name, define] of declared) {
+      if (keys.has(foldName(name))) continue;
+      const definition = define();
+      // No start could have made it in this store.
+      if (newestFormat(this.#stamps) === 1 && fieldPastFormat1(definition)) continue;
+
+      const record = {
+        ...newKeyRecord(name, definition, this.#host, nowMs),
+        revision: 1,
+        retired: hasSecret(definition),
+      };
+      keys.set(foldName(name), record);
+      created.push(record);
+    }
+    return created;
+  }
+
+  /** A horizon that has passed protects nothing, and may have been lowered by a clean stop. */
+  #fallenHorizons(): [node: number, horizonMs: number][] {
+    const { nodes, rememberedHorizons } = this.#inventory;
+    return [...rememberedHorizons].filter(([node, horizonMs]) => {
+      const { database } = this.#homeOf(node);
+      return horizonMs > Math.max(nodes.get(node)?.horizonMs ?? 0, database.nowMs());
+    });
+  }
+
+  /** In the order of any change to a key, so that no process takes a database that is yet to be written for a loss. */
+  async #spreadKeys(records: Map<string, KeyRecord>): Promise<void> {
+    const writeAll = async (state: Pick<KeyRecord, 'complete'>): Promise<void> => {
+      for (const stamped of this.#stamps) {
+        await inParallel(records.values(), 32, (record) => this.#writeKey(stamped, { ...record, ...state }));
+      }
+    };
+
+    await writeAll({ complete: false });
+    for (const stamped of this.#stamps) {
+      const body = this.#host.token(8);
+      await this.#put(stamped, { section: CLUSTER_SECTION, name: ANNOUNCEMENT, body, version: 'any' });
+    }
+    await writeAll({ complete: true });
+  }
+
+  async #writeKey(stamped: Stamped, record: KeyRecord): Promise<void> {
+    const [section, name] = [sectionOf(this.#geometry, 'keys'), foldName(record.name)];
+    const stored = await stamped.database.call((store) => store.get(section, name));
+    const copy = stored && parseKey(stored);
+
+    if (copy?.id === record.id && rankOf(copy) >= rankOf(record)) {
+      // A change that was made since the inventory has taken the revision that was to carry the new floor.
+      const hasNewFloor = record.floor !== this.#inventory.keys.get(name)?.floor;
+      if (hasNewFloor && copy.floor?.past !== record.floor?.past) throw interrupted();
+      return;
+    }
+    await this.#put(stamped, { section, name, body: JSON.stringify(record), version: stored?.version ?? 0 });
+  }
+
+  /** Takes a number from whoever has it, until the horizon that its last holder remembers. */
+  async #park(node: number, horizonMs: number): Promise<void> {
+    const home = this.#homeOf(node);
+    const body = JSON.stringify({ ...UNHELD, horizonMs, renewedAtMs: Math.floor(home.database.nowMs()) });
+    const version = this.#inventory.nodes.get(node)?.version ?? 0;
+    await this.#put(home, { section: sectionOf(this.#geometry, 'nodes'), name: `${node}`, body, version });
+  }
+
+  /** A seal stays, and an upgrade that some database has lost is put back. */
+  async #openFences(): Promise<void> {
+    const format = newestFormat(this.#stamps);
+    for (const { database, stamp, version } of this.#stamps) {
+      const state = stamp.movedTo ? 'moved' : 'open';
+      const changes = { format, state, repair: this.#host.token(6), fencedAtMs: undefined } as const;
+      if (!(await database.putStamp({ ...stamp, ...changes }, version))) throw interrupted();
+    }
+  }
+
+  #homeOf(node: number): Stamped {
+    return this.#stamps[indexOfNode(this.#geometry, node)] as Stamped;
+  }
+
+  async #put({ database, guard }: Stamped, write: RecordWrite): Promise<void> {
+    if (!(await database.call((store) => store.put(write, guard)))) throw interrupted();
+  }
 }
 
-/** Takes a number from whoever has it, until the horizon that its last holder remembers. */
-async function park(
-  cluster: Cluster,
-  databases: Database[],
-  { nodes }: Inventory,
-  node: number,
-  horizonMs: number,
-): Promise<void> {
-  const database = databases[indexOfNode(cluster.geometry, node)] as Database;
-  const renewedAtMs = Math.floor(database.nowMs());
-  const record = { ...UNHELD, horizonMs, renewedAtMs };
-  const section = sectionOf(cluster.geometry, 'nodes');
-  const write = { section, name: `${node}`, body: JSON.stringify(record), version: nodes.get(node)?.version ?? 0 };
-  if (!(await database.call((store) => store.put(write, database.guardFor('administer'))))) throw interrupted();
+function hasSecret(definition: Definition): boolean {
+  const parts = definition.kind === 'template' ? parsePattern(definition.pattern) : [];
+  return parts.some((part) => part.type === 'seq' && part.scrambled);
 }

@@ -19,12 +19,12 @@ describe('a database that loses commits', () => {
     const newcomer = await open(options);
     expect(await codeOf(newcomer.next('k'))).toBe('STORE_ROLLED_BACK');
     expect(newcomer.status()).toMatchObject({ ready: false, lanes: [{ state: 'fenced' }] });
-    await newcomer.keys.advance('k', 700);
+    expect((await newcomer.keys.advance('k', 1500)).maxId).toBe('1500');
 
     const plan = await repair(options, { margin: 10n, dryRun: true }, platform());
     expect(await codeOf(newcomer.next('k'))).toBe('STORE_ROLLED_BACK');
     const report = await repair(options, { margin: 10n }, platform());
-    expect(plan.fenced).toEqual(['a']);
+    expect(plan).toMatchObject({ fenced: ['a'], counters: [{ stored: '1500' }] });
     expect(report.counters).toMatchObject([{ key: 'k', margin: '10' }]);
     expect(Number(report.counters[0].remembered)).toBeGreaterThanOrEqual(highest);
     for (const mint of [finder, bystander, newcomer])
@@ -40,6 +40,47 @@ describe('a database that loses commits', () => {
     await expect.poll(() => mint.status().lanes.find(({ store }) => store === 'a').state).toBe('fenced');
     ids.push(...(await mint.take('k', 1000)), ...(await (await open({ store: ['a', 'b'] })).take('k', 1000)));
     expect(new Set(ids).size).toBe(3000);
+  });
+
+  it('is noticed by an idle process whose latest write moved nothing', async () => {
+    const { open, backUp } = world();
+    const options = { store: 'a', keys: { t: { kind: 'template', pattern: '{shop}-{seq:6}' } } };
+    const [mint, other] = [await open(options), await open(options)];
+    await mint.take('t', 1, { params: { shop: 'seen' } });
+    await other.take('t', 1000, { params: { shop: 'big' } });
+    await other.close();
+    const restore = backUp('a');
+    await mint.take('t', 50, { params: { shop: 'small' } });
+    // This copies 50 to the root counter, which is at 1,000 already.
+    await mint.keys.list();
+    restore();
+    await expect.poll(() => mint.status().lanes[0].state).toBe('fenced');
+  });
+
+  it('is noticed in an old row, when the latest writes are all there', async () => {
+    const { open, data } = world();
+    const mint = await open({ store: 'a', keys: { t: { kind: 'template', pattern: '{shop}-{seq:6}' } } });
+    for (const shop of 'abcdef') await mint.next('t', { params: { shop } });
+    data('a').counters.delete(JSON.stringify([0, 1, 't', 'a']));
+    await expect.poll(() => mint.status().lanes[0].state).toBe('fenced');
+  });
+
+  it('has its latest rows checked first after a lost connection', async () => {
+    const { open, backUp, dropConnections } = world();
+    let reads = 0;
+    const options = { store: 'a', keys: { t: { kind: 'template', pattern: '{shop}-{seq:6}' } } };
+    const mint = await open(options, ({ method }, run) => {
+      if (method === 'counter') reads++;
+      return run();
+    });
+    await Promise.all(Array.from({ length: 500 }, (_, shop) => mint.next('t', { params: { shop } })));
+    const restore = backUp('a');
+    await mint.next('t', { params: { shop: 'last' } });
+    restore();
+    dropConnections();
+    reads = 0;
+    await expect.poll(() => mint.status().lanes[0].state).toBe('fenced');
+    expect(reads).toBeLessThan(20);
   });
 
   it('gets back a key that was made after the backup, secret and all', async () => {

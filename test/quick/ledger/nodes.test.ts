@@ -80,3 +80,47 @@ it('leaves no queue behind callers who gave up on a store that hangs', async () 
   expect(new Set(codes)).toEqual(new Set(['STORE_UNAVAILABLE']));
   expect(acquire.mock.calls.length).toBeLessThanOrEqual(2);
 });
+
+/** Gives a number to a rival that will hold it for an hour, or frees it. */
+function setHolder({ data }, node, holder) {
+  const record = {
+    holder,
+    claim: 'rival',
+    host: 'rival',
+    horizonMs: holder ? Date.now() + 3_600_000 : 0,
+    renewedAtMs: 0,
+  };
+  const records = data('a').sections.get('nodes.1');
+  const version = (records.get(`${node}`)?.version ?? 0) + 1;
+  records.set(`${node}`, { name: `${node}`, body: JSON.stringify(record), version });
+}
+
+it('goes on claiming after it has lost its number and a claim has failed', async () => {
+  const staged = world();
+  let [failing, failures] = [false, 0];
+  const mint = await staged.open({ store: 'a', keys }, ({ method, args }, run) => {
+    if (failing && method === 'list' && args[0] === 'nodes.1' && failures++ === 0) throw new Error('reset');
+    return run();
+  });
+  failing = true;
+  setHolder(staged, 0, 'rival:1');
+  await expect.poll(() => mint.status().node).toBe(1);
+  expect(failures).toBeGreaterThan(1);
+});
+
+it.each([
+  ['a snowflake', { kind: 'snowflake', layout: { nodeBits: 1 } }, 2],
+  ['a template', { kind: 'template', pattern: '{node:1}-{seq}', step: 100 }, 10],
+])('gets a number that fits %s whose callers never wait', async (_, narrow, numbers) => {
+  const staged = world();
+  const mint = await staged.open({ store: 'a', keys: { fine: keys.fine } });
+  await mint.keys.create('narrow', narrow);
+  const generator = await mint.generator('narrow');
+  for (let node = 0; node < numbers; node++) setHolder(staged, node, 'rival:1');
+  await expect.poll(() => mint.status().node).toBe(numbers);
+  expect(generator.tryNext()).toBeUndefined();
+
+  setHolder(staged, 1, null);
+  await expect.poll(() => generator.tryNext()).toBeDefined();
+  expect(mint.status().node).toBe(1);
+});

@@ -1,0 +1,59 @@
+import type { Remembered } from '../format/remembered.js';
+import type { Database } from './database.js';
+
+/** A part of this process that remembers commits. */
+export interface Observer {
+  /** Compares the database with what is remembered, and calls `Losses.prove` if a write shows a loss. */
+  check(database: Database): Promise<void>;
+  remembered(database: Database): Remembered[] | Promise<Remembered[]>;
+}
+
+/** How many rows each poll checks: those that moved last, and the next few of the rest. */
+const LATEST = 3;
+const IN_ROTATION = 2;
+
+/**
+ * All that remembers commits of one database, and the order in which to check it. A loss takes the latest commits
+ * first. But others' reservations can hide that, and a restore may be of one table, so every row gets its turn.
+ */
+export class Observers {
+  /** Too costly for each poll: the keys and the node number. */
+  readonly #records: Observer[] = [];
+  /** Oldest write first. */
+  readonly #rows = new Set<Observer>();
+  #latest: Observer[] = [];
+  #rotation: Observer[] = [];
+
+  addRecords(observer: Observer): void {
+    this.#records.push(observer);
+  }
+
+  /** A write has shown how far the row is. */
+  noteSeen(row: Observer): void {
+    this.#rows.add(row);
+  }
+
+  /** A write has also moved it, so that losing this very write would show. */
+  noteMoved(row: Observer): void {
+    this.#rows.delete(row);
+    this.#rows.add(row);
+    this.#latest = [row, ...this.#latest.filter((other) => other !== row)].slice(0, LATEST);
+  }
+
+  /** It stays among the latest until others take its place. */
+  forget(row: Observer): void {
+    this.#rows.delete(row);
+  }
+
+  /** The rows for one poll to check. */
+  sample(): Observer[] {
+    if (this.#rotation.length === 0) this.#rotation = [...this.#rows].filter((row) => !this.#latest.includes(row));
+    const next = this.#rotation.splice(-IN_ROTATION).filter((row) => this.#rows.has(row));
+    return [...this.#latest, ...next];
+  }
+
+  /** Those most likely to show a loss come first. */
+  all(): Observer[] {
+    return [...new Set([...this.#latest, ...this.#records, ...[...this.#rows].reverse()])];
+  }
+}

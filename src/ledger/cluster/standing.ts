@@ -1,0 +1,102 @@
+import type { MintError } from '../../core/errors.js';
+import type { Geometry } from '../format/geometry.js';
+import type { Stamp, StoredStamp } from '../format/stamp.js';
+import type { Guard } from '../store.js';
+
+export type DatabaseState = 'unchecked' | 'open' | 'fenced' | 'moved' | 'mismatch';
+
+/** A write that mints needs an open database. One that administers may go behind a fence, and a check behind a seal too. */
+export type Purpose = 'mint' | 'administer' | 'check';
+
+const ALLOWED: Record<Purpose, DatabaseState[]> = {
+  mint: ['open'],
+  administer: ['open', 'fenced'],
+  check: ['open', 'fenced', 'moved'],
+};
+
+/** Whether a database may be written to and its grants used, from the stamps and losses that this process has seen. */
+export class Standing {
+  /** The stamp as it was last read. */
+  stored: StoredStamp | undefined;
+  /** From the first seal that was seen. It is final, even if the database is later restored to an earlier day. */
+  movedTo: Geometry | undefined;
+  /** Why the database is not the one that it should be. */
+  mismatch: MintError | undefined;
+  /** Rises when all that it granted so far is to be dropped. */
+  revocations = 0;
+  readonly #onRevoked: () => void;
+  /** The stamp under which a write proved a loss. That holds until a repair, even before the fence is stored. */
+  #lostUnder: Stamp | undefined;
+
+  constructor(onRevoked: () => void) {
+    this.#onRevoked = onRevoked;
+  }
+
+  get state(): DatabaseState {
+    if (this.movedTo) return 'moved';
+    if (this.mismatch) return 'mismatch';
+    if (!this.stored) return 'unchecked';
+    return this.hasLostCommits ? 'fenced' : 'open';
+  }
+
+  /** Whether it is fenced, or is to be. */
+  get hasLostCommits(): boolean {
+    if (!this.stored || this.mismatch) return false;
+    const { state, repair, movedTo } = this.stored.stamp;
+    const lostItsSeal = this.movedTo !== undefined && !movedTo;
+    const wasProved = this.#lostUnder !== undefined && this.#lostUnder.repair === repair;
+    return state === 'fenced' || lostItsSeal || wasProved;
+  }
+
+  /** Changes when those who hold its grants at second hand, as clients do, must drop them. */
+  get trust(): string | undefined {
+    return this.hasLostCommits || this.mismatch ? 'fenced' : this.stored && (this.stored.stamp.repair ?? '');
+  }
+
+  allows(purpose: Purpose): boolean {
+    return ALLOWED[purpose].includes(this.state);
+  }
+
+  wasRepairedSince(guard: Guard): boolean {
+    return (JSON.parse(guard.body) as Stamp).repair !== this.stored?.stamp.repair;
+  }
+
+  noteStamp(stored: StoredStamp): void {
+    const old = this.stored;
+    this.stored = stored;
+    this.movedTo ??= stored.stamp.movedTo;
+    this.mismatch = undefined;
+    if (old && !keepsGrants(old.stamp, stored.stamp)) this.#revoke();
+  }
+
+  noteMismatch(error: MintError): void {
+    // A database that was migrated may rightly be emptied.
+    if (this.movedTo) return;
+    const isNews = !this.mismatch;
+    this.mismatch = error;
+    if (isNews) this.#revoke();
+  }
+
+  /** A write has proved a loss. Only `Losses` calls this. */
+  noteLoss(): void {
+    const isNews = !this.hasLostCommits;
+    this.#lostUnder = this.stored?.stamp;
+    if (isNews) this.#revoke();
+  }
+
+  #revoke(): void {
+    this.revocations++;
+    this.#onRevoked();
+  }
+}
+
+/** What was granted stays good through an upgrade and a seal. Any other change to the stamp tells of a loss. */
+function keepsGrants(old: Stamp, stamp: Stamp): boolean {
+  const isSealed = old.state === 'open' && stamp.state === 'moved';
+  return (
+    (stamp.state === old.state || isSealed) &&
+    stamp.repair === old.repair &&
+    stamp.fencedAtMs === old.fencedAtMs &&
+    stamp.format >= old.format
+  );
+}

@@ -1,0 +1,40 @@
+import { resolveLayout } from '../../src/core/layout.js';
+import type { Outcome } from './judge.js';
+
+/**
+ * The index of the database that granted an ID and, for a counter, its row and the value that the row had to reach.
+ * It is worked out from the design, not by the product's code. `scope` is the text that the ID prints for it.
+ */
+export function placeOf({ minting, key }: Pick<Outcome, 'minting' | 'key'>, scope: string, id: bigint) {
+  const { name, definition } = key;
+  const { members, tables, generation } = minting.ledger.cluster.geometry;
+  if (definition.kind === 'snowflake') {
+    const { nodeBits, sequenceBits, nodeLast } = resolveLayout(definition.layout as never);
+    return { index: Number(BigInt.asUintN(nodeBits, nodeLast ? id : id >> BigInt(sequenceBits))) % members.length };
+  }
+
+  const record = minting.engine.knownRecord(name);
+  const start = definition.start as bigint;
+  const [lanes, width] = [BigInt(members.length * tables), BigInt(record.width)];
+  const stripe = (id - start) / width;
+  const lane = Number(definition.strict ? BigInt(record.home) % lanes : stripe % lanes);
+  const value = definition.strict ? id : start + (stripe / lanes) * width + ((id - start) % width);
+  const row = {
+    table: Math.floor(lane / members.length),
+    generation,
+    key: name,
+    scope: scopeOf(definition, scope),
+    value,
+  };
+  return { index: lane % members.length, row };
+}
+
+function scopeOf({ pattern = '' }, printed: string): string {
+  const forms = {
+    '{shop}{date:yy}': [/(.*)(..)/, '$1/$2'],
+    '{date:yyyyMMdd}': [/(....)(..)(..)/, '$1/$2/$3'],
+    '{date:MM}-{shop}': [/(..)-(.*)/, '$2/$1'],
+  };
+  const form = forms[pattern.split('|')[0]];
+  return form ? printed.replace(...form) : printed;
+}
