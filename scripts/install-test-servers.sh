@@ -4,8 +4,8 @@
 set -euo pipefail
 
 # prometheus brings promtool, and systemd brings systemd-analyze.
-packages=(mariadb-server postgresql pgbouncer zookeeper libslf4j-java nginx-light redis-server wrk libfaketime
-  prometheus systemd openssl curl python3 procps)
+packages=(mariadb-server galera-4 rsync postgresql pgbouncer pgpool2 zookeeper libslf4j-java nginx-light redis-server
+  wrk libfaketime prometheus systemd openssl curl python3 procps)
 # Ubuntu's chromium is a snap, and GitHub's runners come with a browser.
 command -v chromium >/dev/null || packages+=(chromium)
 

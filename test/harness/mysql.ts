@@ -13,12 +13,20 @@ export const mariaDbPrograms = {
 };
 export const mySqlPrograms = { mysqld: existsSync(cachedMysqld) ? cachedMysqld : undefined };
 
+const GALERA = '/usr/lib/galera/libgalera_smm.so';
+export const galeraPrograms = {
+  ...mariaDbPrograms,
+  galera: existsSync(GALERA) ? GALERA : undefined,
+  rsync: findProgram('rsync'),
+};
+
 const COMMON = ['--no-defaults', ...(process.getuid() === 0 ? ['--user=root'] : [])];
 
 /** A running MariaDB: a `Server` with `port`, `url`, `newDatabase`, `query` and `session`. `args` go to the server. */
-export async function startMariaDb({ args = [] } = {}) {
-  const server = new Server();
-  const files = [...COMMON, `--datadir=${server.folder}/db`, `--tmpdir=${server.folder}`, '--innodb-log-file-size=16M'];
+export async function startMariaDb({ args = [], unprivileged = false } = {}) {
+  const server = new Server({ unprivileged });
+  const common = unprivileged ? ['--no-defaults'] : COMMON;
+  const files = [...common, `--datadir=${server.folder}/db`, `--tmpdir=${server.folder}`, '--innodb-log-file-size=16M'];
   const install = ['--auth-root-authentication-method=normal', '--skip-test-db'];
   await server.run(mariaDbPrograms['mariadb-install-db'], [...files, ...install]);
   return serve(server, mariaDbPrograms.mariadbd, [...files, ...args]);
@@ -35,6 +43,66 @@ export async function startMySql({ args = [] } = {}) {
   ];
   await server.run(mySqlPrograms.mysqld, [...files, '--initialize-insecure']);
   return serve(server, mySqlPrograms.mysqld, [...files, '--mysqlx=OFF', '--performance-schema=OFF', ...args]);
+}
+
+/** Two nodes of one Galera cluster. */
+export async function startGalera() {
+  const nodes = [];
+  let seed = '';
+  while (nodes.length < 2) {
+    const address = `127.0.0.1:${await freePort()}`;
+    const provider = `gmcast.listen_addr=tcp://${address};ist.recv_addr=127.0.0.1:${await freePort()};gcache.size=16M`;
+    const args = [
+      '--wsrep-on=ON',
+      `--wsrep-provider=${GALERA}`,
+      `--wsrep-provider-options=${provider}`,
+      `--wsrep-node-address=${address}`,
+      `--wsrep-cluster-address=gcomm://${seed}`,
+      '--wsrep-sst-method=rsync',
+      `--wsrep-sst-receive-address=127.0.0.1:${await freePort()}`,
+      '--binlog-format=ROW',
+    ];
+    // As root, rsync would switch to a user who may not write the files.
+    nodes.push(await startMariaDb({ args, unprivileged: true }));
+    seed = address;
+  }
+  return nodes;
+}
+
+/**
+ * A `primary` and its asynchronous `replica`, which is not read-only. `start` is `startMariaDb` or `startMySql`.
+ * `pause` lets the replica fall behind, `resume` connects it again, and `caughtUp` waits for it.
+ */
+export async function startReplicated(start) {
+  const [primary, replica] = await Promise.all([
+    start({ args: ['--log-bin=binlog', '--sync-binlog=1', '--server-id=1'] }),
+    start({ args: ['--server-id=2'] }),
+  ]);
+  const oracle = start === startMySql;
+  const source = oracle ? 'SOURCE' : 'MASTER';
+  const position = async () => (await primary.query(oracle ? 'SHOW BINARY LOG STATUS' : 'SHOW MASTER STATUS'))[0];
+
+  await primary.query("CREATE USER copier IDENTIFIED BY 'secret'; GRANT REPLICATION SLAVE ON *.* TO copier");
+  const { File, Position } = await position();
+  const settings = [
+    `${source}_HOST = '127.0.0.1', ${source}_PORT = ${primary.port}`,
+    `${source}_USER = 'copier', ${source}_PASSWORD = 'secret'`,
+    `${source}_LOG_FILE = '${File}', ${source}_LOG_POS = ${Position}`,
+    ...(oracle ? ['GET_SOURCE_PUBLIC_KEY = 1, SOURCE_AUTO_POSITION = 0'] : []),
+  ];
+  await replica.query(`CHANGE ${oracle ? 'REPLICATION SOURCE' : 'MASTER'} TO ${settings.join(', ')}; START REPLICA`);
+
+  return {
+    primary,
+    replica,
+    pause: () => replica.query('STOP REPLICA'),
+    resume: () => replica.query('START REPLICA'),
+    async caughtUp() {
+      const { File, Position } = await position();
+      await replica.query(`SELECT ${source}_POS_WAIT('${File}', ${Position})`);
+    },
+    stop: () => Promise.all([primary.stop(), replica.stop()]),
+  };
 }
 
 async function serve(server, program, args) {
@@ -69,7 +137,9 @@ async function serve(server, program, args) {
   }
 
   const network = [`--socket=${socketPath}`, '--bind-address=127.0.0.1', `--port=${port}`, '--skip-name-resolve'];
-  await server.start(program, [...args, ...network, '--max-connections=500'], { ready: () => query('SELECT 1') });
-  await query("CREATE USER idmint@'127.0.0.1' IDENTIFIED BY 'secret'");
+  // A Galera node answers a query that names no table before it has joined.
+  const ready = () => query('SELECT 1 FROM mysql.db');
+  await server.start(program, [...args, ...network, '--max-connections=500'], { ready });
+  await query("CREATE USER IF NOT EXISTS idmint@'127.0.0.1' IDENTIFIED BY 'secret'");
   return Object.assign(server, { port, url, newDatabase, query, session });
 }

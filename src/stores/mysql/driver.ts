@@ -2,8 +2,9 @@ import { once } from 'node:events';
 import mysql, { type ConnectionOptions, type ResultSetHeader } from 'mysql2';
 import { messageOf } from '../../core/errors.js';
 import type { StoreOptions } from '../../ledger/store.js';
-import type { Driver, Fault, Result } from '../sql/driver.js';
+import type { Driver, Fault, Query, Result } from '../sql/driver.js';
 import { badUrl, type ServerUrl, type Tls, type TlsNames, tlsOf, usable } from '../sql/url.js';
+import { catchUpStatement, readSettings, type Settings } from './topology.js';
 
 const TLS: TlsNames = {
   options: { mode: 'ssl-mode', ca: 'ssl-ca', cert: 'ssl-cert', key: 'ssl-key' },
@@ -24,7 +25,8 @@ const ERROR_NUMBERS: [Fault, number[]][] = [
   ['tls', [3159]],
 ];
 
-export function mysqlDriver(url: ServerUrl, { timeoutMs }: StoreOptions): Driver {
+/** `admit` may throw to refuse a server. */
+export function mysqlDriver(url: ServerUrl, { timeoutMs }: StoreOptions, admit?: (settings: Settings) => void): Driver {
   const { user, password, database, options, port = 3306 } = url;
   const host = url.host || 'localhost';
   const path = options.get('socketPath');
@@ -57,15 +59,20 @@ export function mysqlDriver(url: ServerUrl, { timeoutMs }: StoreOptions): Driver
       const stream = Object.assign(socket, { _host: host });
       const connection = mysql.createConnection({ ...config, stream }).on('error', lost);
       await once(connection, 'connect');
-      const query = (sql: string): Promise<Result> =>
+      const query: Query = (sql) =>
         new Promise((resolve, reject) => {
-          connection.query(sql, (error, reply) => {
+          connection.query(forPrimary(sql), (error, reply) => {
             if (!error) resolve(resultOf(reply));
             else if (error.errno === DUPLICATE_KEY) resolve({ rows: [], changed: false });
             else reject(error);
           });
         });
       await query(setUp);
+
+      const settings = await readSettings(query);
+      admit?.(settings);
+      const catchUp = catchUpStatement(settings);
+      if (catchUp) await query(catchUp);
       return { query, quit: () => connection.end() };
     },
     fault(error) {
@@ -76,13 +83,24 @@ export function mysqlDriver(url: ServerUrl, { timeoutMs }: StoreOptions): Driver
   };
 }
 
+/**
+ * A proxy that splits reads from writes would send a read to a replica, which may lag. It keeps a packet for the
+ * primary if that begins with another word, or holds several statements.
+ */
+function forPrimary(sql: string): string {
+  return /^(SELECT|SHOW)\b/.test(sql) ? `DO 0; ${sql}` : sql;
+}
+
 /** mysql2 gives rows or a header for one statement, and a list of those for several. */
 function resultOf(reply: unknown): Result {
   const several = Array.isArray(reply) && (Array.isArray(reply[0]) || 'affectedRows' in (reply[0] ?? {}));
   const parts = (several ? reply : [reply]) as (Result['rows'] | ResultSetHeader)[];
+  const headers = parts.filter((part): part is ResultSetHeader => !Array.isArray(part));
   return {
     rows: parts.findLast((part) => Array.isArray(part)) ?? [],
-    changed: parts.some((part) => !Array.isArray(part) && part.affectedRows > 0),
+    changed: headers.some((header) => header.affectedRows > 0),
+    // mysql2 gives text above 2^53.
+    receipt: BigInt(`${headers.at(-1)?.insertId ?? 0}`),
   };
 }
 

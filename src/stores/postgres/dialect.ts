@@ -1,6 +1,7 @@
-import type { Finding } from '../../ledger/store.js';
-import type { Dialect } from '../sql/dialect.js';
+import type { Finding, Reserved } from '../../ledger/store.js';
+import { COUNTERS, type Dialect, type Reservation } from '../sql/dialect.js';
 import type { Query } from '../sql/driver.js';
+import { asynchronousReplication } from '../sql/replication.js';
 
 const TYPES = { json: 'text', integer: 'bigint', time: 'timestamptz' };
 const TABLES = `(SELECT 'idmint.' || relname AS name, relpersistence
@@ -36,14 +37,35 @@ export function postgresDialect(prefix: string): Dialect {
     queueFor: (guard, purpose) => [
       `SELECT pg_advisory_xact_lock${purpose === 'read' ? '_shared' : ''}(hashtextextended('${prefix}' || ${guard}, 0))`,
     ],
-    onConflict: (primaryKey, assignments) =>
-      `ON CONFLICT (${primaryKey}) DO ${assignments ? `UPDATE SET ${assignments}` : 'NOTHING'}`,
-    // RETURNING cannot give a row's old value before version 18.
-    note: (name, value) => `set_config('idmint.${name}', (${value})::text, true)::bigint`,
-    noted: (name) => `current_setting('idmint.${name}')`,
+    onConflict,
+    reserve,
+    findCounter: async (query, { table, row }) => (await query(`SELECT FROM ${table} WHERE ${row}`)).rows.length > 0,
     after: (scope, key) => `(scope, key_name) > (${scope}, ${key})`,
     diagnose,
   };
+}
+
+function onConflict(primaryKey: string, assignments?: string): string {
+  return `ON CONFLICT (${primaryKey}) DO ${assignments ? `UPDATE SET ${assignments}` : 'NOTHING'}`;
+}
+
+async function reserve(query: Query, reservation: Reservation): Promise<Reserved | undefined> {
+  const { request, table, insert, update } = reservation;
+  // RETURNING cannot give a row's old value before version 18, so the assignment notes it under the row's lock.
+  const assignments = reservation.assignments(
+    `set_config('idmint.before', ${table}.last_reserved::text, true)::bigint`,
+  );
+  const write = request.create ? `${insert} ${onConflict(COUNTERS.primaryKey, assignments)}` : update(assignments);
+
+  const { rows } = await query<'noted' | 'version'>(
+    `${write} RETURNING current_setting('idmint.before', true) AS noted, version`,
+  );
+  const [written] = rows;
+  if (!written) return undefined;
+
+  const version = Number(written.version);
+  const created = version === 1;
+  return { before: created ? request.floor : BigInt(written.noted), version };
 }
 
 const RISKS: [setting: string, value: string, Finding['level'], advice: string][] = [
@@ -57,20 +79,23 @@ async function diagnose(query: Query): Promise<Finding[]> {
   const { rows } = await query(`SELECT ${RISKS.map(([name]) => `current_setting('${name}') AS ${name}`).join(', ')},
     EXISTS (SELECT FROM pg_stat_replication) AND (current_setting('synchronous_standby_names') = ''
       OR current_setting('synchronous_commit') = 'local') AS lagging,
+    current_setting('neon.timeline_id', true) <> '' AS neon,
     (SELECT string_agg(name, ', ') FROM ${TABLES} WHERE relpersistence = 'u') AS unlogged`);
   const state = rows[0] ?? {};
-  const findings = RISKS.filter(([name, value]) => state[name] === value).map(
-    ([name, value, level, advice]): Finding => ({ level, message: `${name} is ${value}, so ${advice}` }),
-  );
+
+  // Neon commits to a quorum of other machines, and its local disk is only a cache.
+  const risks = state.neon === 't' ? RISKS.filter(([name]) => name !== 'fsync') : RISKS;
+  const findings = risks
+    .filter(([name, value]) => state[name] === value)
+    .map(([name, value, level, advice]): Finding => ({ level, message: `${name} is ${value}, so ${advice}` }));
+
   if (state.unlogged) {
     const message = `A crash empties the unlogged ${state.unlogged}. Run ALTER TABLE ... SET LOGGED.`;
     findings.push({ level: 'danger', message });
   }
   if (state.lagging === 't') {
-    const message =
-      'Commits do not wait for a replica, so a failover can lose them. Set synchronous_standby_names, with ' +
-      'synchronous_commit on, or run idmint repair after each failover.';
-    findings.push({ level: 'warning', message });
+    const advice = 'Set synchronous_standby_names, with synchronous_commit on';
+    findings.push(asynchronousReplication('danger', 'commits do not wait for a replica', advice));
   }
   return findings;
 }

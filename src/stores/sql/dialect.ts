@@ -1,4 +1,4 @@
-import type { Finding } from '../../ledger/store.js';
+import type { Finding, Reserved, ReserveRequest } from '../../ledger/store.js';
 import type { Query } from './driver.js';
 
 export interface TableShape {
@@ -36,6 +36,20 @@ export const COUNTERS: TableShape = {
   primaryKey: 'generation, scope, key_name',
 };
 
+/** The SQL of one reservation, for a dialect to complete so that the write itself tells its result. */
+export interface Reservation {
+  request: ReserveRequest;
+  table: string;
+  /** The condition that picks the counter's row. */
+  row: string;
+  /** Moves the counter. `before` must equal its value, and is evaluated before the value or the version changes. */
+  assignments(before: string): string;
+  /** Updates the row under the guard. More conditions may follow. */
+  update(assignments: string): string;
+  /** Creates the row under the guard. `onConflict` may follow. */
+  insert: string;
+}
+
 /** Where the SQL of the engines differs. Arguments are SQL unless they say otherwise. */
 export interface Dialect {
   /** What the qualified names of this store's tables start with. */
@@ -54,10 +68,13 @@ export interface Dialect {
   queueFor(guard: string, purpose: 'read' | 'change'): string[];
   /** Ends an INSERT. With no assignments, a row that is there stays and counts as unchanged. */
   onConflict(primaryKey: string, assignments?: string): string;
-  /** An integer expression that also notes its value, for `noted` to give later in the same packet. */
-  note(name: string, value: string): string;
-  noted(name: string): string;
+  /** Tries a reservation once. Undefined means for certain that nothing was written. */
+  reserve(query: Query, reservation: Reservation): Promise<Reserved | undefined>;
+  /** Whether the server that takes writes has the counter. If so, it readies the next try of `reserve`. */
+  findCounter(query: Query, reservation: Reservation): Promise<boolean>;
   /** Counters past this one, in a form for which the engine uses its index. */
   after(scope: string, key: string): string;
+  /** Why a migration from this server could repeat IDs, and the way out; undefined if it could not. */
+  sealObstacle?(query: Query): Promise<string | undefined>;
   diagnose(query: Query): Promise<Finding[]>;
 }

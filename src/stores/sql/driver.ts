@@ -1,10 +1,12 @@
 import type { Socket } from 'node:net';
 
 export interface Result<Column extends string = string> {
-  /** Those of the last SELECT. Every value is text, so that none is rounded. */
+  /** Those of the last statement that gives rows. Every value is text, so that none is rounded. */
   rows: Record<Column, string>[];
   /** Whether an INSERT or UPDATE touched a row. */
   changed: boolean;
+  /** MySQL only: what an UPDATE passed to LAST_INSERT_ID(), from that statement's own reply. */
+  receipt?: bigint;
 }
 
 /** Sends statements in one packet, of which at most one changes rows. The server commits it unaided. */

@@ -1,3 +1,4 @@
+import { MintError } from '../../core/errors.js';
 import {
   CLUSTER_SECTION,
   type CounterAddress,
@@ -15,7 +16,7 @@ import {
   type StoreOptions,
 } from '../../ledger/store.js';
 import { requireScratch } from '../scratch.js';
-import { COUNTERS, type Dialect, RECORDS } from './dialect.js';
+import { COUNTERS, type Dialect, RECORDS, type Reservation } from './dialect.js';
 import type { Driver, Query } from './driver.js';
 import { Pool } from './pool.js';
 
@@ -23,7 +24,7 @@ const PAGE_ROWS = 1000;
 
 /**
  * A store on a database server. Each write is one statement that takes its locks and commits with no further word
- * from us, so a client that is frozen or cut off holds up nobody.
+ * from us, so a client that is frozen or cut off holds up nobody. Its result is in that statement's reply.
  */
 export class SqlStore implements Store {
   readonly label: string;
@@ -86,42 +87,33 @@ export class SqlStore implements Store {
         : `UPDATE ${table} SET ${assignments} WHERE ${this.#holds(guard)} AND ${row} AND version = ${version}`;
     const turn = section === CLUSTER_SECTION ? this.#sql.queueFor(this.#text(name), 'change') : [];
     const sql = [...turn, this.#guarded(guard, write)].join(';');
-    return this.#pool.run(async (query) => (await query(sql)).changed, row);
+
+    return this.#pool.run(async (query) => {
+      if (isSeal(section, name, body)) await this.#checkSeal(query);
+      return (await query(sql)).changed;
+    }, row);
+  }
+
+  /** Rejects as a seal would, so that a migration can ask all its databases before it seals the first. */
+  checkSeal(): Promise<void> {
+    return this.#pool.run((query) => this.#checkSeal(query));
   }
 
   reserve(at: CounterAddress, request: ReserveRequest, guard: Guard): Promise<Reserved | 'refused' | 'missing'> {
-    const { note, noted, now, onConflict } = this.#sql;
-    const { count, floor, limit, create } = request;
-    const table = this.#counters(at.table);
-    const row = this.#isCounter(at);
-    const value = `${table}.last_reserved`;
-    const to = `GREATEST(${note('before', value)}, ${floor}, LEAST(GREATEST(${value}, ${floor}), ${limit - count}) + ${count})`;
-    // The date comes first, as in MySQL an assignment sees those before it.
-    const assignments = `updated_at = CASE WHEN ${to} = ${value} THEN ${table}.updated_at ELSE ${now} END,
-      last_reserved = ${to}, version = ${note('version', `${table}.version + 1`)}`;
-    const write = create
-      ? `INSERT INTO ${table} (generation, scope, key_name, last_reserved, version, updated_at)
-        SELECT ${at.generation}, ${this.#text(at.scope)}, ${this.#text(at.key)}, ${reservedTo(floor, request)}, 1, ${now}
-        FROM ${this.#guardRow(guard)} ${onConflict(COUNTERS.primaryKey, assignments)}`
-      : `UPDATE ${table} SET ${assignments} WHERE ${this.#holds(guard)} AND ${row}`;
-    // The notes start as those of a new counter, and the assignments replace them under the row's lock.
-    const sql = `SELECT ${note('before', `${floor}`)}, ${note('version', '1')}; ${this.#guarded(guard, write)};
-      SELECT ${noted('before')} AS value_before, ${noted('version')} AS version`;
+    const reservation = this.#reservation(at, request, guard);
 
     return this.#pool.run(async (query) => {
       for (;;) {
-        const { changed, rows } = await query<'value_before' | 'version'>(sql);
-        if (changed && rows[0]) return { before: BigInt(rows[0].value_before), version: Number(rows[0].version) };
-        if (create) return 'refused';
-        // Nothing was written. One snapshot tells why, unless the reason has just gone.
-        const [state] = (
-          await query<'found'>(`SELECT (SELECT 1 FROM ${table} WHERE ${row}) AS found
-            FROM ${this.#records} WHERE ${this.#isGuard(guard)}`)
-        ).rows;
-        if (!state) return 'refused';
-        if (!state.found) return 'missing';
+        const reserved = await this.#sql.reserve(query, reservation);
+        if (reserved) return reserved;
+
+        // Nothing was written. No counter is ever deleted, so one that is absent now was absent while the guard held.
+        const guards = await query(`SELECT 1 AS held FROM ${this.#records} WHERE ${this.#isGuard(guard)}`);
+        if (guards.rows.length === 0) return 'refused';
+        const found = await this.#sql.findCounter(query, reservation);
+        if (!found && !request.create) return 'missing';
       }
-    }, table + row);
+    }, reservation.table + reservation.row);
   }
 
   handBack(at: CounterAddress, { version, value, to }: HandBackRequest, guard: Guard): Promise<boolean> {
@@ -162,6 +154,36 @@ export class SqlStore implements Store {
 
   async close(): Promise<void> {
     this.#pool.close();
+  }
+
+  async #checkSeal(query: Query): Promise<void> {
+    const obstacle = await this.#sql.sealObstacle?.(query);
+    if (obstacle) throw new MintError('INVALID_CONFIG', obstacle);
+  }
+
+  #reservation(at: CounterAddress, request: ReserveRequest, guard: Guard): Reservation {
+    const { now } = this.#sql;
+    const { count, floor, limit } = request;
+    const table = this.#counters(at.table);
+    const row = this.#isCounter(at);
+    const value = `${table}.last_reserved`;
+    const to = (before: string): string =>
+      `GREATEST(${before}, ${floor}, LEAST(GREATEST(${value}, ${floor}), ${limit - count}) + ${count})`;
+
+    const insert = `INSERT INTO ${table} (generation, scope, key_name, last_reserved, version, updated_at)
+      SELECT ${at.generation}, ${this.#text(at.scope)}, ${this.#text(at.key)}, ${reservedTo(floor, request)}, 1, ${now}
+      FROM ${this.#guardRow(guard)}`;
+    return {
+      request,
+      table,
+      row,
+      // The order matters, as in MySQL an assignment sees those before it.
+      assignments: (before) => `updated_at = CASE WHEN ${to(value)} = ${value} THEN ${table}.updated_at ELSE ${now} END,
+        last_reserved = ${to(before)}, version = ${table}.version + 1`,
+      update: (assignments) =>
+        this.#guarded(guard, `UPDATE ${table} SET ${assignments} WHERE ${this.#holds(guard)} AND ${row}`),
+      insert: this.#guarded(guard, insert),
+    };
   }
 
   async #tables(query: Query): Promise<string[]> {
@@ -228,6 +250,11 @@ export class SqlStore implements Store {
   #text(value: string): string {
     return this.#sql.fromHex(Buffer.from(value).toString('hex'));
   }
+}
+
+/** Whether a write marks a stamp as moved. A migration relies on no grant following that. */
+function isSeal(section: string, name: string, body: string): boolean {
+  return section === CLUSTER_SECTION && name.startsWith('stamp.') && body.includes('"state":"moved"');
 }
 
 function decode(hex: string): string {

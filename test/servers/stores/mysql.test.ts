@@ -4,8 +4,10 @@ import { openStore } from '../../../src/stores/open-store.js';
 import { makeCertificates, opensslPrograms } from '../../harness/certificates.js';
 import { mariaDbPrograms, mySqlPrograms, startMariaDb, startMySql } from '../../harness/mysql.js';
 import { describeWith } from '../../harness/needs.js';
+import { startProxy } from '../../harness/proxy.js';
+import { release } from '../../harness/release.js';
 import { storeSuite } from '../../harness/store-suite.js';
-import { at, expectRefusal, open, serverSuite, stamp } from './server-suite.js';
+import { ask, at, expectRefusal, guard, open, serverSuite, stamp } from './server-suite.js';
 
 const AWKWARD_DEFAULTS = [
   '--transaction-isolation=READ-UNCOMMITTED',
@@ -16,6 +18,10 @@ const AWKWARD_DEFAULTS = [
   '--default-storage-engine=MyISAM',
   '--init-connect=SET NAMES latin1, sql_select_limit = 1, sql_safe_updates = 1',
 ];
+
+// InnoDB renews its list only after 100 ms with no reader, so it may still hold a waiter of the test before.
+const LOCK_WAITERS = `information_schema.innodb_trx JOIN information_schema.processlist ON id = trx_mysql_thread_id
+  WHERE trx_state = 'LOCK WAIT' AND info IS NOT NULL`;
 
 for (const [name, programs, start] of [
   ['MariaDB', mariaDbPrograms, startMariaDb],
@@ -28,7 +34,8 @@ for (const [name, programs, start] of [
     beforeAll(async () => {
       certificates = makeCertificates();
       const tls = [`--ssl-ca=${pem('ca.crt')}`, `--ssl-cert=${pem('server.crt')}`, `--ssl-key=${pem('server.key')}`];
-      server = await start({ args: [...tls, '--log-bin=binlog', '--sync-binlog=1'] });
+      // With a binary log, `diagnose` warns a MySQL user who may not see replicas. mysql-replicas.test.ts has one.
+      server = await start({ args: [...tls, '--skip-log-bin'] });
       // With no right to a database, a user is not told that it is unknown.
       await server.query("GRANT ALL ON absent.* TO idmint@'127.0.0.1'");
     });
@@ -41,7 +48,7 @@ for (const [name, programs, start] of [
 
     serverSuite(() => server, {
       prefix: 'idmint_',
-      lockWaiters: "SELECT COUNT(*) AS count FROM information_schema.innodb_trx WHERE trx_state = 'LOCK WAIT'",
+      lockWaiters: `SELECT COUNT(*) AS count FROM ${LOCK_WAITERS}`,
       setReadOnly: (on) => server.query(`SET GLOBAL read_only = ${on}`),
       createUser: (user, password) => `CREATE USER ${user} IDENTIFIED BY '${password}'; GRANT SELECT ON * TO ${user}`,
       makeUnsafe: `DROP TABLE idmint_counters_0; CREATE TABLE idmint_counters_0 (generation BIGINT) ENGINE = MyISAM`,
@@ -80,16 +87,78 @@ for (const [name, programs, start] of [
       expect((await store.counter(at)).value).toBe(10n);
     });
 
-    it.each([
-      ['innodb_flush_log_at_trx_commit', 2],
-      ['sync_binlog', 0],
-    ])('names %s = %i as a danger', async (setting, value) => {
-      onTestFinished(() => server.query(`SET GLOBAL ${setting} = 1`));
-      await server.query(`SET GLOBAL ${setting} = ${value}`);
+    it('names innodb_flush_log_at_trx_commit = 2 as a danger', async () => {
+      onTestFinished(() => server.query('SET GLOBAL innodb_flush_log_at_trx_commit = 1'));
+      await server.query('SET GLOBAL innodb_flush_log_at_trx_commit = 2');
       const store = await open(await server.newDatabase());
       expect(await store.diagnose()).toEqual([
-        { level: 'danger', message: expect.stringContaining(`${setting} is ${value}`) },
+        { level: 'danger', message: expect.stringContaining('innodb_flush_log_at_trx_commit is 2') },
       ]);
+    });
+
+    it('reserves in one UPDATE with no variable, also once a counter is far from its start', async () => {
+      const url = await stamp(await server.newDatabase());
+      await server.query(`UPDATE idmint_counters_0 SET last_reserved = ${2n ** 62n}, version = ${2 ** 40}`, url);
+      const proxy = await startProxy(server.port);
+      onTestFinished(() => proxy.stop());
+      const store = await open(url.replace(`:${server.port}/`, `:${proxy.port}/`));
+      await store.reserve(at, ask(1), guard);
+
+      const packets = [];
+      void proxy.cutAfterRequest((bytes) => {
+        packets.push(bytes.toString('latin1', 5));
+        return false;
+      });
+      expect(await store.reserve(at, ask(1), guard)).toEqual({ before: 2n ** 62n + 1n, version: 2 ** 40 + 2 });
+      expect(packets).toEqual([expect.stringMatching(/^\W*UPDATE [^;@]+$/)]);
+    });
+
+    it('is exact on both sides of the edges of a band', async () => {
+      const url = await stamp(await server.newDatabase());
+      const store = await open(url);
+      for (const value of [-1n, 2n ** 40n - 2n, 2n ** 53n - 1n, 2n ** 63n - 4n]) {
+        for (const version of [1, 2 ** 22 - 2, 2 ** 43 - 2]) {
+          await server.query(`UPDATE idmint_counters_0 SET last_reserved = ${value}, version = ${version}`, url);
+          for (let i = 0; i < 4; i++) {
+            const grant = await store.reserve(at, { ...ask(1, i % 2 === 0), floor: -1n }, guard);
+            expect(grant).toEqual({ before: value + BigInt(i), version: version + i + 1 });
+          }
+        }
+      }
+    });
+
+    it('shares a counter with the release, while both cross from band to band', async () => {
+      const url = await stamp(await server.newDatabase());
+      await server.query(`UPDATE idmint_counters_0 SET version = ${2 ** 22 - 60}`, url);
+      const { openStore: openReleased } = await import(`${release().folder}/dist/stores/open-store.js`);
+      const grants = [];
+      const rivals = [openStore, openStore, openStore, openReleased].map(async (openRival) => {
+        const store = await openRival(url, { timeoutMs: 30_000 });
+        onTestFinished(() => store.close());
+        for (let i = 0; i < 30; i++) grants.push(await store.reserve(at, ask(2 ** 38, i % 2 === 0), guard));
+      });
+      await Promise.all(rivals);
+      expect(grants.sort((a, b) => a.version - b.version)).toEqual(
+        Array.from({ length: 120 }, (_, i) => ({ before: 10n + BigInt(i * 2 ** 38), version: 2 ** 22 - 59 + i })),
+      );
+    });
+
+    it('leaves no lock with a client that never hears that its write failed halfway', async () => {
+      const url = await stamp(await server.newDatabase());
+      const proxy = await startProxy(server.port);
+      onTestFinished(() => proxy.stop());
+      const deaf = await open(url.replace(`:${server.port}/`, `:${proxy.port}/`), { timeoutMs: 600_000 });
+      await deaf.counter(at);
+      const admin = await server.session(url);
+      onTestFinished(admin.end);
+      await admin.query('BEGIN; SELECT 1 FROM idmint_counters_0 FOR UPDATE');
+
+      proxy.swallow('replies');
+      deaf.reserve(at, ask(1), guard).catch(() => {});
+      const waiting = `SELECT id FROM ${LOCK_WAITERS}`;
+      await expect.poll(() => server.query(waiting), { interval: 150 }).toHaveLength(1);
+      await server.query(`KILL QUERY ${(await server.query(waiting))[0].id}`);
+      expect(await (await open(url)).put({ section: 'cluster', name: 'stamp', body: 'moved', version: 1 })).toBe(true);
     });
   });
 

@@ -1,0 +1,9 @@
+import type { Finding } from '../../ledger/store.js';
+
+/** Every finding about a replica that may lack acknowledged commits, on any engine. */
+export function asynchronousReplication(level: Finding['level'], cause: string, advice: string): Finding {
+  const message =
+    `Asynchronous replication: ${cause}. A failover to a replica that lags loses commits and can repeat IDs. ` +
+    `${advice}, or run idmint repair after each failover.`;
+  return { level, message };
+}
