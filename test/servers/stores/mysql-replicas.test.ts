@@ -40,6 +40,16 @@ for (const { name, programs, start, source, copy } of [
       ]);
     });
 
+    it('has reservations copied exactly', async () => {
+      const url = await stamp(await pair.primary.newDatabase());
+      const store = await open(url);
+      for (const floor of [2n ** 50n, 0n]) await store.reserve(at, { ...ask(1, false), floor }, guard);
+      await pair.caughtUp();
+      expect(await pair.replica.query('SELECT last_reserved, version FROM idmint_counters_0', url)).toEqual([
+        { last_reserved: `${2n ** 50n + 2n}`, version: '3' },
+      ]);
+    });
+
     it('names sync_binlog = 0 as a danger', async () => {
       onTestFinished(() => pair.primary.query('SET GLOBAL sync_binlog = 1'));
       await pair.primary.query('SET GLOBAL sync_binlog = 0');
