@@ -6,11 +6,11 @@ import { findProgram, freePort, Server } from './servers.js';
 const folder = postgresPrograms.postgres?.replace(/\/postgres$/, '');
 
 /** For `describeWith`. */
-export const standbyPrograms = {
+export const pgpoolPrograms = {
   ...postgresPrograms,
   pg_basebackup: findProgram('pg_basebackup', folder ? [folder] : []),
+  pgpool: findProgram('pgpool'),
 };
-export const pgpoolPrograms = { ...standbyPrograms, pgpool: findProgram('pgpool') };
 
 async function ask(config, sql) {
   const client = new pg.Client(config).on('error', () => {});
@@ -25,7 +25,7 @@ export async function startStandby(primary) {
   const query = (sql) => ask({ host: server.folder, port, user: 'postgres' }, sql);
 
   const source = ['-h', primary.folder, '-p', primary.port, '-U', 'postgres'];
-  await server.run(standbyPrograms.pg_basebackup, [...source, '-D', 'db', '-R', '--checkpoint=fast', '--no-sync']);
+  await server.run(pgpoolPrograms.pg_basebackup, [...source, '-D', 'db', '-R', '--checkpoint=fast', '--no-sync']);
   const settings = ['--max_connections=200', '--shared_buffers=32MB', '--dynamic_shared_memory_type=mmap'];
   const network = ['-h', '127.0.0.1', '-p', port, '-k', server.folder];
   await server.start(postgresPrograms.postgres, ['-D', 'db', ...network, ...settings], {
