@@ -37,6 +37,8 @@ export interface Store {
   counter(counter: CounterAddress): Promise<CounterRow | undefined>;
   /** One page, perhaps empty, of a table's counters in any order. Pass `cursor` on for the next until there is none. */
   scan(query: ScanQuery, cursor?: string): Promise<{ rows: CounterRow[]; cursor?: string }>;
+  /** Rejects with INVALID_CONFIG where a guard cannot be relied on to stop every writer, as a migration needs. */
+  checkSeal?(): Promise<void>;
   /** The settings under which this store can lose commits. */
   diagnose(): Promise<Finding[]>;
   /** Removes all that a store opened with `scratch` holds. Any other store refuses. */

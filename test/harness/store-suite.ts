@@ -1,4 +1,5 @@
 import { afterEach, describe, expect, it } from 'vitest';
+import { inParallel } from '../../src/runtime/async.js';
 
 const MAX = 2n ** 63n - 1n;
 const guard = { name: 'stamp', body: '{"state":"open"}' };
@@ -117,6 +118,17 @@ export function storeSuite(name, newDatabase) {
       expect((await store.get('s', 'order')).body).toBe(body);
       const roots = await scanAll(store, { table: 0, generation: 1, rootsOnly: true });
       expect(roots.map((row) => row.key).sort()).toEqual([...names].sort());
+    });
+
+    it('lists a long section in pages', async () => {
+      const { store } = await ready();
+      const names = Array.from({ length: 1100 }, (_, i) => `${['a', 'Z', 'é', '%'][i % 4]}${i}`);
+      await inParallel(names, 16, (name) => store.put({ section: 's', name, body: name, version: 0 }));
+
+      const first = await store.list('s');
+      const second = await store.list('s', first.cursor);
+      expect([first.records.length, second.cursor]).toEqual([1000, undefined]);
+      expect([...first.records, ...second.records].map(({ body }) => body).sort()).toEqual(names.sort());
     });
 
     it('reserves from the floor up to the limit, and always raises the version', async () => {

@@ -48,6 +48,7 @@ export async function migrate(
   progress('check', 0, 1);
   const sources = await findGeneration(from);
   await requireReadableKeys(sources);
+  for (const database of sources.databases) await database.call(async (store) => store.checkSeal?.());
   const byIdentity = await identify(to.databases, to.tables, environment);
   const next = await planGeometry(sources, byIdentity, to.tables);
   const targets = { databases: [...byIdentity.values()], geometry: next };

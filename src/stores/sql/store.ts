@@ -6,6 +6,7 @@ import {
   type Finding,
   type Guard,
   type HandBackRequest,
+  type RecordPage,
   type RecordWrite,
   type Reserved,
   type ReserveRequest,
@@ -61,17 +62,22 @@ export class SqlStore implements Store {
     return row && { name, body: decode(row.body), version: Number(row.version) };
   }
 
-  list(section: string): Promise<{ records: StoredRecord[]; nowMs: number }> {
+  list(section: string, cursor?: string): Promise<RecordPage> {
     const { toHex, unixMs, now } = this.#sql;
     const clock = `SELECT ${unixMs(now)} AS now_ms`;
-    const sql = `${clock}, ${toHex('name')} AS name, ${toHex('body')} AS body, version
-      FROM (SELECT 1 AS one) AS clock LEFT JOIN ${this.#records} ON section = ${this.#text(section)}`;
+    const rest = cursor === undefined ? '' : `AND name > ${this.#text(cursor)}`;
+    const sql = `${clock}, ${toHex('name')} AS name_hex, ${toHex('body')} AS body_hex, version FROM ${this.#records}
+      WHERE section = ${this.#text(section)} ${rest} ORDER BY ${RECORDS.primaryKey} LIMIT ${PAGE_ROWS}`;
+
     return this.#pool.run(async (query) => {
-      const rows = await this.#read<'now_ms' | 'name' | 'body' | 'version'>(query, sql);
-      const records = rows
-        .filter((row) => row.version)
-        .map((row) => ({ name: decode(row.name), body: decode(row.body), version: Number(row.version) }));
-      return { records, nowMs: Number((rows[0] ?? (await query<'now_ms'>(clock)).rows[0])?.now_ms) };
+      const rows = await this.#read<'now_ms' | 'name_hex' | 'body_hex' | 'version'>(query, sql);
+      const records = rows.map((row) => ({
+        name: decode(row.name_hex),
+        body: decode(row.body_hex),
+        version: Number(row.version),
+      }));
+      const nowMs = Number((rows[0] ?? (await query<'now_ms'>(clock)).rows[0])?.now_ms);
+      return { records, nowMs, cursor: records[PAGE_ROWS - 1]?.name };
     });
   }
 
@@ -87,16 +93,13 @@ export class SqlStore implements Store {
         : `UPDATE ${table} SET ${assignments} WHERE ${this.#holds(guard)} AND ${row} AND version = ${version}`;
     const turn = section === CLUSTER_SECTION ? this.#sql.queueFor(this.#text(name), 'change') : [];
     const sql = [...turn, this.#guarded(guard, write)].join(';');
-
-    return this.#pool.run(async (query) => {
-      if (isSeal(section, name, body)) await this.#checkSeal(query);
-      return (await query(sql)).changed;
-    }, row);
+    return this.#pool.run(async (query) => (await query(sql)).changed, row);
   }
 
-  /** Rejects as a seal would, so that a migration can ask all its databases before it seals the first. */
-  checkSeal(): Promise<void> {
-    return this.#pool.run((query) => this.#checkSeal(query));
+  async checkSeal(): Promise<void> {
+    const { sealObstacle } = this.#sql;
+    const obstacle = sealObstacle && (await this.#pool.run(sealObstacle));
+    if (obstacle) throw new MintError('INVALID_CONFIG', obstacle);
   }
 
   reserve(at: CounterAddress, request: ReserveRequest, guard: Guard): Promise<Reserved | 'refused' | 'missing'> {
@@ -154,11 +157,6 @@ export class SqlStore implements Store {
 
   async close(): Promise<void> {
     this.#pool.close();
-  }
-
-  async #checkSeal(query: Query): Promise<void> {
-    const obstacle = await this.#sql.sealObstacle?.(query);
-    if (obstacle) throw new MintError('INVALID_CONFIG', obstacle);
   }
 
   #reservation(at: CounterAddress, request: ReserveRequest, guard: Guard): Reservation {
@@ -250,11 +248,6 @@ export class SqlStore implements Store {
   #text(value: string): string {
     return this.#sql.fromHex(Buffer.from(value).toString('hex'));
   }
-}
-
-/** Whether a write marks a stamp as moved. A migration relies on no grant following that. */
-function isSeal(section: string, name: string, body: string): boolean {
-  return section === CLUSTER_SECTION && name.startsWith('stamp.') && body.includes('"state":"moved"');
 }
 
 function decode(hex: string): string {

@@ -19,12 +19,13 @@ describe('a database that loses commits', () => {
     const newcomer = await open(options);
     expect(await codeOf(newcomer.next('k'))).toBe('STORE_ROLLED_BACK');
     expect(newcomer.status()).toMatchObject({ ready: false, lanes: [{ state: 'fenced' }] });
-    expect((await newcomer.keys.advance('k', 1500)).maxId).toBe('1500');
+    const past = `${Number((await newcomer.keys.get('k')).maxId) + 7}`;
+    expect((await newcomer.keys.advance('k', past)).maxId).toBe(past);
 
     const plan = await repair(options, { margin: 10n, dryRun: true }, platform());
     expect(await codeOf(newcomer.next('k'))).toBe('STORE_ROLLED_BACK');
     const report = await repair(options, { margin: 10n }, platform());
-    expect(plan).toMatchObject({ fenced: ['a'], counters: [{ stored: '1500' }] });
+    expect(plan).toMatchObject({ fenced: ['a'], counters: [{ stored: past }] });
     expect(report.counters).toMatchObject([{ key: 'k', margin: '10' }]);
     expect(Number(report.counters[0].remembered)).toBeGreaterThanOrEqual(highest);
     for (const mint of [finder, bystander, newcomer])

@@ -138,8 +138,7 @@ function proxySuite(currentPair) {
     const message = expect.stringContaining('sends reads to another server');
     expect(await store.diagnose()).toContainEqual({ level: 'danger', message });
 
-    const seal = { section: 'cluster', name: 'stamp.1', body: '{"state":"moved"}', version: 0 };
-    await expect(store.put(seal)).rejects.toMatchObject({ code: 'INVALID_CONFIG', message });
+    await expect(store.checkSeal()).rejects.toMatchObject({ code: 'INVALID_CONFIG', message });
     expect(await (await open(url)).get('cluster', 'stamp.1')).toBeUndefined();
   });
 }
