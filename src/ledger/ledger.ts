@@ -1,3 +1,38 @@
+/**
+ * The ledger keeps the one rule: an ID leaves a process only from a range that the process has durably reserved.
+ * docs/design.md has the glossary. Each step below names its file, under src/ledger unless it says otherwise, and its
+ * test, under test/.
+ *
+ * 1. A database applies each write atomically and durably, and only while the stamp that guards it is unchanged.
+ *    store.ts; harness/store-suite.ts
+ * 2. All processes agree on the databases and their order, or they do not start.
+ *    cluster/setup.ts; quick/ledger/setup.test.ts
+ * 3. All agree on each key, as the first database decides every change. Its stripe width and secret never change, and a
+ *    key with a setting that this version does not know is not used.
+ *    keys/registry.ts, format/versions.ts; quick/ledger/registry.test.ts, quick/ledger/formats.test.ts
+ * 4. So the lanes of a counter stand for different IDs.
+ *    src/core/stripes.ts; quick/core/stripes.test.ts
+ * 5. A grant is the values that one write moved a lane's row over, taken from that write's reply. A write with no reply
+ *    in time grants nothing.
+ *    counters/grant.ts; the plants range-used-before-commit and late-reply-accepted in simulation/plants.mjs
+ * 6. A row falls only by a hand-back of unused values, and only if nobody else has written to it since.
+ *    counters/row.ts; quick/ledger/registry.test.ts
+ * 7. A process reads each granted value once.
+ *    src/minting/buffer.ts; quick/minting/holding.test.ts
+ * 8. A node number's time is reserved likewise. Each window starts at the horizon that the last one left, and a tick is
+ *    used only if all of it lies in the window. No clock is trusted for this.
+ *    nodes/claim.ts, src/minting/snowflake.ts; quick/ledger/nodes.test.ts, simulation/windows.ts
+ * 9. A migration seals every source before it reads any, and opens no target before all is copied.
+ *    operations/migration.ts; quick/ledger/migration.test.ts
+ *
+ * A database that loses commits breaks step 1, and IDs can then repeat. These steps limit the harm:
+ *
+ * 10. A write that finds less than this process remembers proves the loss. The process drops what that database granted,
+ *     and fences it for all.
+ *     cluster/losses.ts; quick/ledger/losses.test.ts, quick/ledger/lost-changes.test.ts
+ * 11. Only a repair opens a fence, and only after lifting every counter past all that is stored or remembered.
+ *     operations/repair.ts; quick/ledger/repair.test.ts
+ */
 import { hasCode } from '../core/errors.js';
 import { failuresOf } from '../runtime/async.js';
 import { Cluster } from './cluster/cluster.js';
