@@ -101,6 +101,27 @@ describe.concurrent('a client', () => {
     await expect.poll(() => outcome(client.next('k')), { interval: 100 }).toBe('KEY_RETIRED');
   });
 
+  it.for([{ kind: 'ulid' }, { scoped: true }])(
+    'refuses a key that it is told has %j, and no other',
+    async (newer, context) => {
+      const { rig, server, traffic, client, k, expect } = await start(context);
+      await server.engine.keys.create('other');
+      traffic.between = async ({ route }, send) => {
+        if (route !== 'watch') return send();
+        const news = await (await send()).json();
+        for (const { name, definition } of news.keys) if (name === 'k') Object.assign(definition, newer);
+        return Response.json(news);
+      };
+      await expect.poll(() => outcome(k.next()), { interval: 100 }).toBe('KEY_CONFLICT');
+      await failure(
+        rig.connect({ urls: [server.url], fetch: traffic.fetch }).next('k'),
+        'KEY_CONFLICT',
+        /Upgrade idmint/,
+      );
+      expect(await client.next('other')).toBe('1');
+    },
+  );
+
   it('polls again after a poll that is never answered', async (context) => {
     const { server, traffic, k, expect } = await start(context);
     const lost = gate();

@@ -214,6 +214,19 @@ describe('watching', () => {
   });
 });
 
+it('lists a key of a kind that is newer than the server, and refuses to mint it', async () => {
+  const { platform, edit } = world();
+  const own = await startService({ store: 'a', keys: ['k'] }, platform());
+  onTestFinished(own.stop);
+  edit('a', 'keys.1', 'k', (record) => ({ ...record, revision: 2, definition: { kind: 'ulid' } }));
+
+  expect((await own.call('GET /v1/keys')).body).toMatchObject([
+    { name: 'k', kind: 'ulid', problem: expect.stringContaining('Upgrade') },
+  ]);
+  expectProblem(await own.call('POST /v1/ids/k'), 409, 'KEY_CONFLICT', /Upgrade idmint/);
+  expect((await own.call('POST /v1/watch', { body: { keys: ['k'] } })).body.keys[0].error.code).toBe('KEY_CONFLICT');
+});
+
 it('previews a template, making up what parameters are missing', async () => {
   const preview = (definition, params) => call('POST /v1/preview', { body: { definition, params } });
   const definition = { kind: 'template', pattern: '{region:6}{date:yyyyMMdd}-{tenant}-{seq:3}', start: 7 };

@@ -1,0 +1,86 @@
+// This version beside a build of the release, on every kind of store.
+import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
+import { commandLine, refusal } from '../harness/cli.js';
+import { describeWith } from '../harness/needs.js';
+import { MintingProcess } from '../harness/processes.js';
+import { release } from '../harness/release.js';
+import { STORES } from '../harness/stores.js';
+
+const keys = {
+  orders: { step: 10, maxStep: 10 },
+  events: { kind: 'snowflake' },
+  invoices: { kind: 'template', pattern: '{tenant}-{seq:6}', strict: true },
+  hidden: { kind: 'template', pattern: '{seq:6:scrambled}{check:luhn}' },
+};
+const OFFSET = 'keys create local --kind template --pattern {date:yyyy}-{seq} --time-zone +08:00';
+const codeOf = (promise) =>
+  promise.then(
+    () => 'ok',
+    (error) => error.code,
+  );
+
+async function start(env, store) {
+  const process = new MintingProcess(env);
+  onTestFinished(() => process.kill());
+  return process.open({ store, keys, timeoutMs: 20_000 });
+}
+
+for (const { title, programs, start: startStore } of Object.values(STORES)) {
+  describeWith(programs, `a ${title} store that the release set up`, () => {
+    let stores;
+    beforeAll(async () => {
+      release();
+      stores = await startStore();
+    });
+    afterAll(() => stores?.stop());
+
+    it('serves both versions side by side, through a migration, until it is upgraded', async () => {
+      const [first, second] = [await stores.newUrl(), await stores.newUrl()];
+      const cli = commandLine({}, { IDMINT_TIMEOUT_MS: '20000' });
+      const ids = [];
+      const mintFrom = async (...processes) => {
+        const takes = processes.flatMap((process) =>
+          Object.keys(keys).map(async (key) => {
+            const options = key === 'invoices' ? { params: { tenant: 'acme' } } : undefined;
+            for (let n = 0; n < 5; n++) ids.push(...(await process.take(key, 15, options)).map((id) => `${key} ${id}`));
+          }),
+        );
+        await Promise.all(takes);
+      };
+
+      await mintFrom(await start(release().env, first), await start({}, first));
+      await cli.output(['migrate', '--store', first, '--to', second]);
+      const [old, current] = [await start(release().env, second), await start({}, second)];
+      await mintFrom(old, current);
+
+      // Each follows the other's changes to keys.
+      for (const [changer, follower] of [
+        [old, current],
+        [current, old],
+      ]) {
+        await changer.run(({ mint }) => mint.keys.retire('events'));
+        await expect.poll(() => codeOf(follower.take('events', 1))).toBe('KEY_RETIRED');
+        await changer.run(({ mint }) => mint.keys.create('events'));
+        await expect.poll(() => codeOf(follower.take('events', 1))).toBe('ok');
+      }
+
+      await refusal(cli.run(`${OFFSET} --store ${second}`), 2, 'idmint upgrade');
+      expect(await cli.output(`upgrade --dry-run --store ${second}`)).toContain('has format 1');
+      await mintFrom(old);
+      expect(await cli.run(`upgrade --store ${second}`)).toMatchObject({
+        stdout: 'Upgraded from format 1 to format 2.\n',
+        stderr: expect.stringContaining('will stop'),
+      });
+      await cli.output(`${OFFSET} --store ${second}`);
+      await expect.poll(() => codeOf(old.take('orders', 1))).toBe('STORE_MISMATCH');
+      await mintFrom(current);
+      expect(new Set(ids).size).toBe(6 * 4 * 75);
+    });
+  });
+}
+
+it('has the release refuse a new store', async () => {
+  const cli = commandLine();
+  await cli.output('keys create orders');
+  await refusal(cli.run('next orders', { main: release().main }), 1, 'STORE_MISMATCH', 'Upgrade idmint');
+});
