@@ -1,6 +1,4 @@
-import { statfs } from 'node:fs/promises';
-import { dirname, resolve } from 'node:path';
-import { MintError, show } from '../../core/errors.js';
+import { resolve } from 'node:path';
 import {
   CLUSTER_SECTION,
   type CounterAddress,
@@ -18,13 +16,15 @@ import {
   type StoreOptions,
 } from '../../ledger/store.js';
 import { requireScratch, tablePrefix } from '../scratch.js';
-import { SqliteConnection } from './connection.js';
+import type { Connection } from './connection.js';
+import { diagnose } from './diagnose.js';
+import { SqliteFile, unlessNoTables } from './file.js';
+import { parsePath } from './path.js';
 
 const PAGE_ROWS = 1000;
 const ONE_COUNTER = 'generation = ? AND scope = ? AND key_name = ?';
-/** Linux's numbers for NFS, SMB, CIFS and SMB2; and for tmpfs. */
-const NETWORK_FILE_SYSTEMS = [0x6969, 0x517b, 0xff534d42, 0xfe534d42];
-const TMPFS = 0x01021994;
+const RECORD = ['name', 'body', 'version'] as const;
+const COUNTER = ['key_name', 'scope', 'last_reserved', 'version', 'updated_at'] as const;
 
 interface RecordColumns {
   name: string;
@@ -45,32 +45,28 @@ export class SqliteStore implements Store {
   readonly label: string;
   readonly #path: string;
   readonly #options: StoreOptions;
-  readonly #file: SqliteConnection;
+  readonly #file: SqliteFile;
   readonly #prefix: string;
+  /** Whether the file still shows this store's latest write, or a later one to the same row. */
+  #hasLatestWrite: ((db: Connection) => boolean) | undefined;
 
   constructor(url: string, options: StoreOptions) {
-    const path = url.replace(/^sqlite:(\/\/)?/i, '');
-    if (path === '' || path === ':memory:') {
-      throw new MintError(
-        'INVALID_CONFIG',
-        `store: ${show(url)} names no file. Use sqlite:PATH, or memory: for unit tests.`,
-      );
-    }
+    const path = parsePath(url, options);
     this.label = `sqlite:${path}`;
     this.#path = resolve(path);
     this.#options = options;
-    this.#file = new SqliteConnection(this.#path, options);
+    this.#file = new SqliteFile(this.#path, options, (db) => this.#noticeRestore(db));
     this.#prefix = tablePrefix(options);
   }
 
   async prepare(tables: number): Promise<void> {
-    await this.#file.create();
-    await this.#file.write(() => {
-      this.#file.query(`CREATE TABLE IF NOT EXISTS ${this.#prefix}records (
+    this.#file.create();
+    await this.#file.write((db) => {
+      db.run(`CREATE TABLE IF NOT EXISTS ${this.#prefix}records (
         section TEXT NOT NULL, name TEXT NOT NULL, body TEXT NOT NULL, version INTEGER NOT NULL,
         PRIMARY KEY (section, name)) STRICT`);
       for (let table = 0; table < tables; table++) {
-        this.#file.query(`CREATE TABLE IF NOT EXISTS ${this.#prefix}counters_${table} (
+        db.run(`CREATE TABLE IF NOT EXISTS ${this.#prefix}counters_${table} (
           generation INTEGER NOT NULL, scope TEXT NOT NULL, key_name TEXT NOT NULL,
           last_reserved INTEGER NOT NULL, version INTEGER NOT NULL, updated_at TEXT NOT NULL,
           PRIMARY KEY (generation, scope, key_name)) STRICT, WITHOUT ROWID`);
@@ -79,45 +75,46 @@ export class SqliteStore implements Store {
   }
 
   get(section: string, name: string): Promise<StoredRecord | undefined> {
-    return this.#file.read(() => this.#record(section, name), undefined);
+    return this.#file.read((db) => this.#record(db, section, name), undefined);
   }
 
   async list(section: string): Promise<{ records: StoredRecord[]; nowMs: number }> {
     const sql = `SELECT * FROM ${this.#prefix}records WHERE section = ?`;
-    const rows = await this.#file.read(() => this.#file.query<RecordColumns>(sql, section), []);
+    const rows = await this.#file.read((db) => db.select<RecordColumns>(RECORD, sql, section), []);
     return { records: rows.map(storedRecord), nowMs: Date.now() };
   }
 
   put({ section, name, body, version }: RecordWrite, guard?: Guard): Promise<boolean> {
-    return this.#file.write(() => {
-      const current = this.#record(section, name)?.version ?? 0;
-      if ((guard && !this.#holds(guard)) || (version !== 'any' && version !== current)) return false;
-      this.#file.query(`REPLACE INTO ${this.#prefix}records VALUES (?, ?, ?, ?)`, section, name, body, current + 1);
+    return this.#file.write((db) => {
+      const current = this.#record(db, section, name)?.version ?? 0;
+      if ((guard && !this.#holds(db, guard)) || (version !== 'any' && version !== current)) return false;
+      db.run(`REPLACE INTO ${this.#prefix}records VALUES (?, ?, ?, ?)`, section, name, body, current + 1);
+      this.#hasLatestWrite = (later) => (this.#record(later, section, name)?.version ?? 0) > current;
       return true;
     });
   }
 
   reserve(at: CounterAddress, request: ReserveRequest, guard: Guard): Promise<Reserved | 'refused' | 'missing'> {
-    return this.#file.write(() => {
-      if (!this.#holds(guard)) return 'refused';
-      const row = this.#counter(at);
+    return this.#file.write((db) => {
+      if (!this.#holds(db, guard)) return 'refused';
+      const row = this.#counter(db, at);
       if (!row && !request.create) return 'missing';
       const before = row?.last_reserved ?? request.floor;
-      return { before, version: this.#set(at, row, reservedTo(before, request)) };
+      return { before, version: this.#set(db, at, row, reservedTo(before, request)) };
     });
   }
 
   handBack(at: CounterAddress, { version, value, to }: HandBackRequest, guard: Guard): Promise<boolean> {
-    return this.#file.write(() => {
-      const row = this.#counter(at);
-      if (!this.#holds(guard) || row?.version !== BigInt(version) || row.last_reserved !== value) return false;
-      this.#set(at, row, to);
+    return this.#file.write((db) => {
+      const row = this.#counter(db, at);
+      if (!this.#holds(db, guard) || row?.version !== BigInt(version) || row.last_reserved !== value) return false;
+      this.#set(db, at, row, to);
       return true;
     });
   }
 
   async counter(at: CounterAddress): Promise<CounterRow | undefined> {
-    const row = await this.#file.read(() => this.#counter(at), undefined);
+    const row = await this.#file.read((db) => this.#counter(db, at), undefined);
     return row && counterRow(row);
   }
 
@@ -126,50 +123,59 @@ export class SqliteStore implements Store {
     const sql = `SELECT * FROM ${this.#prefix}counters_${query.table}
       WHERE generation = ? AND ${query.rootsOnly ? 'scope = ? AND key_name > ?' : '(scope, key_name) > (?, ?)'}
       ORDER BY scope, key_name LIMIT ${PAGE_ROWS}`;
-    const rows = await this.#file.read(() => this.#file.query<CounterColumns>(sql, query.generation, scope, key), []);
+    const rows = await this.#file.read(
+      (db) => db.select<CounterColumns>(COUNTER, sql, query.generation, scope, key),
+      [],
+    );
     const last = rows[PAGE_ROWS - 1];
     return { rows: rows.map(counterRow), cursor: last && JSON.stringify([last.scope, last.key_name]) };
   }
 
-  async diagnose(): Promise<Finding[]> {
-    const { type } = await statfs(dirname(this.#path));
-    const message = NETWORK_FILE_SYSTEMS.includes(type)
-      ? 'The file is on a network file system, where its locks do not hold. Use a local disk or a database server.'
-      : type === TMPFS && 'The file is on tmpfs, which a reboot empties. Move it to a disk.';
-    return message ? [{ level: 'danger', message }] : [];
+  diagnose(): Promise<Finding[]> {
+    return diagnose(this.#path, this.#file);
   }
 
   async erase(): Promise<void> {
     requireScratch(this.#options);
     const sql = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name GLOB ?";
-    const tables = await this.#file.read(() => this.#file.query<{ name: string }>(sql, `${this.#prefix}*`), []);
-    await Promise.all(tables.map(({ name }) => this.#file.write(() => this.#file.query(`DROP TABLE ${name}`))));
+    const tables = await this.#file.read((db) => db.select<{ name: string }>(['name'], sql, `${this.#prefix}*`), []);
+    await Promise.all(tables.map(({ name }) => this.#file.write((db) => db.run(`DROP TABLE ${name}`))));
   }
 
   async close(): Promise<void> {
     this.#file.close();
   }
 
-  #record(section: string, name: string): StoredRecord | undefined {
+  #record(db: Connection, section: string, name: string): StoredRecord | undefined {
     const sql = `SELECT * FROM ${this.#prefix}records WHERE section = ? AND name = ?`;
-    return this.#file.query<RecordColumns>(sql, section, name).map(storedRecord)[0];
+    return db.select<RecordColumns>(RECORD, sql, section, name).map(storedRecord)[0];
   }
 
-  #holds({ name, body }: Guard): boolean {
-    return this.#record(CLUSTER_SECTION, name)?.body === body;
+  #holds(db: Connection, { name, body }: Guard): boolean {
+    return this.#record(db, CLUSTER_SECTION, name)?.body === body;
   }
 
-  #counter({ table, generation, scope, key }: CounterAddress): CounterColumns | undefined {
+  #counter(db: Connection, { table, generation, scope, key }: CounterAddress): CounterColumns | undefined {
     const sql = `SELECT * FROM ${this.#prefix}counters_${table} WHERE ${ONE_COUNTER}`;
-    return this.#file.query<CounterColumns>(sql, generation, scope, key)[0];
+    return db.select<CounterColumns>(COUNTER, sql, generation, scope, key)[0];
   }
 
-  #set({ table, generation, scope, key }: CounterAddress, row: CounterColumns | undefined, value: bigint): number {
+  #set(db: Connection, at: CounterAddress, row: CounterColumns | undefined, value: bigint): number {
+    const { table, generation, scope, key } = at;
     const version = Number(row?.version ?? 0) + 1;
     const updatedAt = row?.last_reserved === value ? row.updated_at : new Date().toISOString();
     const sql = `REPLACE INTO ${this.#prefix}counters_${table} VALUES (?, ?, ?, ?, ?, ?)`;
-    this.#file.query(sql, generation, scope, key, value, version, updatedAt);
+    db.run(sql, generation, scope, key, value, version, updatedAt);
+    this.#hasLatestWrite = (later) => (this.#counter(later, at)?.version ?? 0) >= version;
     return version;
+  }
+
+  /** A backup that is written into the file leaves no trace but this: a row's version never goes down otherwise. */
+  #noticeRestore(db: Connection): void {
+    const hasLatestWrite = this.#hasLatestWrite;
+    if (!hasLatestWrite || unlessNoTables(() => hasLatestWrite(db), false)) return;
+    this.#hasLatestWrite = undefined;
+    this.#options.onLost?.();
   }
 }
 

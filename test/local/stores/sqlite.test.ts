@@ -22,7 +22,7 @@ describe('a SQLite file', () => {
     const file = `${tempFolder()}/ids.db`;
     const mint = await open(file, { keys: { k: { strict: true } }, timeoutMs: 2000 });
     expect(await mint.next('k')).toBe('1');
-    for (const suffix of ['', '-wal', '-shm']) rmSync(file + suffix);
+    for (const suffix of ['', '-wal', '-shm']) rmSync(file + suffix, { force: true });
     await expect(mint.next('k')).rejects.toMatchObject({ code: expect.stringMatching(/^STORE_/) });
   });
 

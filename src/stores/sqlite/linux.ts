@@ -1,0 +1,78 @@
+// What only Linux's /proc can tell. On other systems, or where it is hidden, each of these finds nothing.
+import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { basename } from 'node:path';
+import { identityOf } from './identity.js';
+
+/** Names one thread for good: its number alone could be given to another once it has ended. */
+export interface Thread {
+  /** The boot, the PID namespace and the user. Outside them `place` means nothing, or may be hidden. */
+  realm: string;
+  /** Its folder in /proc. */
+  place: string;
+  startedAt: string;
+}
+
+interface OpenFile {
+  link: string;
+  target: string;
+}
+
+export function currentThread(): Thread | undefined {
+  return unlessHidden(() => {
+    const place = readlinkSync('/proc/thread-self');
+    const boot = readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim();
+    const realm = `${boot} ${readlinkSync('/proc/self/ns/pid')} ${process.getuid?.()}`;
+    return { realm, place, startedAt: statusOf(place).startedAt };
+  });
+}
+
+/** For a thread of our own realm. */
+export function hasEnded({ place, startedAt }: Thread): boolean {
+  const status = unlessHidden(() => statusOf(place));
+  return status?.startedAt !== startedAt || status.state === 'Z';
+}
+
+/** The processes that have the file open, among those that we may look into. */
+export function processesUsing(path: string): number[] {
+  const identity = identityOf(path);
+  if (!identity) return [];
+
+  // In a container it lies in another folder, so its name only narrows the search.
+  const isIt = ({ link, target }: OpenFile): boolean =>
+    basename(target) === basename(path) && unlessHidden(() => identityOf(link)) === identity;
+  const processes = (unlessHidden(() => readdirSync('/proc')) ?? []).filter((name) => /^\d+$/.test(name));
+  return processes.filter((pid) => openFiles(pid).some(isIt)).map(Number);
+}
+
+/** Whether this process still has a file open that was at `path` until it was deleted. */
+export function holdsDeleted(path: string): boolean {
+  return openFiles('self').some(({ target }) => target === `${path} (deleted)`);
+}
+
+function openFiles(pid: string): OpenFile[] {
+  return (unlessHidden(() => readdirSync(`/proc/${pid}/fd`)) ?? []).map((descriptor) => {
+    const link = `/proc/${pid}/fd/${descriptor}`;
+    return { link, target: unlessHidden(() => readlinkSync(link)) ?? '' };
+  });
+}
+
+export function mountPoints(): string[] {
+  const lines = unlessHidden(() => readFileSync('/proc/self/mountinfo', 'utf8').split('\n')) ?? [];
+  const decode = (_: string, octal: string): string => String.fromCharCode(Number.parseInt(octal, 8));
+  return lines.map((line) => (line.split(' ')[4] ?? '').replace(/\\([0-7]{3})/g, decode));
+}
+
+function statusOf(place: string): { state: string; startedAt: string } {
+  const line = readFileSync(`/proc/${place}/stat`, 'utf8');
+  // The fields follow the program's name, which is in brackets and may hold anything.
+  const fields = line.slice(line.lastIndexOf(')') + 2).split(' ');
+  return { state: `${fields[0]}`, startedAt: `${fields[19]}` };
+}
+
+function unlessHidden<T>(look: () => T): T | undefined {
+  try {
+    return look();
+  } catch {
+    return undefined;
+  }
+}

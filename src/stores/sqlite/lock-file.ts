@@ -1,0 +1,91 @@
+import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { identityOf } from './identity.js';
+import { currentThread, hasEnded, type Thread } from './linux.js';
+
+/** When a lock is taken from a holder of which we cannot tell whether it lives. Below the default `timeoutMs`. */
+const UNKNOWN_HOLDER_MS = 3000;
+/** When it is taken from one that lives: the lock file may be an old one, put back with a backup of the folder. */
+const LIVING_HOLDER_MS = 60_000;
+
+interface Holder {
+  /** The database's identity, which shows a lock file that was copied with its folder. */
+  database: string | undefined;
+  pid: number;
+  thread: Thread | undefined;
+}
+
+const thread = currentThread();
+
+/**
+ * Runs `work` while this thread alone has the file `PATH-lock`, or throws as SQLite does when it is locked.
+ *
+ * SQLite's own lock is a POSIX lock, which a process loses when any of its threads closes any descriptor of the
+ * database, as `fs.promises.cp` does. Nothing of that kind undoes a file's existence. A lock file can be wrongly
+ * judged abandoned, though, and SQLite's lock covers that. Two processes get in only if both locks fail at once.
+ */
+export function withLockFile(database: string, work: () => void): void {
+  const path = `${database}-lock`;
+  const self: Holder = { database: identityOf(database), pid: process.pid, thread };
+  const text = JSON.stringify(self);
+
+  if (!create(path, text)) {
+    const found = read(path);
+    if (found !== undefined && isAbandoned(path, found, self)) remove(path, found);
+    if (!create(path, text)) throw new Error(`The database is locked by the process that ${path} names.`);
+  }
+
+  try {
+    work();
+  } finally {
+    remove(path, text);
+  }
+}
+
+function isAbandoned(path: string, text: string, self: Holder): boolean {
+  // A transaction is synchronous, so this thread is in no other.
+  if (self.thread && text === JSON.stringify(self)) return true;
+
+  const stats = statSync(path, { throwIfNoEntry: false });
+  const ageMs = stats ? Math.abs(Date.now() - stats.mtimeMs) : 0;
+  const holder = parse(text);
+  if (!holder?.thread || holder.thread.realm !== self.thread?.realm || holder.database !== self.database) {
+    return ageMs > UNKNOWN_HOLDER_MS;
+  }
+  return hasEnded(holder.thread) || ageMs > LIVING_HOLDER_MS;
+}
+
+/** Undefined if its holder has not written it yet, or died first. */
+function parse(text: string): Holder | undefined {
+  try {
+    return JSON.parse(text) as Holder;
+  } catch {
+    return undefined;
+  }
+}
+
+/** False if it exists. */
+function create(path: string, text: string): boolean {
+  try {
+    writeFileSync(path, text, { flag: 'wx' });
+    return true;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'EEXIST') return false;
+    // A full disk leaves it empty.
+    if ((error as NodeJS.ErrnoException).syscall === 'write') remove(path, '');
+    throw error;
+  }
+}
+
+/** Undefined if it is gone, and empty if it is another user's and closed to us. */
+function read(path: string): string | undefined {
+  try {
+    return readFileSync(path, 'utf8');
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === 'ENOENT' ? undefined : '';
+  }
+}
+
+/** Leaves it if it has changed hands. */
+function remove(path: string, text: string): void {
+  if (read(path) === text) rmSync(path, { force: true });
+}
