@@ -7,6 +7,8 @@ export type DateLetters = (typeof DATE_LETTERS)[number];
 export const DATE_LETTERS = ['yyyy', 'yy', 'MM', 'dd', 'HH', 'mm', 'ss', 'SSS'] as const;
 
 const ISO = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d)?(\.\d{1,3})?(Z|[+-]\d\d:\d\d)?)?$/;
+/** The forms of an offset that Intl takes on Node 24, with a true minus sign among them. On Node 20 it takes none. */
+const OFFSET = /^([+\u2212-])([01]\d|2[0-3])(?::?([0-5]\d))?$/;
 
 /** An ISO date or time as Unix ms, UTC unless it has an offset. Undefined if there is no such day or time. */
 export function parseIso(text: string): { ms: number; zoned: boolean } | undefined {
@@ -28,20 +30,33 @@ export function utcDate(ms: number): DateText {
 export function calendar(timeZone: string): (ms: number) => DateText {
   // Intl takes tens of milliseconds to load its zones.
   if (timeZone === 'UTC') return utcDate;
+
+  const fixedMs = parseOffset(timeZone);
+  if (fixedMs !== undefined) return (ms) => utcDate(ms + fixedMs);
+
   let format: Intl.DateTimeFormat;
   try {
     format = new Intl.DateTimeFormat('en-US', { timeZone, timeZoneName: 'longOffset' });
   } catch {
-    throw new FieldError(['timeZone'], `${show(timeZone)} is not a known time zone. Use a name like Asia/Shanghai.`);
+    const advice = 'Use a name like Asia/Shanghai, or an offset like +08:00.';
+    throw new FieldError(['timeZone'], `${show(timeZone)} is not a known time zone. ${advice}`);
   }
+
   let second = Number.NaN;
   let offsetMs = 0;
   return (ms) => {
     if (Math.floor(ms / 1000) !== second) {
       second = Math.floor(ms / 1000);
-      const [, sign, hours = 0, minutes = 0] = /GMT([+-])(\d\d):(\d\d)/.exec(format.format(ms)) ?? [];
-      offsetMs = (sign === '-' ? -60_000 : 60_000) * (Number(hours) * 60 + Number(minutes));
+      const [, offset = ''] = /GMT([+-]\d\d:\d\d)/.exec(format.format(ms)) ?? [];
+      offsetMs = parseOffset(offset) ?? 0;
     }
     return utcDate(ms + offsetMs);
   };
+}
+
+/** In ms ahead of UTC; undefined if `text` is not an offset. */
+function parseOffset(text: string): number | undefined {
+  const [, sign, hours, minutes = 0] = OFFSET.exec(text) ?? [];
+  if (!sign) return undefined;
+  return (sign === '+' ? 60_000 : -60_000) * (Number(hours) * 60 + Number(minutes));
 }
