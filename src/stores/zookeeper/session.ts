@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import zookeeper, { type ACL, type Client, type Stat } from 'node-zookeeper-client';
-import { MintError } from '../../core/errors.js';
+import { MintError, messageOf } from '../../core/errors.js';
 import type { Address } from './url.js';
 
 export interface Znode {
@@ -20,6 +20,8 @@ export type Step =
 const REFUSALS = ['NO_NODE', 'NODE_EXISTS', 'BAD_VERSION'] as const;
 type Refusal = (typeof REFUSALS)[number];
 const DENIALS = ['NO_AUTH', 'AUTH_FAILED', 'INVALID_ACL'];
+/** What the driver throws when a server that enforces authentication ends a session that has none. */
+const LOGIN_REQUIRED = 'Unknown code: -124';
 const HANG_UPS: unknown[] = ['ECONNRESET', 'EPIPE'];
 const SESSION_TIMEOUT_MS = 30_000;
 const NO_DATA = Buffer.alloc(0);
@@ -82,7 +84,8 @@ export class Session {
       try {
         read(chunk);
       } catch (cause) {
-        this.end(new Error(`${server} sent a reply that cannot be read (${cause}).`, { cause }));
+        if (messageOf(cause) === LOGIN_REQUIRED) this.end(loginRequired());
+        else this.end(new Error(`${server} sent a reply that cannot be read (${cause}).`, { cause }));
       }
     };
     this.#client.connect();
@@ -203,5 +206,13 @@ function denied(): MintError {
     'INVALID_CONFIG',
     'store: ZooKeeper denied access. Give the URL the user and password that the root was created with, ' +
       'percent-encoded, or choose a root that this user may create.',
+  );
+}
+
+function loginRequired(): MintError {
+  return new MintError(
+    'INVALID_CONFIG',
+    'store: ZooKeeper requires authentication. Give the URL a user and password, percent-encoded. ' +
+      'The server must take the digest scheme, as idmint has no SASL.',
   );
 }

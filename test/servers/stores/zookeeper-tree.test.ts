@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { inspect, promisify } from 'node:util';
 import driver from 'node-zookeeper-client';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { openMint } from '../../../src/index.js';
 import { inParallel } from '../../../src/runtime/async.js';
 import { openStore } from '../../../src/stores/open-store.js';
 import { parseUrl } from '../../../src/stores/zookeeper/url.js';
@@ -163,6 +164,19 @@ describeWith(zookeeperPrograms, 'the ZooKeeper tree', () => {
     await expect((await open('/shared/ids/inner', 'other:secret@')).prepare(1)).rejects.toMatchObject({
       code: 'INVALID_CONFIG',
     });
+  });
+
+  it('is INVALID_CONFIG with no password, on a server that enforces authentication', async () => {
+    const settings = { 'enforce.auth.enabled': true, 'enforce.auth.schemes': 'digest' };
+    const { hosts, servers } = await startZooKeeper({ settings });
+    onTestFinished(() => servers[0].stop());
+    await expect(openMint({ store: `zookeeper://${hosts}/ids` })).rejects.toMatchObject({
+      code: 'INVALID_CONFIG',
+      message: expect.stringContaining('user and password'),
+    });
+
+    const mint = await openMint({ store: `zookeeper://mint:secret@${hosts}/ids`, keys: ['k'] });
+    expect(await mint.next('k').finally(() => mint.close())).toBe('1');
   });
 
   it('warns of a single server and of a root that is open to anyone', async () => {
