@@ -11,6 +11,9 @@ FROM node:22-slim
 COPY --from=build /app/package.json /app/
 COPY --from=build /app/node_modules /app/node_modules
 COPY --from=build /app/dist /app/dist
+# For a SQLite store: -v idmint:/data -e IDMINT_STORE=sqlite:/data/ids.db. A new named volume takes this owner.
+# It is no VOLUME, as an unnamed one would hide a missing -v until the container is made anew.
+RUN install -d -o node -g node /data
 USER node
 # No store can be made here. One made by default would go with the container, and the next would start again at 1.
 WORKDIR /app

@@ -28,6 +28,17 @@ it("NGINX's nodes are those of the Compose file, each listed again as a backup",
   expect(listed).toEqual([...nodes, ...nodes].map((name) => `${name}:${parse(read('idmint.yaml')).server.port}`));
 });
 
+// No Docker engine runs in these tests, so this only reads the file.
+it("the Dockerfile gives the image's user a folder for a store, but not as its working folder", () => {
+  const image = read('Dockerfile')
+    .split(/^FROM /m)
+    .at(-1);
+  const [, owner, folder, user] = /^RUN install -d -o (\w+) -g \w+ (\S+)\nUSER (\w+)$/m.exec(image);
+  expect(owner).toBe(user);
+  expect(image).not.toContain(`WORKDIR ${folder}`);
+  expect(readFileSync('docs/sqlite.md', 'utf8')).toContain(`-v idmint:${folder} -e IDMINT_STORE=sqlite:${folder}/`);
+});
+
 describeWith({ 'systemd-analyze': findProgram('systemd-analyze') }, 'systemd', () => {
   it('finds no fault in the unit', () => {
     const { status, stderr } = spawnSync('systemd-analyze', ['verify', 'deploy/idmint.service'], { encoding: 'utf8' });
