@@ -3,7 +3,9 @@ import { sleep } from '../../runtime/async.js';
 import { systemHost } from '../../runtime/host.js';
 
 const LOCKED = /database (table |schema )?is locked|locking protocol/;
-const LONGEST_PAUSE_MS = 10;
+const LONGEST_PAUSE_MS = 25;
+/** The share of its time after which a job asks for the lock every millisecond. */
+const PATIENCE = 0.2;
 
 export function isLocked(error: unknown): boolean {
   return LOCKED.test(messageOf(error));
@@ -46,9 +48,16 @@ export class Batches<Job> {
     while (this.#waiting.length > 0) {
       refusals = this.#attempt() === 'locked' ? refusals + 1 : 0;
       if (refusals === 0) await systemHost.turn();
-      else await sleep(systemHost, Math.min(refusals, LONGEST_PAUSE_MS) * systemHost.random());
+      else await sleep(systemHost, this.#pauseMs(refusals));
     }
     this.#draining = false;
+  }
+
+  /** The lock has no queue, and goes to whoever asks when it is free. So those who have waited long ask most often. */
+  #pauseMs(refusals: number): number {
+    const leftMs = (this.#waiting[0]?.expiresAt ?? 0) - systemHost.monotonicMs();
+    if (leftMs < (1 - PATIENCE) * this.#timeoutMs) return 1;
+    return Math.min(refusals, LONGEST_PAUSE_MS) * systemHost.random();
   }
 
   #attempt(): 'settled' | 'locked' {

@@ -22,11 +22,11 @@ describe('a SQLite file', () => {
     const file = `${tempFolder()}/ids.db`;
     const mint = await open(file, { keys: { k: { strict: true } }, timeoutMs: 2000 });
     expect(await mint.next('k')).toBe('1');
-    for (const suffix of ['', '-wal', '-shm']) rmSync(file + suffix, { force: true });
+    rmSync(file);
     await expect(mint.next('k')).rejects.toMatchObject({ code: expect.stringMatching(/^STORE_/) });
   });
 
-  it('is whole after a clean close, with no -wal beside it', async () => {
+  it('is whole by itself after a clean close', async () => {
     const file = `${tempFolder()}/ids.db`;
     const mint = await open(file, { keys: ['k'] });
     await mint.take('k', 3);
