@@ -2,7 +2,6 @@ import { calendar, type DateLetters, type DateText, parseIso, utcDate } from './
 import { invalid, show } from './errors.js';
 import { FieldError, readMap, suggest, under, wrong } from './fields.js';
 import { alphabetOf, MAX_PARAM_LENGTH, type Part, parsePattern, periodLetters, type Reset } from './pattern.js';
-import { scramble } from './scramble.js';
 
 /** A caller's parameters, checked. */
 export interface Bound {
@@ -25,6 +24,8 @@ export class Template {
   readonly scoped: boolean;
   /** How many node numbers it can print; undefined if it prints none. */
   readonly nodes: number | undefined;
+  /** The width of its counter, if that is printed scrambled. */
+  readonly scrambledWidth: number | undefined;
   readonly #pattern: string;
   readonly #parts: Part[];
   readonly #params: Extract<Part, { type: 'timestamp' | 'node' | 'param' }>[];
@@ -39,6 +40,7 @@ export class Template {
     this.#dateAt = calendar(timeZone);
     this.scoped = this.#params.length + this.#period.length > 0;
     this.nodes = this.#parts.flatMap((part) => (part.type === 'node' ? [10 ** (part.width ?? 10)] : []))[0];
+    this.scrambledWidth = this.#parts.flatMap((part) => (part.type === 'seq' && part.scrambled ? [part.width] : []))[0];
   }
 
   get needsParams(): boolean {
@@ -65,7 +67,8 @@ export class Template {
     return { values, date: shown, nowMs, scope };
   }
 
-  print(around: Surroundings, value: bigint, node: number, secret: string): string {
+  /** `value` is printed as it is given, so the caller scrambles it first. */
+  print(around: Surroundings, value: bigint, node: number): string {
     let text = '';
     for (const part of this.#parts) {
       if (part.type === 'literal') text += part.text;
@@ -74,8 +77,7 @@ export class Template {
       else if (part.type === 'check') text += part.scheme.over(text);
       else {
         const number = part.type === 'seq' ? value : part.type === 'node' ? node : around.nowMs;
-        const digits = String(number).padStart(part.width ?? 0, '0');
-        text += part.type === 'seq' && part.scrambled ? scramble(digits, secret, around.scope) : digits;
+        text += String(number).padStart(part.width ?? 0, '0');
       }
     }
     return text;

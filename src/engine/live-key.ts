@@ -15,6 +15,7 @@ import { PrintedMinter, strategyPrinter, templatePrinter } from '../minting/prin
 import { SequenceMinter } from '../minting/sequence.js';
 import { type Sizing, sizingOf } from '../minting/sizing.js';
 import { SnowflakeMinter } from '../minting/snowflake.js';
+import { aes } from './aes.js';
 
 export interface Wiring {
   ledger: Ledger;
@@ -120,7 +121,7 @@ export class LiveKey {
     const printer =
       definition.kind === 'custom'
         ? strategyPrinter(key, definition.strategy, strategies.get(definition.strategy))
-        : templatePrinter(this.template as Template, secret);
+        : templatePrinter(this.template as Template, aes(secret));
     const nowMs = (): number => ledger.nowMs();
     return new PrintedMinter({ key, printer, buffers, context, nodes: ledger.lease, runwaySeconds, nowMs });
   }

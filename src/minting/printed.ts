@@ -1,30 +1,47 @@
 import type { Id, IdFormat, IdGenerator, Strategy } from '../core/api.js';
 import { readCount, refuseParams, requireText } from '../core/arguments.js';
 import { MintError, messageOf, show } from '../core/errors.js';
+import { type BlockCipher, Scrambler } from '../core/scramble.js';
 import type { Template } from '../core/template.js';
-import { deadline } from '../runtime/async.js';
+import { deadline, sleep } from '../runtime/async.js';
 import type { Buffers } from './buffers.js';
 import type { Context, Figures, Minter, NodeNeed, NodeSource } from './minter.js';
 
 /** For one instant: the counter to draw on, and how to print its values. */
-type Form = (nowMs: number) => { scope: string; print(value: bigint, node: number): string };
+type Form = (nowMs: number) => { scope: string; print(values: bigint[], node: number): string[] };
 
 /** How a template or a custom key makes text of its counter's values. */
 export interface Printer {
   /** How many node numbers it can print; undefined if it prints none. */
   nodes: number | undefined;
+  /** How many IDs to print between two looks at the clock. */
+  batchSize: number;
   /** Checks a caller's parameters. */
   bind(params: unknown): Form;
 }
 
-export function templatePrinter(template: Template, secret: string): Printer {
+export function templatePrinter(template: Template, cipher: BlockCipher): Printer {
+  const width = template.scrambledWidth;
+  let latest: { scope: string; scrambler: Scrambler } | undefined;
+
+  function shown(values: bigint[], scope: string): bigint[] {
+    if (width === undefined) return values;
+    if (latest?.scope !== scope) latest = { scope, scrambler: new Scrambler(cipher, 10, width, scope) };
+    return latest.scrambler.scramble(values);
+  }
+
   return {
     nodes: template.nodes,
+    batchSize: 256,
     bind(params) {
       const bound = template.bind(params);
       return (nowMs) => {
         const around = template.surround(bound, nowMs);
-        return { scope: around.scope, print: (value, node) => template.print(around, value, node, secret) };
+        const { scope } = around;
+        return {
+          scope,
+          print: (values, node) => shown(values, scope).map((value) => template.print(around, value, node)),
+        };
       };
     },
   };
@@ -35,6 +52,7 @@ export function strategyPrinter(key: string, name: string, strategy: Strategy | 
     new MintError('STRATEGY_FAILED', `Strategy ${show(name)} of key "${key}" ${problem}`, { cause });
   return {
     nodes: Number.POSITIVE_INFINITY,
+    batchSize: 1,
     bind(params) {
       refuseParams(key, params);
       if (!strategy) throw failed('is missing from this process. Add it to strategies.');
@@ -50,7 +68,7 @@ export function strategyPrinter(key: string, name: string, strategy: Strategy | 
         if (id instanceof Promise) id.catch(() => undefined);
         throw failed(`returned ${id instanceof Promise ? 'a promise' : show(id)}. It must return one line of text.`);
       };
-      return (nowMs) => ({ scope: '', print: (value, node) => print(nowMs, value, node) });
+      return (nowMs) => ({ scope: '', print: (values, node) => values.map((value) => print(nowMs, value, node)) });
     },
   };
 }
@@ -65,23 +83,50 @@ export interface PrintedParts {
   nowMs(): number;
 }
 
+export interface PrintedGenerator extends IdGenerator<Id> {
+  /** `take`, which gives up once `wanted` is false. It is private to the package. */
+  takeWhile(count: number, wanted: () => boolean): Promise<string[]>;
+}
+
+interface Take {
+  count: number;
+  wanted(): boolean;
+  endMs: number;
+}
+
+interface Drawn {
+  values: bigint[];
+  print(some: bigint[]): string[];
+}
+
+/** Takes above this size wait, looking again every `RECHECK_MS`, while others of their key hold too many values. */
+const SMALL_TAKE = 2500;
+const MAX_IN_LARGE_TAKES = 1_000_000;
+const RECHECK_MS = 10;
+
+const always = (): boolean => true;
+
+export const abandoned = (): MintError => new MintError('CLOSED', 'The caller stopped waiting for these IDs.');
+
 /** A template or custom key. Only the counter makes its IDs unique, so a node number serves even past its horizon. */
 export class PrintedMinter implements Minter {
   readonly #parts: PrintedParts;
   #halted: MintError | undefined;
+  #inLargeTakes = 0;
   #acquiring: Promise<void> | undefined;
 
   constructor(parts: PrintedParts) {
     this.#parts = parts;
   }
 
-  generator(as: IdFormat, params: unknown): IdGenerator<Id> {
+  generator(as: IdFormat, params: unknown): PrintedGenerator {
     requireText(this.#parts.key, as);
     const form = this.#parts.printer.bind(params);
     return {
       tryNext: () => this.#tryNext(form),
-      next: async () => (await this.#take(form, 1))[0] as string,
-      take: async (count) => this.#take(form, readCount(count)),
+      next: async () => (await this.#take(form, 1, always))[0] as string,
+      take: async (count) => this.#take(form, readCount(count), always),
+      takeWhile: async (count, wanted) => this.#take(form, readCount(count), wanted),
     };
   }
 
@@ -130,25 +175,68 @@ export class PrintedMinter implements Minter {
     const { scope, print } = form(this.#parts.nowMs());
     const buffer = this.#parts.buffers.of(scope);
     const { cursor } = buffer;
-    return cursor.at < cursor.end || buffer.reload() ? print(cursor.bigint(), node) : undefined;
+    return cursor.at < cursor.end || buffer.reload() ? print([cursor.bigint()], node)[0] : undefined;
   }
 
-  async #take(form: Form, count: number): Promise<string[]> {
+  async #take(form: Form, count: number, wanted: () => boolean): Promise<string[]> {
+    const { host, timeoutMs } = this.#parts.context;
+    const take: Take = { count, wanted, endMs: host.monotonicMs() + timeoutMs };
+    if (count > SMALL_TAKE) return this.#takeLarge(form, take);
+    return this.#print(await this.#draw(form, count), take);
+  }
+
+  /** A buffer serves all its callers in one go, which for many large takes would block the process for seconds. */
+  async #takeLarge(form: Form, take: Take): Promise<string[]> {
+    const { host } = this.#parts.context;
+    const mustWait = (): boolean => this.#inLargeTakes > 0 && this.#inLargeTakes + take.count > MAX_IN_LARGE_TAKES;
+    const waited = mustWait();
+    while (mustWait()) {
+      await sleep(host, RECHECK_MS);
+      this.#requireWanted(take);
+    }
+
+    this.#inLargeTakes += take.count;
+    try {
+      const drawing = this.#draw(form, take.count);
+      const drawn = await (waited ? deadline(host, take.endMs - host.monotonicMs(), drawing) : drawing);
+      return await this.#print(drawn, take);
+    } finally {
+      this.#inLargeTakes -= take.count;
+    }
+  }
+
+  /** Takes counter values, within `timeoutMs`. */
+  #draw(form: Form, count: number): Promise<Drawn> {
     const { buffers, context, nowMs } = this.#parts;
-    const draw = async (node: number): Promise<(() => string)[]> => {
+    const drawAs = async (node: number): Promise<Drawn> => {
       const { scope, print } = form(nowMs());
-      const values = await buffers.of(scope).take(count, 'bigint');
-      return values.map((value) => () => print(value as bigint, node));
+      const values = (await buffers.of(scope).take(count, 'bigint')) as bigint[];
+      return { values, print: (some) => print(some, node) };
     };
     const node = this.#node();
-    const pending = await (node === undefined
-      ? deadline(context.host, context.timeoutMs, this.#acquire().then(draw))
-      : draw(node));
+    return node === undefined ? deadline(context.host, context.timeoutMs, this.#acquire().then(drawAs)) : drawAs(node);
+  }
+
+  async #print({ values, print }: Drawn, take: Take): Promise<string[]> {
+    const { printer, context } = this.#parts;
+    // One ID of a template takes microseconds, so even a late one is better than a gap.
+    if (values.length === 1 && printer.batchSize > 1) return print(values);
+
     const ids: string[] = [];
-    for (const print of pending) {
-      // Scrambling a large batch takes seconds.
-      if (ids.push(print()) % 64 === 0) await context.pacer.overdue();
+    while (ids.length < values.length) {
+      const turn = ids.length > 0 && context.pacer.overdue();
+      if (turn) await turn;
+      this.#requireWanted(take);
+      ids.push(...print(values.slice(ids.length, ids.length + printer.batchSize)));
     }
     return ids;
+  }
+
+  #requireWanted({ count, wanted, endMs }: Take): void {
+    const { key, context } = this.#parts;
+    if (!wanted()) throw abandoned();
+    if (context.host.monotonicMs() <= endMs) return;
+    const problem = `Key "${key}" could not print ${count} ID(s) within ${context.timeoutMs} ms.`;
+    throw new MintError('STORE_UNAVAILABLE', `${problem} Take fewer at a time, or raise timeoutMs.`);
   }
 }

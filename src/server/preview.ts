@@ -3,6 +3,8 @@ import { define, readNamed } from '../core/definition.js';
 import { wrong } from '../core/fields.js';
 import { parsePattern } from '../core/pattern.js';
 import { Template } from '../core/template.js';
+import { aes } from '../engine/aes.js';
+import { templatePrinter } from '../minting/printed.js';
 
 /** A real key's is made at creation, so its scrambled numbers will differ from the sample's. */
 const SAMPLE_SECRET = '00'.repeat(32);
@@ -15,7 +17,6 @@ export function previewTemplate(input: object, given: Params, nowMs: number): { 
     part.type === 'param' ? [[part.name, part.width ? ''.padEnd(part.width, '1234567890') : 'abc']] : [],
   );
   const params: Params = { ...Object.fromEntries(samples), ...given };
-  const template = new Template(definition);
-  const around = template.surround(template.bind(params), nowMs);
-  return { id: template.print(around, BigInt(definition.start), 0, SAMPLE_SECRET), params };
+  const { print } = templatePrinter(new Template(definition), aes(SAMPLE_SECRET)).bind(params)(nowMs);
+  return { id: print([BigInt(definition.start)], 0)[0] as string, params };
 }

@@ -27,7 +27,7 @@ function* prints(pattern: string, template: Template) {
       const around = template.surround(template.bind(params), nowMs);
       for (const node of pattern.includes('node') ? [1, 11] : [0])
         for (const value of [1n, 11n, 111n])
-          yield { params, value, scope: around.scope, text: template.print(around, value, node, '') };
+          yield { params, value, scope: around.scope, text: template.print(around, value, node) };
     }
 }
 
