@@ -4,11 +4,13 @@ import { defineConfig } from 'vite';
 // the libraries that every run loads.
 export default defineConfig({
   logLevel: 'warn',
-  ssr: { noExternal: ['commander', 'yaml', '@noble/ciphers', 'fastest-levenshtein'] },
+  ssr: { noExternal: ['commander', 'yaml', 'fastest-levenshtein'] },
   build: {
     ssr: true,
     outDir: '../../dist/cli',
     emptyOutDir: true,
+    // Node reads them only under --enable-source-maps, so they cost other runs nothing.
+    sourcemap: true,
     license: { fileName: 'licenses.md' },
     rolldownOptions: {
       // The last two are forked by these names.

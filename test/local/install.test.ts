@@ -73,6 +73,8 @@ describe('a fresh clone', { timeout: INSTALL_MS }, () => {
       `const { openMint } = require('idmint'), { connect } = require('idmint/client'); ${mint}`,
     );
     expect(await sh(folder, 'node a.mjs; node b.cjs; npx --no idmint next orders')).toBe('1 function\n2 function\n3\n');
+    const map = JSON.parse(readFileSync(join(folder, 'node_modules/idmint/dist/cli/main.js.map'), 'utf8'));
+    expect(map.sourcesContent).toContain(readFileSync(join(ROOT, 'src/cli/main.ts'), 'utf8'));
   });
 
   it("prints what the README's commands say", async () => {
