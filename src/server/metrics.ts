@@ -1,12 +1,32 @@
 import { AggregatorRegistry, Registry } from 'prom-client';
 import type { KeyStatus } from '../core/api.js';
+import type { MintErrorCode } from '../core/errors.js';
 import { LATENCY_BUCKETS_SECONDS, type Report } from './report.js';
 
 export const METRICS_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
 /** A metric names at most this many keys: those with the highest figure, or with the shortest runway. */
 const MAX_KEY_LABELS = 100;
-/** These start at 0, as Prometheus cannot see the rise of a series that has just appeared. */
-const ALERTING_ERRORS = { STORE_UNAVAILABLE: 0, EXHAUSTED: 0, STRATEGY_FAILED: 0, INTERNAL: 0 };
+/** Every code starts at 0, as Prometheus cannot see the rise of a series that has just appeared. */
+const NO_ERRORS: Record<MintErrorCode | 'INTERNAL', 0> = {
+  INVALID_ARGUMENT: 0,
+  INVALID_CONFIG: 0,
+  UNAUTHORIZED: 0,
+  FORBIDDEN: 0,
+  UNKNOWN_KEY: 0,
+  KEY_CONFLICT: 0,
+  KEY_RETIRED: 0,
+  EXHAUSTED: 0,
+  NOT_SAFE_INTEGER: 0,
+  STRATEGY_FAILED: 0,
+  STORE_UNAVAILABLE: 0,
+  STORE_MISMATCH: 0,
+  STORE_ROLLED_BACK: 0,
+  STORE_MOVED: 0,
+  NO_FREE_NODE: 0,
+  NODE_IN_USE: 0,
+  CLOSED: 0,
+  INTERNAL: 0,
+};
 
 interface Sample {
   value: number;
@@ -24,7 +44,7 @@ export function printMetrics(report: Report): Promise<string> {
       .sort((a, b) => order * (a.value - b.value))
       .slice(0, MAX_KEY_LABELS);
   const inUse = keys.filter(({ runwaySeconds, rate }) => runwaySeconds !== null && rate >= 0.001);
-  const errors = Object.entries({ ...ALERTING_ERRORS, ...report.errors });
+  const errors = Object.entries({ ...NO_ERRORS, ...report.errors });
   const metrics = [
     counter('minted_total', 'IDs handed out.', total('minted')),
     counter('waits_total', 'Calls that had to wait for the store.', total('waits')),

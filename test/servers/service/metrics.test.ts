@@ -66,6 +66,15 @@ it('has every metric that the alerts and the docs name', async () => {
   }
 });
 
+it('starts at 0 every error that an alert counts, so that the first burst is a rise', async () => {
+  const alerting = /idmint_request_errors_total\{code=~"(.*?)"/.exec(readFileSync('deploy/alerts.yaml', 'utf8'))[1];
+  const documented = readFileSync('docs/library.md', 'utf8').match(/(?<=`)[A-Z_]+(?=`)/g);
+  const codes = [...documented, 'INTERNAL'].filter((code) => new RegExp(`^(${alerting})$`).test(code));
+  expect(codes).toEqual(expect.arrayContaining(['STORE_ROLLED_BACK', 'NO_FREE_NODE']));
+  const lines = (await scrape()).split('\n');
+  for (const code of codes) expect(lines).toContain(`idmint_request_errors_total{code="${code}"} 0`);
+});
+
 it('names few of 50,000 keys, and among them those in trouble', async () => {
   const keys = Array.from({ length: 50_000 }, (_, i) => key(`k${i}`));
   keys.push(key('full', { used: 0.9 }), key('short', { runwaySeconds: 2 }), key('busy', { minted: 1000 }));
