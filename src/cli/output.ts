@@ -1,4 +1,5 @@
 import type { Logger } from '../core/api.js';
+import { LineWriter } from './line-writer.js';
 
 export type Cell = string | number | bigint | boolean | Date | null | undefined;
 
@@ -20,6 +21,11 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
 });
 process.stderr.on('error', () => undefined);
 
+const standardError = new LineWriter(process.stderr, (dropped) =>
+  tell(`warning: ${dropped} line(s) were dropped, as standard error took no more`),
+);
+process.once('beforeExit', () => void standardError.finish());
+
 /** One line of data, on standard output. */
 export function print(line: string): void {
   process.stdout.write(`${printable(line)}\n`);
@@ -30,9 +36,9 @@ export function write(text: string): Promise<boolean> {
   return new Promise((resolve) => process.stdout.write(text, (error) => resolve(!error)));
 }
 
-/** One line that is not data, on standard error. */
+/** One line that is not data, on standard error. It never waits for the reader. */
 export function tell(line: string): void {
-  process.stderr.write(`${printable(line)}\n`);
+  standardError.write(`${printable(line)}\n`);
 }
 
 const exact = (_: string, value: unknown): unknown => (typeof value === 'bigint' ? String(value) : value);

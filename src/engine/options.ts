@@ -84,6 +84,17 @@ function readStrategies(value: unknown): Map<string, Strategy> {
 
 function readLogger(value: unknown): Logger {
   const logger = value as Record<string, unknown>;
-  if (Object.keys(SILENT).every((level) => typeof logger[level] === 'function')) return value as Logger;
+  if (Object.keys(SILENT).every((level) => typeof logger[level] === 'function')) return harmless(value as Logger);
   throw new FieldError(['logger'], 'it needs the methods debug, info, warn and error, as pino has.');
+}
+
+/** A logger that throws or rejects loses its line, and must fail nothing else. */
+function harmless(logger: Logger): Logger {
+  const at =
+    (level: keyof Logger) =>
+    (fields: object, message: string): void => {
+      const log = async (): Promise<void> => logger[level](fields, message);
+      log().catch(ignore);
+    };
+  return { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
 }

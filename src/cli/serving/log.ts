@@ -1,20 +1,26 @@
 import { createRequire } from 'node:module';
-import { destination, pino, stdTimeFunctions } from 'pino';
-import type { PrettyOptions, PrettyStream } from 'pino-pretty';
+import { pino, stdTimeFunctions } from 'pino';
 import type { Logger } from '../../core/api.js';
+import { LineWriter } from '../line-writer.js';
 
-const STANDARD_ERROR = 2;
-
-/** JSON lines, or plain ones on a terminal. Writes are synchronous, so that a crash loses no reservation's line. */
-export function createLogger(level: keyof Logger): Logger {
-  const stream = process.stderr.isTTY ? prettyStream() : destination({ dest: STANDARD_ERROR, sync: true });
-  return pino(
-    { level, timestamp: stdTimeFunctions.isoTime, formatters: { level: (name) => ({ level: name }) } },
-    stream,
-  );
+export interface Log {
+  logger: Logger;
+  /** Call it before the process exits. It waits briefly for lines that could not be written yet. */
+  finish(): Promise<void>;
 }
 
-function prettyStream(): PrettyStream {
-  const pretty = createRequire(import.meta.url)('pino-pretty') as (options: PrettyOptions) => PrettyStream;
-  return pretty({ destination: STANDARD_ERROR, sync: true, singleLine: true, ignore: 'hostname' });
+/** JSON lines on standard error, or plain ones on a terminal. */
+export function openLog(level: keyof Logger): Log {
+  const format = process.stderr.isTTY ? plainFormat() : (line: string): string => line;
+  const writer = new LineWriter(process.stderr, (dropped) => logger.error({ dropped }, 'log lines were dropped'));
+  const logger: Logger = pino(
+    { level, timestamp: stdTimeFunctions.isoTime, formatters: { level: (name) => ({ level: name }) } },
+    { write: (line) => writer.write(format(line)) },
+  );
+  return { logger, finish: () => writer.finish() };
+}
+
+function plainFormat(): (line: string) => string {
+  const { prettyFactory } = createRequire(import.meta.url)('pino-pretty') as typeof import('pino-pretty');
+  return prettyFactory({ singleLine: true, ignore: 'hostname' });
 }

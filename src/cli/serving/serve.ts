@@ -4,8 +4,8 @@ import { tryPort } from '../../server/listen.js';
 import type { ServerSettings } from '../../server/settings.js';
 import { type Config, readConfig } from '../config/config.js';
 import type { ConfigFlags } from '../config/overrides.js';
-import { print } from '../output.js';
-import { createLogger } from './log.js';
+import { LineWriter } from '../line-writer.js';
+import { openLog } from './log.js';
 import type { Plan, Serving } from './plan.js';
 import { stopSignal } from './stop-signal.js';
 
@@ -16,7 +16,7 @@ export async function serve(flags: ConfigFlags): Promise<void> {
   try {
     const settings = config.server;
     const workers = countWorkers(settings, config);
-    const logger = createLogger(settings.logLevel);
+    const { logger, finish } = openLog(settings.logLevel);
     const plan: Plan = {
       options: { ...config.options, strategies: undefined },
       strategies: config.strategies.paths(),
@@ -33,6 +33,7 @@ export async function serve(flags: ConfigFlags): Promise<void> {
     logger.info({ signal: await stop }, 'stopping');
     await serving.stop();
     logger.info({}, 'stopped');
+    await finish();
   } catch (error) {
     throw config.locate(error);
   }
@@ -59,6 +60,8 @@ async function withPorts(settings: ServerSettings): Promise<ServerSettings> {
 
 function greet({ url, sampleKey }: Serving, { tokens, allowAnonymous, respPort }: ServerSettings): void {
   const token = tokens.length > 0 && !allowAnonymous ? '-H "Authorization: Bearer $TOKEN" ' : '';
-  print(`idmint is listening on ${url}${respPort ? `, and for the Redis protocol on port ${respPort}` : ''}. Try:`);
-  print(sampleKey ? `  curl ${token}${url}/v1/ids/${encodeURIComponent(sampleKey)}` : `  curl ${url}/readyz`);
+  const redis = respPort ? `, and for the Redis protocol on port ${respPort}` : '';
+  const example = sampleKey ? `${token}${url}/v1/ids/${encodeURIComponent(sampleKey)}` : `${url}/readyz`;
+  // `print` would wait for a terminal that is paused.
+  new LineWriter(process.stdout).write(`idmint is listening on ${url}${redis}. Try:\n  curl ${example}\n`);
 }

@@ -6,7 +6,7 @@ import { deadline, shared } from '../../runtime/async.js';
 import { systemHost } from '../../runtime/host.js';
 import type { Report } from '../../server/report.js';
 import { startInstance } from './instance.js';
-import { createLogger } from './log.js';
+import { openLog } from './log.js';
 import type { Failure, FromWorker, ToWorker } from './plan.js';
 import { stopSignal } from './stop-signal.js';
 
@@ -41,9 +41,8 @@ function failureOf(error: unknown): Failure {
 }
 
 const { plan } = (await Promise.race([ask({ type: 'loaded' }, 'start'), stop.then(() => undefined)])) ?? process.exit();
-const instance = await startInstance(plan, createLogger(plan.settings.logLevel), () =>
-  refresh().then(() => gathered),
-).catch(async (error) => {
+const log = openLog(plan.settings.logLevel);
+const instance = await startInstance(plan, log.logger, () => refresh().then(() => gathered)).catch(async (error) => {
   await send({ type: 'failed', failure: failureOf(error) });
   process.exit(1);
 });
@@ -52,4 +51,5 @@ await send({ type: 'started', started: { url: instance.url, sampleKey: instance.
 await stop;
 await instance.stop();
 await send({ type: 'report', report: instance.report() });
+await log.finish();
 process.exit();
