@@ -1,7 +1,8 @@
-import { createServer, type Server } from 'node:http';
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import { Server as NetServer, type Socket } from 'node:net';
 import type { App } from './app.js';
 import { listen } from './listen.js';
+import { Pipelines } from './pipelines.js';
 import { MAX_HEADER_BYTES } from './problem.js';
 import { mintAtOnce } from './routes/ids.js';
 import type { Listener, Service } from './service.js';
@@ -22,17 +23,32 @@ export function createHttpServer(): Server {
   });
 }
 
+/** Node would answer so by itself, but then the request would count against no limit. */
+function refuseExpectation(_: IncomingMessage, response: ServerResponse): void {
+  response.writeHead(417).end();
+}
+
 export async function listenHttp(app: App, service: Service): Promise<Listener> {
   const { server } = app;
-  const { settings, engine, logger } = service;
+  const { settings, engine, logger, unsent } = service;
   const sockets = new Set<Socket>();
-  await app.ready();
-  server.on('connection', (socket: Socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
-  server.on('request', (request, response) => {
+  const pipelines = new Pipelines(unsent);
+
+  function answer(request: IncomingMessage, response: ServerResponse): void {
     // A caller that is told to close cannot race us for the connection.
     if (service.draining) response.setHeader('connection', 'close');
-    if (!mintAtOnce(service, request, response)) app.routing(request, response);
+    if (mintAtOnce(service, request, response)) return;
+    response.once('prefinish', () => unsent.count(request.socket));
+    app.routing(request, response);
+  }
+
+  await app.ready();
+  server.on('connection', (socket: Socket) => {
+    sockets.add(socket.once('close', () => sockets.delete(socket)));
+    pipelines.open(socket);
   });
+  server.on('request', (request, response) => pipelines.accept(request, response, answer));
+  server.on('checkExpectation', (request, response) => pipelines.accept(request, response, refuseExpectation));
   const port = await listen(server, settings.host, settings.port, 'port');
   server.on('error', (error) => logger.error({ reason: error.message }, 'cannot accept a connection'));
 

@@ -1,5 +1,5 @@
 import { STATUS_CODES } from 'node:http';
-import type { Duplex } from 'node:stream';
+import type { Socket } from 'node:net';
 import type { FastifyReply } from 'fastify';
 import { httpStatus, MintError, messageOf } from '../core/errors.js';
 import { errorFor } from './access.js';
@@ -37,7 +37,14 @@ export function sendProblem({ logger, countError }: Service, error: unknown, rep
 }
 
 /** Answers bytes that never became a request. */
-export function refuseConnection({ countError }: Service, { code }: NodeJS.ErrnoException, socket: Duplex): void {
+export function refuseConnection(
+  { countError, unsent }: Service,
+  { code }: NodeJS.ErrnoException,
+  socket: Socket,
+): void {
+  // The rest of a pipelined request is not read while earlier replies are unsent, which is no fault of the caller.
+  if (code === 'ERR_HTTP_REQUEST_TIMEOUT' && unsent.holdsFor(socket)) return;
+
   if (socket.writable && code !== 'ECONNRESET') {
     const problem = problemOf(
       code === 'HPE_HEADER_OVERFLOW'

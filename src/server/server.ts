@@ -4,6 +4,7 @@ import type { Logger } from '../core/api.js';
 import type { Engine } from '../engine/engine.js';
 import { Access } from './access.js';
 import { type App, createApp } from './app.js';
+import { Batches } from './batches.js';
 import { leafRoutes } from './compat/leaf.js';
 import { tinyidRoutes } from './compat/tinyid.js';
 import { createHttpServer, listenHttp } from './http-listener.js';
@@ -16,6 +17,7 @@ import { statusRoutes } from './routes/status.js';
 import { watchRoute } from './routes/watch.js';
 import type { Listener, Service } from './service.js';
 import type { ServerSettings } from './settings.js';
+import { Unsent } from './unsent.js';
 import { Waiting } from './waiting.js';
 
 /** Each adds its routes, if the settings ask for them. */
@@ -40,21 +42,31 @@ export interface RunningServer {
   close(): Promise<void>;
 }
 
-/** Serves one engine. A worker passes `gather`, which gives the figures of all workers. */
+interface ServerOptions {
+  /** A worker passes this, which gives the figures of all workers. */
+  gather?: () => Promise<Report>;
+  /** The engine's. */
+  timeoutMs?: number;
+}
+
+/** Serves one engine. */
 export async function startServer(
   engine: Engine,
   settings: ServerSettings,
   logger: Logger,
-  gather?: () => Promise<Report>,
+  { gather, timeoutMs = 5000 }: ServerOptions = {},
 ): Promise<RunningServer> {
   const tally = new Tally(engine);
   const waiting = new Waiting((key) => engine.knownRecord(key) !== undefined);
   const report = (): Report => tally.report(waiting.refused);
+  const unsent = new Unsent(logger);
   const service: Service = {
     engine,
     settings,
     logger,
     waiting,
+    unsent,
+    batches: new Batches({ engine, waiting, unsent, timeoutMs }),
     access: new Access(settings),
     draining: false,
     countError: (code) => tally.countError(code),

@@ -1,8 +1,10 @@
 import type { Logger } from '../core/api.js';
 import type { Engine } from '../engine/engine.js';
 import type { Access } from './access.js';
+import type { Batches } from './batches.js';
 import type { Report } from './report.js';
 import type { ServerSettings } from './settings.js';
+import type { Unsent } from './unsent.js';
 import type { Waiting } from './waiting.js';
 
 /** What every route and every protocol of one worker is given. */
@@ -12,6 +14,8 @@ export interface Service {
   readonly logger: Logger;
   readonly access: Access;
   readonly waiting: Waiting;
+  readonly unsent: Unsent;
+  readonly batches: Batches;
   /** True from the moment that the server is told to stop. */
   draining: boolean;
   /** Counts a request that failed, for the metrics. */

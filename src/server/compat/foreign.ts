@@ -1,3 +1,4 @@
+import type { Socket } from 'node:net';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { invalid } from '../../core/errors.js';
 import type { App } from '../app.js';
@@ -29,10 +30,15 @@ export function parametersOf({ url, body }: FastifyRequest): URLSearchParams {
 }
 
 /** IDs for a caller that reads each as a number. */
-export async function mintNumbers({ engine, waiting }: Service, key: string, count: number): Promise<string[]> {
+export async function mintNumbers(
+  { engine, waiting, batches }: Service,
+  key: string,
+  count: number,
+  socket: Socket,
+): Promise<string[]> {
   const { kind } = (await waiting.lookUp(key, () => engine.record(key))).definition;
   if (kind !== 'sequence' && kind !== 'snowflake')
     throw invalid(`Key "${key}" is a ${kind} key, whose IDs are text. Use /v1/ids.`);
   const id = count === 1 ? engine.tryNext(key) : undefined;
-  return id === undefined ? waiting.run(key, () => engine.take(key, count), count) : [id];
+  return id === undefined ? batches.take(key, count, undefined, socket) : [id];
 }

@@ -45,7 +45,7 @@ export async function leafRoutes(app: App, service: Service): Promise<void> {
   }
 
   async function mint(key: string, reply: FastifyReply): Promise<void> {
-    const [id] = await mintNumbers(service, key, 1);
+    const [id] = await mintNumbers(service, key, 1, reply.request.socket);
     reply.type(TEXT).send(id);
   }
 

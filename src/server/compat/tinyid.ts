@@ -1,3 +1,4 @@
+import type { Socket } from 'node:net';
 import { invalid } from '../../core/errors.js';
 import { readInteger } from '../../core/fields.js';
 import { MAX_RANGE_COUNT } from '../../engine/ranges.js';
@@ -24,9 +25,9 @@ export async function tinyidRoutes(app: App, service: Service): Promise<void> {
   if (!settings.compat.tinyid) return;
   const striped = engine.status().lanes.length > 1;
 
-  async function ids(key: string, parameters: URLSearchParams): Promise<Data> {
+  async function ids(key: string, parameters: URLSearchParams, socket: Socket): Promise<Data> {
     const count = readInteger('batchSize', parameters.get('batchSize') || 1, -JAVA_INTEGER, JAVA_INTEGER - 1);
-    const simple = count < 1 ? '' : (await mintNumbers(service, key, Math.min(count, MAX_BATCH))).join();
+    const simple = count < 1 ? '' : (await mintNumbers(service, key, Math.min(count, MAX_BATCH), socket)).join();
     return { json: `[${simple}]`, simple };
   }
 
@@ -56,7 +57,7 @@ export async function tinyidRoutes(app: App, service: Service): Promise<void> {
         // The Java client does not encode its token, so a + arrives as a space, which no token has.
         caller = access.identify(parameters.get('token')?.replaceAll(' ', '+') || undefined);
         requireMint(caller, key);
-        const { json, simple } = await mint(key, parameters);
+        const { json, simple } = await mint(key, parameters, request.socket);
         return reply.send(form === 'json' ? `{"data":${json},"code":200,"message":""}` : simple);
       } catch (error) {
         const { code, message } = explain(service, error, caller);

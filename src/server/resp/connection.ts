@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import type { Unsent } from '../unsent.js';
 import { CommandReader, ProtocolError } from './reader.js';
 import { failure, joined, type Reply } from './replies.js';
 import type { Session } from './session.js';
@@ -6,6 +7,8 @@ import type { Session } from './session.js';
 /** A batch ends at this many bytes of replies, or this many replies from the first that has to wait. */
 const BATCH_BYTES = 2 ** 17;
 const BATCH_WAITS = 1024;
+/** The input that a connection may hold while its replies are unsent. */
+const INPUT_BYTES = 3 * 2 ** 16;
 /** Closing with unread input would reset the connection, and could take the last replies with it. */
 const LINGER_MS = 1000;
 
@@ -16,14 +19,17 @@ const LINGER_MS = 1000;
 export class Connection {
   readonly #socket: Socket;
   readonly #session: Session;
+  readonly #unsent: Unsent;
   readonly #reader = new CommandReader();
   #busy = false;
   /** No more input is taken; what was read is still answered. */
   #closing = false;
 
-  constructor(socket: Socket, session: Session) {
+  constructor(socket: Socket, session: Session, unsent: Unsent) {
     this.#socket = socket;
     this.#session = session;
+    this.#unsent = unsent;
+    unsent.watch(socket, () => (socket.writableLength > 0 ? INPUT_BYTES : 0));
     socket.on('end', () => this.close());
     socket.on('data', (chunk: Buffer) => {
       if (this.#closing || session.ended) return;
@@ -55,16 +61,21 @@ export class Connection {
         laterBytes += typeof reply === 'string' ? reply.length : 0;
       }
     }
-    if (ready) socket.write(ready, 'latin1');
+    if (ready) this.#send(ready);
     if (later.length > 0) {
       this.#busy = true;
       void joined(later).then((text) => {
-        if (socket.writable) socket.write(text, 'latin1');
+        if (socket.writable) this.#send(text);
         this.#carryOn(more);
       });
     } else if (more || socket.writableNeedDrain) this.#carryOn(more);
     else if (this.#closing || session.ended) hangUp(socket);
     else if (socket.isPaused()) socket.resume();
+  }
+
+  #send(replies: string): void {
+    this.#socket.write(replies, 'latin1');
+    if (this.#socket.writableLength > 0) this.#unsent.count(this.#socket);
   }
 
   #answerNext(): Reply | undefined {
@@ -93,7 +104,9 @@ export class Connection {
 
 /** Ends a connection after what was written, and `last`. */
 export function hangUp(socket: Socket, last = ''): void {
-  const timer = setTimeout(() => socket.destroy(), LINGER_MS);
-  socket.once('close', () => clearTimeout(timer));
+  socket.once('finish', () => {
+    const timer = setTimeout(() => socket.destroy(), LINGER_MS);
+    socket.once('close', () => clearTimeout(timer));
+  });
   socket.end(last, 'latin1').resume();
 }

@@ -19,7 +19,7 @@ export async function listenResp(service: Service, respPort: number): Promise<Li
   const server = createServer(options, (socket) => {
     socket.on('error', () => undefined);
     if (connections.size >= MAX_CONNECTIONS) return hangUp(socket, failure('ERR', 'max number of clients reached'));
-    connections.set(socket, new Connection(socket, new Session(service, ++accepted)));
+    connections.set(socket, new Connection(socket, new Session(service, ++accepted), service.unsent));
     socket.once('close', () => connections.delete(socket));
   });
   const port = await listen(server, service.settings.host, respPort, 'respPort');

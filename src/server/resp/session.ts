@@ -9,6 +9,9 @@ const STRANGER: Limits = { bytes: 2048, words: 10 };
 const CALLER: Limits = { bytes: 16_384, words: 64 };
 const MAX_QUEUED = 10_000;
 const MAX_QUEUED_BYTES = 2 ** 20;
+/** One MULTI can ask for the name thousands of times. */
+const MAX_NAME_BYTES = 512;
+const LONG_NAME = failure('ERR', `a client name may have at most ${MAX_NAME_BYTES} bytes`);
 
 /** Clients choose their commands by this. */
 const REDIS_VERSION = '7.0.0';
@@ -180,6 +183,7 @@ export class Session {
       else if (option === 'SETNAME' && options.length >= 1) name = copyOf(options.shift() as string);
       else return failure('ERR', 'Syntax error in HELLO. Use HELLO 2|3 [AUTH user token] [SETNAME name].');
     }
+    if (name.length > MAX_NAME_BYTES) return LONG_NAME;
     const refusal = token !== undefined ? this.#logIn(token) : this.#increments ? undefined : this.#noAuth();
     if (refusal) return refusal;
     this.#protocol = Number(version);
@@ -198,6 +202,7 @@ export class Session {
   #client(subcommand: string, value: string): string {
     switch (subcommand) {
       case 'SETNAME':
+        if (value.length > MAX_NAME_BYTES) return LONG_NAME;
         this.#name = copyOf(value);
         return OK;
       case 'GETNAME':

@@ -18,7 +18,7 @@ const TEXT_TYPE = 'text/plain; charset=utf-8';
 const config = { right: 'mint' } as const;
 
 /** The routes that hand out and decode IDs. */
-export function idRoutes(app: App, { engine, waiting }: Service): void {
+export function idRoutes(app: App, { engine, waiting, batches }: Service): void {
   for (const method of ['GET', 'POST'] as const) {
     app.route({
       method,
@@ -43,8 +43,7 @@ export function idRoutes(app: App, { engine, waiting }: Service): void {
         refuseBody(body);
         const params = readParams(query);
         const id = query.count === 1 && !params ? engine.tryNext(key) : undefined;
-        const take = (): Promise<string[]> => engine.take(key, query.count, { params });
-        const ids = id === undefined ? await waiting.run(key, take, query.count) : [id];
+        const ids = id === undefined ? await batches.take(key, query.count, params, reply.request.socket) : [id];
         if (wantsText(headers.accept)) return reply.type(TEXT_TYPE).send(`${ids.join('\n')}\n`);
         return reply.type(JSON_TYPE).send(JSON.stringify({ ids }));
       },
@@ -112,6 +111,19 @@ export function mintAtOnce({ engine, access }: Service, request: IncomingMessage
   // Replies are sent together after the requests are read, which wakes their readers less often.
   setImmediate(sendId, response, id, wantsText(accept));
   return true;
+}
+
+/** Whether a request is sure to have a short reply: it asks for one ID, with no query but parameters. */
+export function asksForOneId({ url = '' }: IncomingMessage): boolean {
+  if (!url.startsWith(IDS_PATH)) return false;
+  const queryAt = url.search(/[?#;]/);
+  return (
+    queryAt < 0 ||
+    url
+      .slice(queryAt + 1)
+      .split('&')
+      .every((part) => part.startsWith(PARAM))
+  );
 }
 
 function sendId(response: ServerResponse, id: string, plain: boolean): void {

@@ -1,0 +1,89 @@
+import type { Socket } from 'node:net';
+import type { Params } from '../core/api.js';
+import { MintError } from '../core/errors.js';
+import type { Engine } from '../engine/engine.js';
+import { abandoned, type PrintedGenerator } from '../minting/printed.js';
+import { sleep } from '../runtime/async.js';
+import { systemHost } from '../runtime/host.js';
+import type { Unsent } from './unsent.js';
+import { IDS_FOR_A_PLACE, type Waiting } from './waiting.js';
+
+/** How many IDs of one key may be in the making for large batches. Those of a key are all served at one moment. */
+const MAX_IN_THE_MAKING = 500_000;
+const RECHECK_MS = 20;
+/** The engine's time-out names the cause, so it gets to come first. */
+const GRACE_MS = 50;
+
+interface Parts {
+  engine: Engine;
+  waiting: Waiting;
+  unsent: Unsent;
+  timeoutMs: number;
+}
+
+interface Batch {
+  key: string;
+  count: number;
+  params: Params | undefined;
+  wanted(): boolean;
+}
+
+/** Takes IDs for HTTP callers. A large batch waits for memory, and work stops when its caller has left. */
+export class Batches {
+  readonly #parts: Parts;
+  readonly #inTheMaking = new Map<string, number>();
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+  }
+
+  async take(key: string, count: number, params: Params | undefined, socket: Socket): Promise<string[]> {
+    const { engine, waiting, timeoutMs } = this.#parts;
+    if (count === 1) return waiting.run(key, () => engine.take(key, 1, { params }));
+
+    let late = false;
+    const batch: Batch = { key, count, params, wanted: () => !late && socket.writable };
+    const make = (): Promise<string[]> =>
+      new Promise((resolve, reject) => {
+        const giveUp = (): void => {
+          late = true;
+          const problem = `Key "${key}" could not give ${count} IDs within ${timeoutMs} ms.`;
+          reject(new MintError('STORE_UNAVAILABLE', `${problem} Try again shortly, or ask for fewer.`));
+        };
+        const timer = setTimeout(giveUp, timeoutMs + GRACE_MS);
+        const making = count > IDS_FOR_A_PLACE ? this.#makeLarge(batch) : this.#make(batch);
+        making.then(resolve, reject).finally(() => clearTimeout(timer));
+      });
+    return waiting.run(key, make, count);
+  }
+
+  async #makeLarge(batch: Batch): Promise<string[]> {
+    const { key, count, wanted } = batch;
+    while (this.#parts.unsent.crowded || (this.#inTheMaking.get(key) ?? 0) + count > MAX_IN_THE_MAKING) {
+      await sleep(systemHost, RECHECK_MS);
+      if (!wanted()) throw abandoned();
+    }
+
+    this.#addInTheMaking(key, count);
+    try {
+      return await this.#make(batch);
+    } finally {
+      this.#addInTheMaking(key, -count);
+    }
+  }
+
+  async #make({ key, count, params, wanted }: Batch): Promise<string[]> {
+    const { engine } = this.#parts;
+    const { kind } = (await engine.record(key)).definition;
+    // Only a strategy can take long over a batch that HTTP allows.
+    if (kind !== 'custom') return engine.take(key, count, { params });
+    const generator = (await engine.generator(key, { params })) as PrintedGenerator;
+    return generator.takeWhile(count, wanted);
+  }
+
+  #addInTheMaking(key: string, count: number): void {
+    const sum = (this.#inTheMaking.get(key) ?? 0) + count;
+    if (sum === 0) this.#inTheMaking.delete(key);
+    else this.#inTheMaking.set(key, sum);
+  }
+}
