@@ -8,6 +8,8 @@ import { systemHost } from '../runtime/host.js';
 import type { Unsent } from './unsent.js';
 import { IDS_FOR_A_PLACE, type Waiting } from './waiting.js';
 
+/** Up to here a batch is so little work that watching over it would cost as much. */
+const FEW_IDS = 100;
 /** How many IDs of one key may be in the making for large batches. Those of a key are all served at one moment. */
 const MAX_IN_THE_MAKING = 500_000;
 const RECHECK_MS = 20;
@@ -37,9 +39,9 @@ export class Batches {
     this.#parts = parts;
   }
 
-  async take(key: string, count: number, params: Params | undefined, socket: Socket): Promise<string[]> {
+  take(key: string, count: number, params: Params | undefined, socket: Socket): Promise<string[]> {
     const { engine, waiting, timeoutMs } = this.#parts;
-    if (count === 1) return waiting.run(key, () => engine.take(key, 1, { params }));
+    if (count <= FEW_IDS) return waiting.run(key, () => engine.take(key, count, { params }), count);
 
     let late = false;
     const batch: Batch = { key, count, params, wanted: () => !late && socket.writable };

@@ -38,7 +38,7 @@ export async function listenHttp(app: App, service: Service): Promise<Listener> 
     // A caller that is told to close cannot race us for the connection.
     if (service.draining) response.setHeader('connection', 'close');
     if (mintAtOnce(service, request, response)) return;
-    response.once('prefinish', () => unsent.count(request.socket));
+    response.on('prefinish', () => unsent.count(request.socket));
     app.routing(request, response);
   }
 
