@@ -157,12 +157,15 @@ export class PrintedMinter implements Minter {
     return nodes.window && nodes.window.node < printer.nodes ? nodes.window.node : undefined;
   }
 
+  #need(): NodeNeed {
+    const { key, printer, runwaySeconds } = this.#parts;
+    return { key, nodes: printer.nodes ?? 1, runwaySeconds: runwaySeconds() };
+  }
+
   async #acquire(): Promise<number> {
-    const { key, printer, nodes, runwaySeconds } = this.#parts;
     for (let node = this.#node(); ; node = this.#node()) {
       if (node !== undefined) return node;
-      const need: NodeNeed = { key, nodes: printer.nodes ?? 1, runwaySeconds: runwaySeconds() };
-      this.#acquiring ??= nodes.acquire(need).finally(() => {
+      this.#acquiring ??= this.#parts.nodes.acquire(this.#need()).finally(() => {
         this.#acquiring = undefined;
       });
       await this.#acquiring;
@@ -171,7 +174,11 @@ export class PrintedMinter implements Minter {
 
   #tryNext(form: Form): string | undefined {
     const node = this.#node();
-    if (node === undefined) return undefined;
+    if (node === undefined) {
+      this.#parts.nodes.want(this.#need());
+      return undefined;
+    }
+
     const { scope, print } = form(this.#parts.nowMs());
     const buffer = this.#parts.buffers.of(scope);
     const { cursor } = buffer;

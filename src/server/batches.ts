@@ -20,7 +20,6 @@ interface Parts {
   engine: Engine;
   waiting: Waiting;
   unsent: Unsent;
-  timeoutMs: number;
 }
 
 interface Batch {
@@ -40,7 +39,8 @@ export class Batches {
   }
 
   take(key: string, count: number, params: Params | undefined, socket: Socket): Promise<string[]> {
-    const { engine, waiting, timeoutMs } = this.#parts;
+    const { engine, waiting } = this.#parts;
+    const { timeoutMs } = engine;
     if (count <= FEW_IDS) return waiting.run(key, () => engine.take(key, count, { params }), count);
 
     let late = false;

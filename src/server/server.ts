@@ -42,19 +42,12 @@ export interface RunningServer {
   close(): Promise<void>;
 }
 
-interface ServerOptions {
-  /** A worker passes this, which gives the figures of all workers. */
-  gather?: () => Promise<Report>;
-  /** The engine's. */
-  timeoutMs?: number;
-}
-
-/** Serves one engine. */
+/** Serves one engine. A worker passes `gather`, which gives the figures of all workers. */
 export async function startServer(
   engine: Engine,
   settings: ServerSettings,
   logger: Logger,
-  { gather, timeoutMs = 5000 }: ServerOptions = {},
+  gather?: () => Promise<Report>,
 ): Promise<RunningServer> {
   const tally = new Tally(engine);
   const waiting = new Waiting((key) => engine.knownRecord(key) !== undefined);
@@ -66,7 +59,7 @@ export async function startServer(
     logger,
     waiting,
     unsent,
-    batches: new Batches({ engine, waiting, unsent, timeoutMs }),
+    batches: new Batches({ engine, waiting, unsent }),
     access: new Access(settings),
     draining: false,
     countError: (code) => tally.countError(code),

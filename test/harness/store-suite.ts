@@ -122,13 +122,14 @@ export function storeSuite(name, newDatabase) {
 
     it('lists a long section in pages', async () => {
       const { store } = await ready();
-      const names = Array.from({ length: 1100 }, (_, i) => `${['a', 'Z', 'é', '%'][i % 4]}${i}`);
-      await inParallel(names, 16, (name) => store.put({ section: 's', name, body: name, version: 0 }));
+      const names = Array.from({ length: 2050 }, (_, i) => `${['a', 'Z', 'é', '%'][i % 4]}${i}`);
+      await inParallel(names, 64, (name) => store.put({ section: 's', name, body: name, version: 0 }));
 
-      const first = await store.list('s');
-      const second = await store.list('s', first.cursor);
-      expect([first.records.length, second.cursor]).toEqual([1000, undefined]);
-      expect([...first.records, ...second.records].map(({ body }) => body).sort()).toEqual(names.sort());
+      const pages = [await store.list('s')];
+      while (pages.at(-1).cursor !== undefined) pages.push(await store.list('s', pages.at(-1).cursor));
+      expect(pages.length).toBeGreaterThan(1);
+      expect(pages[0].records.length).toBeGreaterThanOrEqual(1000);
+      expect(pages.flatMap(({ records }) => records.map(({ body }) => body)).sort()).toEqual(names.sort());
     });
 
     it('reserves from the floor up to the limit, and always raises the version', async () => {

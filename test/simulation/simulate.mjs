@@ -32,7 +32,7 @@ async function load() {
       configFile: false,
       logLevel: 'silent',
       plugins: plant ? [planting(plant)] : [],
-      ssr: { noExternal: ['@noble/ciphers', 'fastest-levenshtein'] },
+      ssr: { noExternal: ['fastest-levenshtein'] },
       build: {
         ssr: fileURLToPath(new URL('run.ts', import.meta.url)),
         outDir,

@@ -24,7 +24,7 @@ export async function noteContainer(url: string, options: StoreOptions): Promise
   if (/^zookeeper:/i.test(url)) return noteRoot(url, options);
   if (/^postgres(ql)?:/i.test(url)) return noteSchema(url, options);
   if (!SQLITE.test(url)) return undefined;
-  const files = ['', '-wal', '-shm', '-journal'].map((suffix) => url.replace(SQLITE, '') + suffix);
+  const files = ['', '-wal', '-shm', '-journal', '-lock'].map((suffix) => url.replace(SQLITE, '') + suffix);
   return () => Promise.all(files.map((file) => rm(file, { force: true })));
 }
 

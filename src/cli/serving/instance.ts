@@ -22,8 +22,7 @@ export async function startInstance(plan: Plan, logger: Logger, gather?: () => P
       if (hasCode(error, 'NODE_IN_USE', 'INVALID_CONFIG')) throw error;
       logger.warn({ reason: messageOf(error) }, 'no node number yet; a key that needs one will ask again');
     });
-    const { timeoutMs } = plan.options;
-    const { url, report, close } = await startServer(engine, plan.settings, logger, { gather, timeoutMs });
+    const { url, report, close } = await startServer(engine, plan.settings, logger, gather);
     return { url, sampleKey: sampleKey(engine, plan), report, stop: () => close().finally(() => engine.close()) };
   } catch (error) {
     await engine.close();

@@ -6,6 +6,7 @@ import {
   type Finding,
   type Guard,
   type HandBackRequest,
+  type RecordPage,
   type RecordWrite,
   type Reserved,
   type ReserveRequest,
@@ -78,10 +79,11 @@ export class SqliteStore implements Store {
     return this.#file.read((db) => this.#record(db, section, name), undefined);
   }
 
-  async list(section: string): Promise<{ records: StoredRecord[]; nowMs: number }> {
-    const sql = `SELECT * FROM ${this.#prefix}records WHERE section = ?`;
-    const rows = await this.#file.read((db) => db.select<RecordColumns>(RECORD, sql, section), []);
-    return { records: rows.map(storedRecord), nowMs: Date.now() };
+  async list(section: string, cursor?: string): Promise<RecordPage> {
+    const sql = `SELECT * FROM ${this.#prefix}records WHERE section = ? AND name ${cursor === undefined ? '>=' : '>'} ?
+      ORDER BY name LIMIT ${PAGE_ROWS}`;
+    const rows = await this.#file.read((db) => db.select<RecordColumns>(RECORD, sql, section, cursor ?? ''), []);
+    return { records: rows.map(storedRecord), nowMs: Date.now(), cursor: rows[PAGE_ROWS - 1]?.name };
   }
 
   put({ section, name, body, version }: RecordWrite, guard?: Guard): Promise<boolean> {

@@ -5,6 +5,7 @@ import {
   type Finding,
   type Guard,
   type HandBackRequest,
+  type RecordPage,
   type RecordWrite,
   type Reserved,
   type ReserveRequest,
@@ -62,18 +63,20 @@ export class ZooKeeperStore implements Store {
     return node && { name, body: node.data, version: versionOf(node) };
   }
 
-  list(section: string): Promise<{ records: StoredRecord[]; nowMs: number }> {
+  list(section: string, cursor = ''): Promise<RecordPage> {
     return this.#call(async (tree) => {
       const records: StoredRecord[] = [];
       const nowMs = await tree.sync();
       // The server tells its time only by a written node, and reading must create none.
       if (nowMs === undefined) return { records, nowMs: Date.now() };
       const folder = this.#layout.section(section);
-      const paths = (await tree.session.children(folder)).map((name) => `${folder}/${name}`);
+      const rest = (await tree.session.children(folder)).filter((name) => name > cursor);
+      const page = rest.sort().slice(0, PAGE_ROWS);
+      const paths = page.map((name) => `${folder}/${name}`);
       await tree.readEach(paths, (path, node) => {
         records.push({ name: decode(path.slice(folder.length + 1)), body: node.data, version: versionOf(node) });
       });
-      return { records, nowMs };
+      return { records, nowMs, cursor: page[PAGE_ROWS - 1] };
     }, ONLY_READS);
   }
 

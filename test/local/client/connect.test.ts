@@ -115,7 +115,7 @@ describe('idmint/client', () => {
       build: { lib, write: false },
     });
     const packages = [...imported].filter((id) => !/^[./]/.test(id)).map((id) => /^(@[^/]+\/)?[^/]+/.exec(id)[0]);
-    expect(new Set(packages)).toEqual(new Set(['@noble/ciphers', 'fastest-levenshtein']));
+    expect(new Set(packages)).toEqual(new Set(['fastest-levenshtein']));
     expect(output[0].moduleIds.filter((id) => /dist\/(stores|ledger|engine|server)\//.test(id))).toEqual([]);
 
     const { url } = await new Rig().serve({ keys: { k: {}, events: { kind: 'snowflake' } } });

@@ -70,16 +70,13 @@ describeWith({ ...mariaDbPrograms, 'mariadb-dump': dump }, 'the runbook', () => 
     const backup = execFileSync(dump, flags, { encoding: 'utf8' }).replace(/^.*sandbox mode.*$/m, '');
 
     const cli = withStore(url, { ...keys, tickets: {} });
-    await cli.output('keys create refunds --start 2400000');
-    for (const advance of ['orders --past 7100000', 'invoices --past 4600 tenant=acme'])
+    await cli.output('keys create refunds');
+    for (const advance of ['orders --past 7100000', 'refunds --past 2400000', 'invoices --past 4600 tenant=acme'])
       await cli.output(`keys advance ${advance}`);
     const ids = await mintAll(cli, 50);
     await server.query(backup, url);
 
-    await follow(
-      { output: (command) => cli.output(command.includes('create') ? `${command} --start 2400000` : command) },
-      'After a restore',
-    );
+    await follow(cli, 'After a restore');
     ids.push(...(await mintAll(cli, 60)));
     expect(new Set(ids).size).toBe(6 * 110);
     await expect.poll(() => running.next('orders', { as: 'number' })).toBeGreaterThan(7_200_000);
