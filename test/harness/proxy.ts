@@ -6,6 +6,7 @@ import { freePort } from './servers.js';
 export async function startProxy(targetPort) {
   const links = new Set();
   let fault = {};
+  const counts = { accepted: 0, abandoned: 0 };
 
   function relay(link, from, to, direction) {
     const later = (action) => {
@@ -25,6 +26,11 @@ export async function startProxy(targetPort) {
         fault.delayReply = undefined;
         link.replies = new Promise((release) => setTimeout(release, ms)).then(resolve);
       }
+      if (direction === 'requests' && fault.forgetAfter?.matches(chunk)) {
+        fault.forgetAfter.resolve();
+        fault.forgetAfter = undefined;
+        link.silent = true;
+      }
       if (direction === 'requests' && fault.cutAfter?.matches(chunk)) {
         const { resolve } = fault.cutAfter;
         fault.cutAfter = undefined;
@@ -41,6 +47,10 @@ export async function startProxy(targetPort) {
     const server = connect({ port: targetPort, host: '127.0.0.1', noDelay: true });
     const link = { client, server };
     links.add(link);
+    counts.accepted++;
+    client.on('close', () => {
+      if (server.bytesRead === 0) counts.abandoned++;
+    });
     for (const socket of [client, server]) {
       socket.on('close', () => client.destroyed && server.destroyed && links.delete(link));
     }
@@ -63,11 +73,23 @@ export async function startProxy(targetPort) {
     get connections() {
       return [...links].filter((link) => !link.client.destroyed).length;
     },
+    /** How many clients have ever connected. */
+    get accepted() {
+      return counts.accepted;
+    },
+    /** How many clients left before the server had said a word. */
+    get abandoned() {
+      return counts.abandoned;
+    },
+    /** As a firewall that loses its state: open connections go silent and neither end is told. New ones work. */
+    forget() {
+      for (const link of links) link.silent = true;
+    },
     /** Holds bytes back for `ms` in each direction. */
     delay(ms) {
       fault.delayMs = ms;
     },
-    /** Discards 'requests', 'replies' or 'both', and leaves connections open. */
+    /** Discards 'requests', 'replies', 'both' or 'neither', and leaves connections open. */
     swallow(direction = 'both') {
       fault.swallow = direction;
     },
@@ -80,6 +102,12 @@ export async function startProxy(targetPort) {
     cutAfterRequest(matches = () => true) {
       return new Promise((resolve) => {
         fault.cutAfter = { matches, resolve };
+      });
+    },
+    /** Forwards the next request whose bytes match, and then forgets that connection. Resolves then. */
+    forgetAfterRequest(matches) {
+      return new Promise((resolve) => {
+        fault.forgetAfter = { matches, resolve };
       });
     },
     /** Forwards the next request whose bytes match, and holds back that client's replies for `ms`. Resolves then. */

@@ -25,4 +25,8 @@ export interface Session {
   query(sql: string): Promise<Result>;
   /** Says goodbye, so that the server logs no aborted connection. */
   quit(): void;
+  /** Why a write would hang on the server even after we had left, if it would. Asked before each write. */
+  stall?(): Promise<string | undefined>;
+  /** This session's ID, and a query for the `id` of each idle one. Without it, MySQL's process list is tried. */
+  activity?: { id: string; idleSessions: string };
 }

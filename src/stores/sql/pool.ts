@@ -1,13 +1,14 @@
-import { Socket } from 'node:net';
-import { MintError, messageOf } from '../../core/errors.js';
+import { hasCode, MintError, messageOf } from '../../core/errors.js';
 import type { StoreOptions } from '../../ledger/store.js';
 import { deadline, sleep } from '../../runtime/async.js';
 import { systemHost } from '../../runtime/host.js';
-import type { Driver, Fault, Query, Session } from './driver.js';
+import { type Connection, Forgotten } from './connection.js';
+import { Connections } from './connections.js';
+import type { Driver, Fault, Query, Result } from './driver.js';
 
-const MAX_CONNECTIONS = 4;
-const SPARE_CONNECTION_MS = 10_000;
-const KEEP_ALIVE_MS = 30_000;
+/** How long we stay with a server that can take no write, before we look whether its address has moved. */
+const STALLED_STAY_MS = 1000;
+const PLAIN_READ = /^(SELECT|SHOW)\b[^;]*$/;
 
 const WAYS_OUT: Partial<Record<Fault, string>> = {
   login: 'Check the user and the password, which must be percent-encoded, and whether the server demands TLS.',
@@ -16,151 +17,141 @@ const WAYS_OUT: Partial<Record<Fault, string>> = {
   tls: "Check the URL's TLS options against the server and its certificate.",
 };
 
-interface Connection {
-  socket: Socket;
-  opening: Promise<Session>;
-  session?: Session;
-  /** Opened before another was lost, so perhaps to a server that we must leave. */
-  suspect?: boolean;
-}
-
 interface Call {
   row: string | undefined;
-  expiresAt: number;
-  start?: () => void;
+  calledAt: number;
+  /** Whether it has neither sent anything that may write, nor ended. */
+  repeatable: boolean;
+  turn?: { resolve(connection: Connection): void; reject(error: unknown): void };
   connection?: Connection;
 }
 
-/** A few connections, opened on demand. Only a call's deadline keeps the process alive. */
+/** A write that was not sent, as it would have hung on the server. */
+class Stalled extends Error {}
+
+/** Queues calls for a few connections. Only a call's deadline keeps the process alive. */
 export class Pool {
   readonly #driver: Driver;
-  readonly #options: StoreOptions;
-  readonly #connections = new Set<Connection>();
-  readonly #idle: Connection[] = [];
+  readonly #timeoutMs: number;
+  readonly #connections: Connections;
   readonly #waiting = new Set<Call>();
-  readonly #running = new Set<Call>();
-  #cancelTrim: (() => void) | undefined;
+  readonly #busyRows = new Set<string>();
   #closed = false;
 
   constructor(driver: Driver, options: StoreOptions) {
     this.#driver = driver;
-    this.#options = options;
+    this.#timeoutMs = options.timeoutMs;
+    this.#connections = new Connections(driver, options, {
+      changed: () => this.#dispatch(),
+      refused: (error, calledBy) => this.#turnAway(error, (call) => call.calledAt <= calledBy),
+    });
   }
 
   /**
-   * Runs `work` on one connection, with one deadline for both. Calls that name the same `row` take turns, so that a
-   * locked row ties up one connection only.
+   * Runs `work` on one connection, with one deadline for both. A write names its `row`. Calls that name the same one
+   * take turns, so that a locked row ties up one connection only.
    */
   async run<T>(work: (query: Query) => Promise<T>, row?: string): Promise<T> {
-    const { timeoutMs } = this.#options;
-    const call: Call = { row, expiresAt: systemHost.monotonicMs() + timeoutMs };
+    const call: Call = { row, calledAt: systemHost.monotonicMs(), repeatable: row === undefined };
     try {
-      return await deadline(systemHost, timeoutMs, this.#serve(call, work));
+      return await deadline(systemHost, this.#timeoutMs, this.#serve(call, work));
     } catch (error) {
-      if (call.connection) this.#lose(call.connection);
+      if (call.connection) this.#failed(call.connection, error);
       throw this.#explained(error);
     } finally {
+      call.repeatable = false;
       this.#release(call);
     }
   }
 
   close(): void {
     this.#closed = true;
-    this.#cancelTrim?.();
-    this.#closeIdle(this.#idle.length);
-    for (const connection of this.#connections) this.#destroy(connection);
-    for (const call of this.#waiting) call.start?.();
-    this.#waiting.clear();
+    this.#connections.close();
+    this.#turnAway(new Error('The store is closed.'), () => true);
   }
 
   async #serve<T>(call: Call, work: (query: Query) => Promise<T>): Promise<T> {
-    if (!this.#closed) {
-      await new Promise<void>((resolve) => {
-        call.start = resolve;
-        this.#waiting.add(call);
-        this.#dispatch();
-      });
+    const connection = await this.#turn(call);
+    const stall = call.row && (await connection.stall());
+    if (stall) throw new Stalled(stall);
+
+    try {
+      return await work((sql) => this.#query(call, connection, sql));
+    } catch (error) {
+      if (!(error instanceof Forgotten && call.repeatable)) throw error;
+      this.#release(call);
+      return this.#serve(call, work);
     }
-    if (!call.connection) throw new Error('The store is closed.');
-    const session = await call.connection.opening;
-    return work(async (sql) => {
-      for (let attempt = 1; systemHost.monotonicMs() < call.expiresAt; attempt++) {
-        try {
-          return await session.query(sql);
-        } catch (error) {
-          if (this.#driver.fault(error) !== 'rolled back') throw error;
-        }
-        await sleep(systemHost, attempt * systemHost.random());
-      }
-      throw new MintError('STORE_UNAVAILABLE', `The store did not answer within ${this.#options.timeoutMs} ms.`);
+  }
+
+  #turn(call: Call): Promise<Connection> {
+    return new Promise((resolve, reject) => {
+      if (this.#closed) throw new Error('The store is closed.');
+      call.turn = { resolve, reject };
+      this.#waiting.add(call);
+      this.#dispatch();
     });
   }
 
+  async #query(call: Call, connection: Connection, sql: string): Promise<Result> {
+    call.repeatable &&= PLAIN_READ.test(sql);
+    for (let attempt = 1; this.#leftMs(call) > 0; attempt++) {
+      try {
+        return await connection.query(sql);
+      } catch (error) {
+        if (this.#driver.fault(error) !== 'rolled back') throw error;
+      }
+      await sleep(systemHost, attempt * systemHost.random());
+    }
+    throw new MintError('STORE_UNAVAILABLE', `The store did not answer within ${this.#timeoutMs} ms.`);
+  }
+
   #dispatch(): void {
-    const now = systemHost.monotonicMs();
-    const busyRows = [...this.#running].map((call) => call.row);
+    if (this.#closed) return;
     for (const call of this.#waiting) {
-      if (this.#running.size === MAX_CONNECTIONS) return;
-      if (call.expiresAt <= now || (call.row && busyRows.includes(call.row))) continue;
+      if (this.#leftMs(call) <= 0 || (call.row && this.#busyRows.has(call.row))) continue;
+      call.connection = this.#connections.take();
+      if (!call.connection) {
+        this.#connections.provide({ queued: true });
+        return;
+      }
+
       this.#waiting.delete(call);
-      this.#running.add(call);
-      busyRows.push(call.row);
-      call.connection = this.#idle.pop() ?? this.#open();
-      call.start?.();
+      if (call.row) this.#busyRows.add(call.row);
+      call.turn?.resolve(call.connection);
+    }
+    this.#connections.provide({ queued: false });
+  }
+
+  #failed(connection: Connection, error: unknown): void {
+    if (error instanceof Stalled && systemHost.monotonicMs() - connection.begunAt < STALLED_STAY_MS) return;
+    this.#connections.lose(connection);
+
+    // After a time-out, each write that is near its own would be sent only to be abandoned on the server too.
+    if (hasCode(error, 'STORE_UNAVAILABLE')) {
+      this.#turnAway(error, (call) => call.row !== undefined && this.#leftMs(call) < this.#timeoutMs / 2);
+    }
+  }
+
+  #turnAway(error: unknown, which: (call: Call) => boolean): void {
+    for (const call of [...this.#waiting].filter(which)) {
+      this.#waiting.delete(call);
+      call.turn?.reject(error);
     }
   }
 
   #release(call: Call): void {
     this.#waiting.delete(call);
-    const { connection } = call;
-    if (!connection) return;
-    this.#running.delete(call);
-    if (connection.suspect) this.#destroy(connection);
-    if (this.#connections.has(connection)) this.#idle.push(connection);
-    this.#dispatch();
-    if (this.#idle.length < 2) return;
-    // One stays open, as its loss is how we learn of a restart.
-    const trim = (): void => {
-      this.#cancelTrim = undefined;
-      this.#closeIdle(this.#idle.length - 1);
-    };
-    this.#cancelTrim ??= systemHost.after(SPARE_CONNECTION_MS, trim, false);
-  }
-
-  #open(): Connection {
-    const lost = (): void => this.#lose(connection);
-    const socket = new Socket().setNoDelay().setKeepAlive(true, KEEP_ALIVE_MS).unref();
-    const connection: Connection = {
-      socket: socket.on('error', lost).on('close', lost),
-      opening: this.#driver.connect(socket, lost).then((session) => {
-        connection.session = session;
-        return session;
-      }),
-    };
-    this.#connections.add(connection);
-    return connection;
-  }
-
-  /** The others go too: they may lead to a demoted primary, or be dead without a word. */
-  #lose(connection: Connection): void {
-    if (!this.#destroy(connection) || !connection.session) return;
-    const index = this.#idle.indexOf(connection);
-    if (index >= 0) this.#idle.splice(index, 1);
-    this.#closeIdle(this.#idle.length);
-    for (const other of this.#connections) other.suspect = true;
-    this.#options.onLost?.();
-  }
-
-  #closeIdle(count: number): void {
-    for (const connection of this.#idle.splice(0, count)) {
-      connection.session?.quit();
-      this.#destroy(connection);
+    if (call.connection) {
+      if (call.row) this.#busyRows.delete(call.row);
+      this.#connections.giveBack(call.connection);
+      call.connection = undefined;
     }
+    this.#dispatch();
   }
 
-  #destroy(connection: Connection): boolean {
-    connection.socket.destroy();
-    return this.#connections.delete(connection);
+  #leftMs(call: Call): number {
+    return call.calledAt + this.#timeoutMs - systemHost.monotonicMs();
   }
 
   /** A driver's error is not passed on, even as a cause: it can carry the statement, and so a key's secret. */

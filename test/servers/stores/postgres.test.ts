@@ -105,21 +105,6 @@ describeWith({ ...postgresPrograms, ...opensslPrograms }, 'PostgreSQL', () => {
     expect(pg.types.getTypeParser(pg.types.builtins.INT8)).toBe(Number);
   });
 
-  it('does not take a commit for durable when its wait for the standby is cancelled', async () => {
-    const store = await open(await stamp(await server.newDatabase()));
-    onTestFinished(async () => {
-      await server.query('ALTER SYSTEM RESET synchronous_standby_names');
-      await server.query('SELECT pg_reload_conf()');
-    });
-    await configure('synchronous_standby_names', 'absent');
-    // Commits begin to wait only once the checkpointer has read the setting, which it has before its next checkpoint.
-    await server.query('CHECKPOINT');
-    const outcome = store.reserve(at, ask(1), guard).catch((error) => error);
-    const cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
-    await expect.poll(() => server.query(cancel)).toHaveLength(1);
-    expect(await outcome).toMatchObject({ message: expect.stringContaining('standby') });
-  });
-
   it.each([
     ['fsync', 'danger'],
     ['synchronous_commit', 'danger'],

@@ -212,7 +212,8 @@ export function serverSuite(currentServer, engine) {
       await store.counter(at);
       proxy.swallow();
       const calls = times(8, () => store.counter(at).catch((error) => error.message));
-      await expect.poll(() => proxy.connections).toBe(4);
+      // One with a statement on it, and one that is logging in.
+      await expect.poll(() => proxy.connections).toBe(2);
       await store.close();
       expect(await calls).toEqual(Array(8).fill('The store is closed.'));
       await expect.poll(() => proxy.connections).toBe(0);
@@ -223,8 +224,9 @@ export function serverSuite(currentServer, engine) {
       const onLost = vi.fn();
       const store = await open(via, { ...SHORT, onLost });
       await store.counter(at);
-      if (fault === 'cut') void proxy.cutAfterRequest();
-      else proxy.swallow('replies');
+      const isWrite = (bytes) => bytes.includes('last_reserved');
+      if (fault === 'cut') void proxy.cutAfterRequest(isWrite);
+      else void proxy.forgetAfterRequest(isWrite);
       await expect(store.reserve(at, ask(5), guard)).rejects.toThrow();
       expect(onLost).toHaveBeenCalledOnce();
       proxy.heal();
@@ -237,8 +239,12 @@ export function serverSuite(currentServer, engine) {
       const { proxy, via } = await proxied(url);
       const onLost = vi.fn();
       const store = await open(via, { onLost });
-      await times(8, () => store.counter(at));
-      expect(proxy.connections).toBe(4);
+      const commit = await lockOrders(url);
+      const blocked = store.reserve(at, ask(0), guard);
+      await store.counter(at);
+      expect(proxy.connections).toBe(2);
+      await commit();
+      await blocked;
       const writable = () => engine.setReadOnly(false);
       onTestFinished(writable);
       await engine.setReadOnly(true);
@@ -249,7 +255,7 @@ export function serverSuite(currentServer, engine) {
       expect(onLost).toHaveBeenCalledOnce();
       await expect.poll(() => proxy.connections).toBe(0);
       await writable();
-      await expect.poll(() => store.reserve(at, ask(1), guard)).toEqual({ before: 10n, version: 2 });
+      await expect.poll(() => store.reserve(at, ask(1), guard)).toEqual({ before: 10n, version: 3 });
     });
 
     it('lets a process that never closes it exit, with or without TLS', async () => {

@@ -1,0 +1,219 @@
+import type { StoreOptions } from '../../ledger/store.js';
+import { deadline } from '../../runtime/async.js';
+import { type Host, systemHost } from '../../runtime/host.js';
+import { Connection } from './connection.js';
+import { Demand } from './demand.js';
+import type { Driver } from './driver.js';
+import { Logins } from './logins.js';
+
+const MAX_CONNECTIONS = 4;
+/** Shorter than the ledger's poll, which would otherwise keep a spare connection in use. */
+const SPARE_MS = 1000;
+const EXTRA_REFUSED_PAUSE_MS = 1000;
+const SERVER_FULL_PAUSE_MS = 200;
+const SERVER_FULL: unknown[] = ['53300', 'ER_CON_COUNT_ERROR', 'ER_TOO_MANY_USER_CONNECTIONS', 'ER_USER_LIMIT_REACHED'];
+
+/** For deadlines that no caller waits on, which must not keep the process alive. */
+const BACKGROUND: Host = { ...systemHost, after: (ms, action) => systemHost.after(ms, action, false) };
+
+export interface SupplyEvents {
+  /** `take` may have a connection to give, or it is time for `provide` to open one. */
+  changed(): void;
+  /** There is no connection, and the calls made up to `calledBy` should stop waiting for one. */
+  refused(error: unknown, calledBy: number): void;
+}
+
+/** The open connections to one server: as few as will do, and none lent out that may have died while idle. */
+export class Connections {
+  readonly #options: StoreOptions;
+  readonly #events: SupplyEvents;
+  readonly #logins: Logins;
+  readonly #demand: Demand;
+  readonly #open = new Set<Connection>();
+  /** The one used last is last. */
+  readonly #idle: Connection[] = [];
+  #probed: Connection | undefined;
+  /** A new connection, through which the server is being asked about the overdue ones. */
+  #witness: Connection | undefined;
+  #pausedUntil = 0;
+  #cancelWake: (() => void) | undefined;
+  #cancelTrim: (() => void) | undefined;
+
+  constructor(driver: Driver, options: StoreOptions, events: SupplyEvents) {
+    this.#options = options;
+    this.#events = events;
+    this.#demand = new Demand(options.timeoutMs);
+    this.#logins = new Logins(driver, options.timeoutMs, {
+      opened: (connection) => void this.#admit(connection),
+      failed: (connection, error) => this.#refused(connection, error),
+    });
+  }
+
+  /** A connection that is ready now, if there is one. */
+  take(): Connection | undefined {
+    const connection = this.#idle.at(-1);
+    if (!connection) return undefined;
+    if (connection.needsProbe) {
+      if (!this.#probed) void this.#probe(connection);
+      return undefined;
+    }
+
+    this.#demand.noteStart();
+    return this.#idle.pop();
+  }
+
+  giveBack(connection: Connection): void {
+    if (!this.#open.has(connection)) return;
+    if (connection.outdated || this.#open.size > MAX_CONNECTIONS) {
+      this.#quit(connection);
+      return;
+    }
+
+    this.#idle.push(connection);
+    this.#trimLater();
+  }
+
+  /** Opens another connection if that is due. `queued` says whether `take` has just left a call without one. */
+  provide({ queued }: { queued: boolean }): void {
+    this.#cancelWake?.();
+    this.#demand.noteQueue(queued && this.#open.size > 0 && !this.#probed);
+    const wantedAt = this.#wantedAt(queued);
+    if (wantedAt === Number.POSITIVE_INFINITY) return;
+
+    const { timeoutMs } = this.#options;
+    const { changed } = this.#events;
+    const waitMs = (): number => Math.max(wantedAt, this.#logins.nextAt, this.#pausedUntil) - systemHost.monotonicMs();
+    if (waitMs() <= 0) this.#logins.start(new Connection(timeoutMs, { lost: this.#dropped, overdue: changed }));
+    this.#cancelWake = systemHost.after(waitMs(), changed, false);
+  }
+
+  /** The others go too: they may lead to a demoted primary, or be dead without a word. */
+  lose(connection: Connection): void {
+    if (!this.#remove(connection)) return;
+    connection.destroy();
+
+    for (const other of [...this.#idle]) this.#quit(other);
+    for (const other of this.#open) other.outdated = true;
+    // Logins begun since an earlier loss have left that server behind already.
+    if (!connection.outdated) this.#logins.outdate();
+    this.#pausedUntil = 0;
+    this.#options.onLost?.();
+  }
+
+  close(): void {
+    this.#cancelWake?.();
+    this.#cancelTrim?.();
+    this.#logins.close();
+    for (const connection of [...this.#idle]) this.#quit(connection);
+    for (const connection of this.#open) connection.destroy();
+    this.#open.clear();
+  }
+
+  readonly #dropped = (connection: Connection): void => {
+    if (!this.#open.has(connection)) return;
+    this.lose(connection);
+    this.#events.changed();
+  };
+
+  #wantedAt(queued: boolean): number {
+    if (this.#witness) return Number.POSITIVE_INFINITY;
+    if (this.#overdue().length > 0 || (queued && this.#open.size === 0)) return 0;
+    return this.#open.size < MAX_CONNECTIONS ? this.#demand.dueAt : Number.POSITIVE_INFINITY;
+  }
+
+  #overdue(): Connection[] {
+    return [...this.#open].filter((connection) => connection.overdue);
+  }
+
+  /** Calls stay in the queue meanwhile, so none has been sent if the connection turns out dead. */
+  async #probe(connection: Connection): Promise<void> {
+    this.#idle.pop();
+    this.#probed = connection;
+    try {
+      await deadline(BACKGROUND, this.#options.timeoutMs, connection.probe());
+      this.giveBack(connection);
+    } catch {
+      this.lose(connection);
+    }
+    if (this.#probed === connection) this.#probed = undefined;
+    this.#events.changed();
+  }
+
+  /** A new connection shows that the server is well, and so which of the overdue ones are dead. */
+  async #admit(fresh: Connection): Promise<void> {
+    this.#demand.noteLogin(fresh.loginMs);
+    // A whole login has overtaken one round trip.
+    if (this.#probed?.overdue) this.#forget(this.#probed);
+
+    const overdue = this.#overdue();
+    this.#open.add(fresh);
+    this.#witness = fresh;
+    try {
+      for (const connection of await deadline(BACKGROUND, this.#options.timeoutMs, forgotten(overdue, fresh))) {
+        this.#forget(connection);
+        fresh.outdated = false;
+      }
+      this.giveBack(fresh);
+    } catch {
+      this.#remove(fresh);
+      fresh.destroy();
+    }
+    for (const connection of overdue) connection.excuse();
+    if (this.#witness === fresh) this.#witness = undefined;
+    this.#events.changed();
+  }
+
+  #forget(connection: Connection): void {
+    connection.giveUp();
+    this.lose(connection);
+  }
+
+  #refused(connection: Connection, error: unknown): void {
+    const now = systemHost.monotonicMs();
+    if (this.#open.size > 0) {
+      this.#pausedUntil = now + EXTRA_REFUSED_PAUSE_MS;
+    } else if (SERVER_FULL.includes((error as { code?: string }).code)) {
+      // Other processes soon give back their spare connections.
+      this.#pausedUntil = now + SERVER_FULL_PAUSE_MS * (1 + systemHost.random());
+      this.#events.refused(error, now - this.#options.timeoutMs / 2);
+    } else {
+      this.#events.refused(error, connection.begunAt);
+    }
+    this.#events.changed();
+  }
+
+  /** One stays open, as its loss is how we learn of a restart. */
+  #trimLater(): void {
+    const [oldest, next] = this.#idle;
+    if (!oldest || !next || this.#cancelTrim) return;
+
+    const leftMs = (): number => oldest.heardAt + SPARE_MS - systemHost.monotonicMs();
+    const trim = (): void => {
+      this.#cancelTrim = undefined;
+      if (this.#idle[0] === oldest && this.#idle.length > 1 && leftMs() <= 0) this.#quit(oldest);
+      this.#trimLater();
+    };
+    this.#cancelTrim = systemHost.after(Math.max(leftMs(), 0), trim, false);
+  }
+
+  #quit(connection: Connection): void {
+    this.#remove(connection);
+    connection.quit();
+  }
+
+  #remove(connection: Connection): boolean {
+    const index = this.#idle.indexOf(connection);
+    if (index >= 0) this.#idle.splice(index, 1);
+    if (this.#probed === connection) this.#probed = undefined;
+    if (this.#witness === connection) this.#witness = undefined;
+    return this.#open.delete(connection);
+  }
+}
+
+async function forgotten(overdue: Connection[], fresh: Connection): Promise<Connection[]> {
+  const found: Connection[] = [];
+  for (const connection of overdue) {
+    if (await connection.isForgotten(fresh)) found.push(connection);
+  }
+  return found;
+}

@@ -1,0 +1,213 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
+import { openMint } from '../../../src/index.js';
+import { eventually, expectRising, times } from '../../harness/lab.js';
+import { describeWith } from '../../harness/needs.js';
+import { STORES } from '../../harness/stores.js';
+import { ask, at, guard, open, stamp } from './server-suite.js';
+
+const MYSQL = {
+  counters: 'idmint_counters_0',
+  limit: (count) => `ALTER USER idmint@'127.0.0.1' WITH MAX_USER_CONNECTIONS ${count ?? 0}`,
+};
+const POSTGRES = {
+  counters: 'idmint.counters_0',
+  limit: (count) => `ALTER USER idmint CONNECTION LIMIT ${count ?? -1}`,
+};
+/** Longer than a connection is trusted without a probe, even where a round trip is slow. */
+const IDLE_MS = 1000;
+
+for (const [name, engine] of Object.entries({ mariadb: MYSQL, mysql: MYSQL, postgres: POSTGRES })) {
+  const { title, programs, start } = STORES[name];
+
+  describeWith(programs, `connections to ${title}`, () => {
+    let running;
+    beforeAll(async () => {
+      running = await start();
+    });
+    afterAll(() => running?.stop());
+
+    const ready = async () => stamp(await running.newUrl());
+    async function link(url) {
+      const proxy = await running.link(url);
+      onTestFinished(() => proxy.stop());
+      return proxy;
+    }
+    async function mintOn(options) {
+      const mint = await openMint(options);
+      onTestFinished(() => mint.close());
+      return mint;
+    }
+    /** Locks every counter. */
+    async function lock(url) {
+      const admin = await running.server.session(url);
+      onTestFinished(admin.end);
+      await admin.query(`BEGIN; SELECT 1 FROM ${engine.counters} FOR UPDATE`);
+      return () => admin.query('COMMIT');
+    }
+    async function allow(count) {
+      onTestFinished(() => running.server.query(engine.limit()));
+      await running.server.query(engine.limit(count));
+    }
+
+    describe('that a firewall forgets', () => {
+      it('sends a write once, on a new connection, if the old one was idle', async () => {
+        const proxy = await link(await ready());
+        const onLost = vi.fn();
+        const store = await open(proxy.url, { timeoutMs: 10_000, onLost });
+        await store.counter(at);
+        proxy.forget();
+        await sleep(IDLE_MS);
+
+        expect(await store.reserve(at, ask(5), guard)).toEqual({ before: 10n, version: 2 });
+        expect(onLost).toHaveBeenCalledOnce();
+      });
+
+      it('repeats a read that was under way', async () => {
+        const proxy = await link(await ready());
+        const store = await open(proxy.url, { timeoutMs: 4000 });
+        const forgotten = proxy.forgetAfterRequest((bytes) => bytes.includes('counters_0'));
+
+        expect((await store.counter(at)).value).toBe(10n);
+        await forgotten;
+      });
+
+      it('hides it from the callers of a strict key, busy or idle', async () => {
+        const proxy = await link(await running.newUrl());
+        const mint = await mintOn({ store: proxy.url, keys: { tickets: { strict: true } } });
+        const ids = [await mint.next('tickets')];
+        for (const pauseMs of [0, IDLE_MS]) {
+          await sleep(pauseMs);
+          proxy.forget();
+          ids.push(await mint.next('tickets'));
+        }
+        const forgotten = proxy.forgetAfterRequest((bytes) => bytes.includes('GREATEST'));
+        ids.push(await mint.next('tickets'));
+        await forgotten;
+        expectRising(ids);
+      });
+
+      it('keeps a connection whose server is only slow', async () => {
+        const proxy = await link(await ready());
+        const onLost = vi.fn();
+        const store = await open(proxy.url, { timeoutMs: 10_000, onLost });
+        await store.counter(at);
+        await sleep(IDLE_MS);
+        proxy.delay(200);
+
+        expect(await store.reserve(at, ask(1), guard)).toEqual({ before: 10n, version: 2 });
+        expect(onLost).not.toHaveBeenCalled();
+      });
+
+      it('lets a write wait for a lock for longer than it would for a silent connection', async () => {
+        const url = await ready();
+        const proxy = await link(url);
+        const store = await open(proxy.url, { timeoutMs: 6000 });
+        const commit = await lock(url);
+        const blocked = store.reserve(at, ask(1), guard);
+        await expect.poll(() => proxy.accepted).toBe(2);
+        await sleep(500);
+
+        await commit();
+        expect(await blocked).toEqual({ before: 10n, version: 2 });
+      });
+    });
+
+    describe('to a frozen server', () => {
+      it('starts few logins, abandons none, and keeps one when the server wakes', async () => {
+        const proxy = await link(await ready());
+        const store = await open(proxy.url, { timeoutMs: 200 });
+        running.server.freeze();
+        onTestFinished(() => running.server.thaw());
+        await times(4, async () => {
+          for (let i = 0; i < 10; i++) await expect(store.counter(at)).rejects.toThrow('did not answer');
+        });
+        expect(proxy.accepted).toBeLessThan(10);
+
+        running.server.thaw();
+        await eventually(() => store.counter(at));
+        await expect.poll(() => proxy.connections).toBe(1);
+        expect(proxy.abandoned).toBe(0);
+      });
+
+      it('tries the address again while old logins stay silent', async () => {
+        const proxy = await link(await ready());
+        const store = await open(proxy.url, { timeoutMs: 500 });
+        proxy.swallow();
+        for (let i = 0; i < 3; i++) await expect(store.counter(at)).rejects.toThrow('did not answer');
+
+        proxy.forget();
+        proxy.swallow('neither');
+        expect((await eventually(() => store.counter(at))).value).toBe(10n);
+      });
+    });
+
+    describe('in number', () => {
+      it('serves a short burst on one', async () => {
+        const proxy = await link(await ready());
+        const store = await open(proxy.url);
+        await times(8, () => store.counter(at));
+        expect(proxy.accepted).toBe(1);
+      });
+
+      it('grows to four under a lasting queue, and returns to one though calls come in pairs', async () => {
+        const proxy = await link(await running.newUrl());
+        const keys = Object.fromEntries(Array.from({ length: 32 }, (_, i) => [`k${i}`, { strict: true }]));
+        const mint = await mintOn({ store: proxy.url, keys, timeoutMs: 30_000 });
+        let most = 0;
+        await times(32, async (i) => {
+          while (most < 4) {
+            await mint.next(`k${i}`);
+            most = Math.max(most, proxy.connections);
+          }
+        });
+        expect(most).toBe(4);
+
+        await expect.poll(() => proxy.connections).toBe(1);
+        const { accepted } = proxy;
+        // Two polls.
+        await sleep(3200);
+        expect(proxy.accepted).toBe(accepted);
+      });
+
+      it('fails no call because the server refuses a second', async () => {
+        const url = await ready();
+        await allow(1);
+        const proxy = await link(url);
+        const onLost = vi.fn();
+        const store = await open(proxy.url, { onLost });
+        await store.counter(at);
+        const { accepted } = proxy;
+        const commit = await lock(url);
+        const calls = Promise.all([store.reserve(at, ask(1), guard), store.counter(at)]);
+        await expect.poll(() => proxy.accepted).toBeGreaterThan(accepted + 1);
+
+        await commit();
+        expect(await calls).toMatchObject([{ before: 10n }, { value: 11n }]);
+        expect(onLost).not.toHaveBeenCalled();
+      });
+
+      it('waits a while for a place on a full server, and then names the cause', async () => {
+        const url = await ready();
+        await allow(1);
+        const rival = await open(url);
+        await rival.counter(at);
+        await expect((await open(url, { timeoutMs: 3000 })).counter(at)).rejects.toThrow(/connections/);
+
+        const proxy = await link(url);
+        const reading = (await open(proxy.url)).counter(at);
+        await expect.poll(() => proxy.accepted).toBeGreaterThan(1);
+        await rival.close();
+        expect((await reading).value).toBe(10n);
+      });
+
+      it('starts 12 mints at once where the server allows 12', async () => {
+        const store = await running.newUrl();
+        await allow(12);
+        const keys = { orders: {}, parcels: {}, events: { kind: 'snowflake' }, tickets: { strict: true } };
+        const mints = await times(12, () => mintOn({ store, keys, timeoutMs: 60_000 }));
+        expect(new Set(await Promise.all(mints.map((mint) => mint.next('tickets')))).size).toBe(12);
+      });
+    });
+  });
+}
