@@ -38,6 +38,8 @@ export class Connection {
   readonly begunAt = systemHost.monotonicMs();
   /** How long it took to connect and log in. */
   loginMs = 0;
+  /** The quickest reply since the last probe began. */
+  roundTripMs = 0;
   heardAt = 0;
   /** Opened before another was lost, so perhaps to a server that we must leave. */
   outdated = false;
@@ -47,7 +49,6 @@ export class Connection {
   #session: Session | undefined;
   #activity: Session['activity'];
   #request: Request | undefined;
-  #roundTripMs = 0;
 
   constructor(timeoutMs: number, events: ConnectionEvents) {
     this.#timeoutMs = timeoutMs;
@@ -66,7 +67,7 @@ export class Connection {
   /** A probe costs a round trip. That must be little beside the idle time, and leave time for a new connection. */
   get needsProbe(): boolean {
     const idleMs = systemHost.monotonicMs() - this.heardAt;
-    return idleMs > Math.max(TRUSTED_MS, 10 * this.#roundTripMs) && this.#roundTripMs < this.#timeoutMs / 8;
+    return idleMs > Math.max(TRUSTED_MS, 10 * this.roundTripMs) && this.roundTripMs < this.#timeoutMs / 8;
   }
 
   async open(driver: Driver): Promise<void> {
@@ -78,7 +79,7 @@ export class Connection {
     this.#session = session;
     this.heardAt = systemHost.monotonicMs();
     this.loginMs = this.heardAt - this.begunAt;
-    this.#roundTripMs = this.loginMs / ROUND_TRIPS_A_LOGIN;
+    this.roundTripMs = this.loginMs / ROUND_TRIPS_A_LOGIN;
   }
 
   query(sql: string): Promise<Result> {
@@ -87,8 +88,8 @@ export class Connection {
 
   async probe(): Promise<void> {
     const sentAt = systemHost.monotonicMs();
-    await this.#send('SELECT 1', Math.max(LEAST_PROBE_WAIT_MS, 4 * this.#roundTripMs));
-    this.#roundTripMs = this.heardAt - sentAt;
+    await this.#send('SELECT 1', Math.max(LEAST_PROBE_WAIT_MS, 4 * this.roundTripMs));
+    this.roundTripMs = this.heardAt - sentAt;
   }
 
   async stall(): Promise<string | undefined> {
@@ -141,7 +142,7 @@ export class Connection {
         this.#session.query(sql).then(resolve, reject);
       });
       this.heardAt = systemHost.monotonicMs();
-      this.#roundTripMs = Math.min(this.#roundTripMs, this.heardAt - sentAt);
+      this.roundTripMs = Math.min(this.roundTripMs, this.heardAt - sentAt);
       return result;
     } finally {
       cancel();

@@ -58,7 +58,7 @@ export class Connections {
       return undefined;
     }
 
-    this.#demand.noteStart();
+    this.#demand.noteStart(connection.roundTripMs);
     return this.#idle.pop();
   }
 
@@ -73,10 +73,10 @@ export class Connections {
     this.#trimLater();
   }
 
-  /** Opens another connection if that is due. `queued` says whether `take` has just left a call without one. */
-  provide({ queued }: { queued: boolean }): void {
+  /** Opens another connection if that is due. `queued` is how many calls `take` has just left without one. */
+  provide(queued: number): void {
     this.#cancelWake?.();
-    this.#demand.noteQueue(queued && this.#open.size > 0 && !this.#probed);
+    this.#demand.noteQueue(this.#open.size > 0 && !this.#probed ? queued : 0);
     const wantedAt = this.#wantedAt(queued);
     if (wantedAt === Number.POSITIVE_INFINITY) return;
 
@@ -84,7 +84,8 @@ export class Connections {
     const { changed } = this.#events;
     const waitMs = (): number => Math.max(wantedAt, this.#logins.nextAt, this.#pausedUntil) - systemHost.monotonicMs();
     if (waitMs() <= 0) this.#logins.start(new Connection(timeoutMs, { lost: this.#dropped, overdue: changed }));
-    this.#cancelWake = systemHost.after(waitMs(), changed, false);
+    // Timers run before sockets are read, so after a busy spell a call that looks blocked may have its reply.
+    this.#cancelWake = systemHost.after(waitMs(), () => void systemHost.turn().then(changed), false);
   }
 
   /** The others go too: they may lead to a demoted primary, or be dead without a word. */
@@ -115,9 +116,9 @@ export class Connections {
     this.#events.changed();
   };
 
-  #wantedAt(queued: boolean): number {
+  #wantedAt(queued: number): number {
     if (this.#witness) return Number.POSITIVE_INFINITY;
-    if (this.#overdue().length > 0 || (queued && this.#open.size === 0)) return 0;
+    if (this.#overdue().length > 0 || (queued > 0 && this.#open.size === 0)) return 0;
     return this.#open.size < MAX_CONNECTIONS ? this.#demand.dueAt : Number.POSITIVE_INFINITY;
   }
 

@@ -112,7 +112,7 @@ export class Pool {
       if (this.#leftMs(call) <= 0 || (call.row && this.#busyRows.has(call.row))) continue;
       call.connection = this.#connections.take();
       if (!call.connection) {
-        this.#connections.provide({ queued: true });
+        this.#connections.provide(this.#waiting.size);
         return;
       }
 
@@ -120,7 +120,7 @@ export class Pool {
       if (call.row) this.#busyRows.add(call.row);
       call.turn?.resolve(call.connection);
     }
-    this.#connections.provide({ queued: false });
+    this.#connections.provide(0);
   }
 
   #failed(connection: Connection, error: unknown): void {

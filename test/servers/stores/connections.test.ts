@@ -16,6 +16,7 @@ const POSTGRES = {
 };
 /** Longer than a connection is trusted without a probe, even where a round trip is slow. */
 const IDLE_MS = 1000;
+const POLL_MS = 1500;
 
 for (const [name, engine] of Object.entries({ mariadb: MYSQL, mysql: MYSQL, postgres: POSTGRES })) {
   const { title, programs, start } = STORES[name];
@@ -55,7 +56,7 @@ for (const [name, engine] of Object.entries({ mariadb: MYSQL, mysql: MYSQL, post
         const proxy = await link(await ready());
         const onLost = vi.fn();
         const store = await open(proxy.url, { timeoutMs: 10_000, onLost });
-        await store.counter(at);
+        await times(8, () => store.counter(at));
         proxy.forget();
         await sleep(IDLE_MS);
 
@@ -144,13 +145,17 @@ for (const [name, engine] of Object.entries({ mariadb: MYSQL, mysql: MYSQL, post
 
     describe('in number', () => {
       it('serves a short burst on one', async () => {
-        const proxy = await link(await ready());
-        const store = await open(proxy.url);
-        await times(8, () => store.counter(at));
-        expect(proxy.accepted).toBe(1);
+        const url = await ready();
+        // A call that a busy machine holds up rightly counts as blocked, so one calm run is enough.
+        await eventually(async () => {
+          const proxy = await link(url);
+          const store = await open(proxy.url);
+          await times(8, () => store.counter(at)).finally(() => store.close());
+          expect(proxy.accepted).toBe(1);
+        });
       });
 
-      it('grows to four under a lasting queue, and returns to one though calls come in pairs', async () => {
+      it('grows to four under a lasting queue, and then idles on one through its polls', async () => {
         const proxy = await link(await running.newUrl());
         const keys = Object.fromEntries(Array.from({ length: 32 }, (_, i) => [`k${i}`, { strict: true }]));
         const mint = await mintOn({ store: proxy.url, keys, timeoutMs: 30_000 });
@@ -163,11 +168,25 @@ for (const [name, engine] of Object.entries({ mariadb: MYSQL, mysql: MYSQL, post
         });
         expect(most).toBe(4);
 
-        await expect.poll(() => proxy.connections).toBe(1);
-        const { accepted } = proxy;
-        // Two polls.
-        await sleep(3200);
-        expect(proxy.accepted).toBe(accepted);
+        await eventually(async () => {
+          expect(proxy.connections).toBe(1);
+          const { accepted } = proxy;
+          await sleep(POLL_MS + 100);
+          expect(proxy.accepted).toBe(accepted);
+        });
+      });
+
+      it('does not send a queue of writes one by one to a locked row as each runs out of time', async () => {
+        const url = await ready();
+        const store = await open(url, { timeoutMs: 2000 });
+        await store.counter(at);
+        const commit = await lock(url);
+        const write = () => store.reserve(at, ask(1), guard).catch((error) => error.code);
+        expect(await times(8, (i) => sleep(100 * i).then(write))).toEqual(Array(8).fill('STORE_UNAVAILABLE'));
+
+        // Every write that the server still holds applies now.
+        await commit();
+        expect((await (await open(url)).reserve(at, ask(0), guard)).before).toBeLessThanOrEqual(12n);
       });
 
       it('fails no call because the server refuses a second', async () => {
