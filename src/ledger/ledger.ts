@@ -50,7 +50,7 @@ import type { Store } from './store.js';
 const POLL_MS = 1500;
 
 /** Opens a store that reports lost connections to `onLost`. */
-export type StoreOpener = (onLost: () => void) => Promise<Store>;
+type StoreOpener = (onLost: () => void) => Promise<Store>;
 
 /** Whoever mints from the ledger. */
 export interface LedgerListener {

@@ -11,12 +11,19 @@ import { UNHELD } from '../format/node-record.js';
 import { ANNOUNCEMENT } from '../format/stamp.js';
 import { fieldPastFormat1 } from '../format/versions.js';
 import { CLUSTER_SECTION, type RecordWrite } from '../store.js';
-import { type Configured, findGeneration, newestFormat, readStamps, type Stamped } from './generation.js';
+import {
+  type Configured,
+  findGeneration,
+  type Generation,
+  newestFormat,
+  readStamps,
+  type Stamped,
+} from './generation.js';
 import { Inventory, liftCounters } from './inventory.js';
 import { type Margins, type PlannedLifts, RepairPlan } from './repair-plan.js';
 
-/** Time for running processes to see a new fence and record what they remember. */
-const TELLING_MS = 4000;
+/** Time for running processes to notice a loss, and again for them to see a new fence and record what they remember. */
+const NOTICE_MS = 4000;
 
 export interface RepairOptions extends Margins {
   dryRun?: boolean;
@@ -40,14 +47,29 @@ export interface RepairReport extends PlannedLifts {
 /** Lifts every counter past all that is stored or remembered, plus a margin, and opens the fences. */
 export async function repair(configured: Configured, options: RepairOptions, host: Host): Promise<RepairReport> {
   const generation = await findGeneration(configured);
-  const stamps = await readStamps(generation);
-  if (stamps.every(({ stamp }) => stamp.state === 'moved')) throw moved(`${configured.databases[0]?.label}`);
-
-  const ages = stamps.map(({ database, stamp }) => database.nowMs() - (stamp.fencedAtMs ?? 0));
-  await sleep(host, Math.max(0, TELLING_MS - Math.max(0, Math.min(...ages))));
-
+  const stamps = await waitForProcesses(generation, host);
   const inventory = await Inventory.take(generation.databases, generation.geometry);
   return new Repair(stamps, generation.geometry, inventory, host).run(options);
+}
+
+/** A process that noticed the loss only after the repair would fence the store again. Returns the stamps. */
+async function waitForProcesses(generation: Generation, host: Host): Promise<Stamped[]> {
+  let stamps = await readUnsealed(generation);
+  if (stamps.some(({ stamp }) => stamp.state !== 'fenced')) {
+    await sleep(host, NOTICE_MS);
+    stamps = await readUnsealed(generation);
+  }
+
+  const fenceAges = stamps.map(({ database, stamp }) => Math.max(0, database.nowMs() - (stamp.fencedAtMs ?? 0)));
+  await sleep(host, Math.max(0, NOTICE_MS - Math.min(...fenceAges)));
+  return stamps;
+}
+
+/** Once every seal stands there is nothing left to repair here. */
+async function readUnsealed(generation: Generation): Promise<Stamped[]> {
+  const stamps = await readStamps(generation);
+  if (stamps.every(({ stamp }) => stamp.state === 'moved')) throw moved(`${generation.databases[0]?.label}`);
+  return stamps;
 }
 
 function interrupted(): MintError {

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import mysql, { type ConnectionOptions, type ResultSetHeader } from 'mysql2';
 import { messageOf } from '../../core/errors.js';
 import type { StoreOptions } from '../../ledger/store.js';
-import type { Driver, Fault, Query, Result } from '../sql/driver.js';
+import type { Driver, Fault, Query, Result, Session } from '../sql/driver.js';
 import { badUrl, type ServerUrl, type Tls, type TlsNames, tlsOf, usable } from '../sql/url.js';
 import { catchUpStatement, readSettings, type Settings } from './topology.js';
 
@@ -12,6 +12,10 @@ const TLS: TlsNames = {
 };
 
 export const URL_OPTIONS = [...Object.values(TLS.options), 'ssl', 'socketPath'];
+
+const SESSION_ID = "DO 0; SELECT CONCAT(@@hostname, ':', @@port, ':', CONNECTION_ID()) AS id";
+const IDLE_SESSIONS = `DO 0; SELECT CONCAT(@@hostname, ':', @@port, ':', id) AS id
+  FROM information_schema.processlist WHERE command = 'Sleep'`;
 
 const DUPLICATE_KEY = 1062;
 const ERROR_NUMBERS: [Fault, number[]][] = [
@@ -73,7 +77,7 @@ export function mysqlDriver(url: ServerUrl, { timeoutMs }: StoreOptions, admit?:
       admit?.(settings);
       const catchUp = catchUpStatement(settings);
       if (catchUp) await query(catchUp);
-      return { query, quit: () => connection.end() };
+      return { query, quit: () => connection.end(), activity: await activityOf(query) };
     },
     fault(error) {
       const { errno = 0, code = '' } = error as { errno?: number; code?: string };
@@ -117,4 +121,10 @@ function tlsFromJson(text: string | undefined): Tls | undefined {
     throw badUrl('ssl must be true or a JSON object, such as {"rejectUnauthorized":true}. Or use ssl-mode.');
   }
   return usable({ rejectUnauthorized: true, verifyIdentity: true, ...given });
+}
+
+/** Undefined on a server that cannot name its sessions. */
+async function activityOf(query: Query): Promise<Session['activity']> {
+  const id = (await query<'id'>(SESSION_ID).catch(() => undefined))?.rows[0]?.id;
+  return id ? { id, idleSessions: IDLE_SESSIONS } : undefined;
 }

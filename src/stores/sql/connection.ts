@@ -9,9 +9,6 @@ const LEAST_PROBE_WAIT_MS = 50;
 const ROUND_TRIPS_A_LOGIN = 4;
 
 // The host tells apart the servers behind one address. DO keeps a proxy from sending these to a replica.
-const MYSQL_ID = "DO 0; SELECT CONCAT(@@hostname, ':', @@port, ':', CONNECTION_ID()) AS id";
-const MYSQL_IDLE_SESSIONS = `DO 0; SELECT CONCAT(@@hostname, ':', @@port, ':', id) AS id
-  FROM information_schema.processlist WHERE command = 'Sleep'`;
 
 export interface ConnectionEvents {
   lost(connection: Connection): void;
@@ -47,7 +44,6 @@ export class Connection {
   readonly #timeoutMs: number;
   readonly #events: ConnectionEvents;
   #session: Session | undefined;
-  #activity: Session['activity'];
   #request: Request | undefined;
 
   constructor(timeoutMs: number, events: ConnectionEvents) {
@@ -73,7 +69,6 @@ export class Connection {
   async open(driver: Driver): Promise<void> {
     const lost = (): void => this.#events.lost(this);
     const session = await driver.connect(this.#socket.on('error', lost).on('close', lost), lost);
-    this.#activity = session.activity ?? (await mysqlActivity(session));
     if (this.#socket.destroyed) throw new Error('The server closed the connection.');
 
     this.#session = session;
@@ -103,9 +98,10 @@ export class Connection {
   async isForgotten(fresh: Connection): Promise<boolean> {
     const request = this.#request;
     const bytes = request?.bytesWhenOverdue;
-    if (!request || !this.#activity) return false;
+    const activity = this.#session?.activity;
+    if (!request || !activity) return false;
 
-    const { id, idleSessions } = this.#activity;
+    const { id, idleSessions } = activity;
     const isIdle = async (): Promise<boolean> => (await fresh.query(idleSessions)).rows.some((row) => row.id === id);
     return (await isIdle()) && (await isIdle()) && this.#request === request && this.#socket.bytesRead === bytes;
   }
@@ -155,10 +151,4 @@ export class Connection {
     request.bytesWhenOverdue = this.#socket.bytesRead;
     this.#events.overdue();
   }
-}
-
-/** Undefined on a server that cannot name its sessions. */
-async function mysqlActivity(session: Session): Promise<Session['activity']> {
-  const id = (await session.query(MYSQL_ID).catch(() => undefined))?.rows[0]?.id;
-  return id ? { id, idleSessions: MYSQL_IDLE_SESSIONS } : undefined;
 }

@@ -27,6 +27,6 @@ export interface Session {
   quit(): void;
   /** Why a write would hang on the server even after we had left, if it would. Asked before each write. */
   stall?(): Promise<string | undefined>;
-  /** This session's ID, and a query for the `id` of each idle one. Without it, MySQL's process list is tried. */
+  /** This session's ID, and a query for the `id` of each idle one. */
   activity?: { id: string; idleSessions: string };
 }

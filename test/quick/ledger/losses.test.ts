@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { repair } from '../../../src/engine/operations.js';
-import { codeOf, holding, world } from '../../harness/world.js';
+import { codeOf, holding, hurried, world } from '../../harness/world.js';
 
 const keys = { k: { step: 100, maxStep: 100 } };
 const number = { as: 'number' };
@@ -100,6 +100,17 @@ describe('a database that loses commits', () => {
     expect(new Set(ids).size).toBe(100);
   });
 
+  it('is noticed in time by a repair that follows it at once', async () => {
+    const { open, backUp, platform } = world();
+    const mint = await open({ store: 'a', keys });
+    const restore = backUp('a');
+    const highest = (await mint.take('k', 2000, number)).at(-1);
+    await expect.poll(() => mint.status().keys[0].held).toBeGreaterThan(0);
+    restore();
+    expect((await repair({ store: 'a' }, { margin: 0n }, platform())).fenced).toEqual(['a']);
+    expect(await (await open({ store: 'a' })).next('k', number)).toBeGreaterThan(highest);
+  });
+
   it('is noticed through a node number alone', async () => {
     const { open, backUp, platform } = world();
     const mint = await open({ store: 'a' });
@@ -136,7 +147,7 @@ describe('a database that loses commits', () => {
   it('can be repaired with no fence, by a margin that leaves a small counter most of its room', async () => {
     const { open, platform } = world();
     await (await open({ store: 'a', keys: { big: {}, small: { max: 1000 } } })).close();
-    const { fenced, counters } = await repair({ store: 'a' }, {}, platform());
+    const { fenced, counters } = await repair({ store: 'a' }, {}, hurried(platform()));
     expect(fenced).toEqual([]);
     expect(Object.fromEntries(counters.map(({ key, to }) => [key, to]))).toEqual({ big: '1000000', small: '100' });
     expect(await (await open({ store: 'a' })).next('big')).toBe('1000001');

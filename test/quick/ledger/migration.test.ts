@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { migrate, repair } from '../../../src/engine/operations.js';
-import { codeOf, dyingAt, holding, world } from '../../harness/world.js';
+import { codeOf, dyingAt, holding, hurried, world } from '../../harness/world.js';
 
 const keys = {
   orders: { step: 10, maxStep: 10 },
@@ -63,7 +63,7 @@ it('cannot be undone by a repair that began before the seal', async () => {
   await open({ store: 'a', keys });
   const through = holding(({ method, args }) => method === 'put' && args[0].name === 'stamp.1');
   through.armed = true;
-  const repaired = codeOf(repair({ store: 'a' }, {}, platform(through)));
+  const repaired = codeOf(repair({ store: 'a' }, {}, hurried(platform(through))));
   await through.reached;
   await migrate({ store: 'a' }, { store: 'b' }, undefined, platform());
   through.release();
