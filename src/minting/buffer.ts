@@ -6,7 +6,7 @@ import { type Grant, Holdings, type Range } from './holdings.js';
 import type { Context, Figures } from './minter.js';
 import { Queue, type Waiter } from './queue.js';
 import { Rate } from './rate.js';
-import { refillSize, type Sizing, shareUsed } from './sizing.js';
+import { type Refill, refillSize, type Sizing, shareUsed } from './sizing.js';
 
 export interface Ask {
   count: number;
@@ -29,7 +29,7 @@ export interface Source<G extends Grant = Grant> {
 }
 
 interface Caller extends Waiter {
-  readonly consecutive: boolean;
+  readonly wants: 'any IDs' | 'one run';
   readonly arrival: number;
   /** Takes its values and resolves. */
   serve(): void;
@@ -62,7 +62,7 @@ export class Buffer<G extends Grant = Grant> {
   /** Rises when all is dropped, so that a grant in flight is dropped too. */
   #clearings = 0;
   #halted: MintError | undefined;
-  #refill: Promise<void> | undefined;
+  #refilling: Promise<void> | undefined;
   #failure: unknown;
   #pauseMs = 0;
   #pausedUntil = 0;
@@ -85,7 +85,7 @@ export class Buffer<G extends Grant = Grant> {
   }
 
   get busy(): boolean {
-    return this.#queue.size > 0 || this.#refill !== undefined;
+    return this.#queue.size > 0 || this.#refilling !== undefined;
   }
 
   resize(sizing: Sizing): void {
@@ -98,7 +98,7 @@ export class Buffer<G extends Grant = Grant> {
     if (this.#halted) throw this.#halted;
     if (this.#queue.size > 0 || this.#sizing.strict) return false;
     const now = this.#settle();
-    this.#refillIfDue(this.#held.count === 0);
+    this.#refillIfDue(this.#held.count === 0 ? 'fill' : 'top-up');
     // Slices last about a millisecond, so that the rate, the threshold and the event loop are looked at often enough.
     const quick = now - this.#slicedAt < 1;
     this.#sliceLength = quick ? Math.min(this.#sliceLength * 2, LONGEST_SLICE) : Math.ceil(this.#sliceLength / 2);
@@ -109,14 +109,14 @@ export class Buffer<G extends Grant = Grant> {
 
   /** For when the cursor is empty. */
   next(as: IdFormat): Promise<Id> {
-    return this.#request(1, false, () => {
+    return this.#request(1, 'any IDs', () => {
       if (this.#queue.size > 0 || !this.reload()) this.#held.slice(1);
       return this.cursor.read(as);
     });
   }
 
   take(count: number, as: IdFormat): Promise<Id[]> {
-    return this.#request(count, false, () => {
+    return this.#request(count, 'any IDs', () => {
       if (as === 'number') requireSafe(this.#held.idAfter(count) ?? 0n);
       const ids: Id[] = [];
       while (ids.length < count) {
@@ -131,7 +131,7 @@ export class Buffer<G extends Grant = Grant> {
 
   /** `count` consecutive IDs. Shorter runs before them are skipped. */
   takeRun(count: number): Promise<Range> {
-    return this.#request(count, true, () => this.#takeRanges(count, 1)[0] as Range);
+    return this.#request(count, 'one run', () => this.#takeRanges(count, 1)[0] as Range);
   }
 
   /** Up to `count` IDs for another process to mint, if at least `least` are held and the first is above `after`. */
@@ -148,7 +148,7 @@ export class Buffer<G extends Grant = Grant> {
   async fill(): Promise<void> {
     if (this.#halted) throw this.#halted;
     this.#settle();
-    if (this.#held.count === 0 && this.#due(true).count > 0) await this.#request(1, false, () => undefined);
+    if (this.#held.count === 0 && this.#due('fill').count > 0) await this.#request(1, 'any IDs', () => undefined);
   }
 
   /** Drops the IDs up to `mark`, now and from grants still in flight; and revoked grants. */
@@ -177,7 +177,7 @@ export class Buffer<G extends Grant = Grant> {
 
   /** After a halt: waits for the refill in flight, and hands back what is held. */
   async release(): Promise<void> {
-    await this.#refill;
+    await this.#refilling;
     await this.#handBack();
   }
 
@@ -208,11 +208,11 @@ export class Buffer<G extends Grant = Grant> {
     return ranges;
   }
 
-  #request<T>(count: number, consecutive: boolean, read: () => T): Promise<T> {
+  #request<T>(count: number, wants: Caller['wants'], read: () => T): Promise<T> {
     return new Promise((resolve, reject) => {
       if (this.#halted) throw this.#halted;
       this.#settle();
-      const caller = { count, consecutive, arrival: ++this.#arrivals, reject, serve: () => resolve(read()) };
+      const caller = { count, wants, arrival: ++this.#arrivals, reject, serve: () => resolve(read()) };
       const turn = this.#context.pacer.overdue();
       if (!turn && this.#queue.size === 0 && this.#canServe(caller)) {
         caller.serve();
@@ -227,9 +227,9 @@ export class Buffer<G extends Grant = Grant> {
     });
   }
 
-  #canServe({ count, consecutive, arrival }: Caller): boolean {
+  #canServe({ count, wants, arrival }: Caller): boolean {
     if (this.#sizing.strict && arrival > this.#heldFor) return false;
-    return consecutive ? this.#held.alignRun(count) : this.#held.count >= count;
+    return wants === 'one run' ? this.#held.alignRun(count) : this.#held.count >= count;
   }
 
   /** Serves callers in order. One that cannot be served holds up the rest, unless `failure` gives it an error. */
@@ -261,12 +261,12 @@ export class Buffer<G extends Grant = Grant> {
     this.#serve(() => this.#queue.expired && error);
   }
 
-  #due(filling = false): Ask {
+  #due(refill: Refill = 'top-up'): Ask {
     const { strict, first, last } = this.#sizing;
     const { head, demand } = this.#queue;
     const held = strict && this.#stale() ? 0 : this.#held.count;
     // What is held may not join up with the next grant, so a run that does not fit asks for its whole length.
-    const run = head?.consecutive && held < head.count ? head.count : 0;
+    const run = head?.wants === 'one run' && held < head.count ? head.count : 0;
     const need = Math.max(demand - held, run);
     const known = larger(this.#highest, this.#mark);
     const load = {
@@ -276,7 +276,7 @@ export class Buffer<G extends Grant = Grant> {
       perSecond: this.#rate.perSecond(this.#context.host.monotonicMs()),
       left: last - larger(known, first - 1n),
     };
-    const count = refillSize(this.#sizing, load, filling);
+    const count = refillSize(this.#sizing, load, refill);
     // A strict counter rises by itself, and a floor would skip the values that were handed back.
     return { count, need: Math.min(need, count), after: this.#source.rising && !strict ? known : this.#mark };
   }
@@ -286,10 +286,10 @@ export class Buffer<G extends Grant = Grant> {
     return this.#held.count > 0 && (this.#queue.head?.arrival ?? Number.POSITIVE_INFINITY) > this.#heldFor;
   }
 
-  #refillIfDue(filling = false): void {
-    if (this.#refill || this.#halted || this.#cancelRetry) return;
+  #refillIfDue(refill: Refill = 'top-up'): void {
+    if (this.#refilling || this.#halted || this.#cancelRetry) return;
     // A process that only administers a key must not reserve from it.
-    if (this.#arrivals === 0 && this.#highest < 0n && !filling) return;
+    if (this.#arrivals === 0 && this.#highest < 0n && refill === 'top-up') return;
     this.#settle();
     const { host } = this.#context;
     const pauseMs = this.#pausedUntil - host.monotonicMs();
@@ -300,9 +300,9 @@ export class Buffer<G extends Grant = Grant> {
         this.#refillIfDue();
       };
       this.#cancelRetry = host.after(pauseMs, retry, false);
-    } else if (this.#due(filling).count > 0 || (this.#sizing.strict && this.#stale())) {
-      this.#refill = this.#reserve(filling).then((failure) => {
-        this.#refill = undefined;
+    } else if (this.#due(refill).count > 0 || (this.#sizing.strict && this.#stale())) {
+      this.#refilling = this.#reserve(refill).then((failure) => {
+        this.#refilling = undefined;
         this.#serve(failure);
       });
     }
@@ -314,7 +314,7 @@ export class Buffer<G extends Grant = Grant> {
   }
 
   /** One reservation. After a failure that waiting cannot mend, it returns the error for those who asked. */
-  async #reserve(filling: boolean): Promise<((caller: Caller) => unknown) | undefined> {
+  async #reserve(refill: Refill): Promise<((caller: Caller) => unknown) | undefined> {
     const { host } = this.#context;
     if (this.#sizing.strict) {
       // Callers who have just been served come back within this turn, and share the commit.
@@ -325,7 +325,7 @@ export class Buffer<G extends Grant = Grant> {
       await undefined;
     }
     this.#settle();
-    const ask = this.#due(filling);
+    const ask = this.#due(refill);
     if (ask.count === 0 || this.#halted) return undefined;
     const [askedFor, clearings] = [this.#arrivals, this.#clearings];
     try {

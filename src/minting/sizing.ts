@@ -21,6 +21,9 @@ export interface Load {
   left: bigint;
 }
 
+/** A top-up happens only below a threshold. A fill also gets something for an empty buffer whose threshold is 0. */
+export type Refill = 'top-up' | 'fill';
+
 /** A process holds ahead no more than one part in this many of what is left of a key. */
 export const SHARE_OF_WHAT_IS_LEFT = 1000;
 
@@ -28,14 +31,14 @@ export const SHARE_OF_WHAT_IS_LEFT = 1000;
  * How many values to reserve now; 0 if no refill is due. It aims at one to two runways, within these caps on waste:
  * twice `step` or four times what was minted, twice `maxStep`, and a share of what is left.
  */
-export function refillSize({ step, maxStep, runwaySeconds, strict }: Sizing, load: Load, filling: boolean): number {
+export function refillSize({ step, maxStep, runwaySeconds, strict }: Sizing, load: Load, refill: Refill): number {
   const { need, ahead, minted, perSecond, left } = load;
   if (strict) return Math.min(need, maxStep);
   const room = Math.max(0, Math.floor((Number(left) - need) / (SHARE_OF_WHAT_IS_LEFT + 1)));
   // One ID says nothing about a rate.
   const runway = Math.min(perSecond * runwaySeconds, 2 * (minted - 1));
   const threshold = Math.floor(Math.min(Math.max(step / 2, runway), maxStep, room / 2));
-  if (need === 0 && ahead >= Math.max(threshold, filling ? 1 : 0)) return 0;
+  if (need === 0 && ahead >= Math.max(threshold, refill === 'fill' ? 1 : 0)) return 0;
   // Whole steps keep reservations in line with the stripes.
   const steps = Math.max(1, Math.ceil(need / step), Math.floor((need + 2 * threshold - ahead) / step));
   return Math.max(0, Math.min(steps * step, maxStep, need + room - ahead, 2 ** 50));

@@ -13,8 +13,9 @@ const TLS: TlsNames = {
 
 export const URL_OPTIONS = [...Object.values(TLS.options), 'ssl', 'socketPath'];
 
-const SESSION_ID = "DO 0; SELECT CONCAT(@@hostname, ':', @@port, ':', CONNECTION_ID()) AS id";
-const IDLE_SESSIONS = `DO 0; SELECT CONCAT(@@hostname, ':', @@port, ':', id) AS id
+// The host tells apart the servers behind one address.
+const SESSION_ID = "SELECT CONCAT(@@hostname, ':', @@port, ':', CONNECTION_ID()) AS id";
+const IDLE_SESSIONS = `SELECT CONCAT(@@hostname, ':', @@port, ':', id) AS id
   FROM information_schema.processlist WHERE command = 'Sleep'`;
 
 const DUPLICATE_KEY = 1062;

@@ -8,8 +8,6 @@ const TRUSTED_MS = 100;
 const LEAST_PROBE_WAIT_MS = 50;
 const ROUND_TRIPS_A_LOGIN = 4;
 
-// The host tells apart the servers behind one address. DO keeps a proxy from sending these to a replica.
-
 export interface ConnectionEvents {
   lost(connection: Connection): void;
   /** A reply is late enough to ask whether the connection still leads anywhere. */
