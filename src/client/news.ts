@@ -22,8 +22,11 @@ export interface News {
   stores: (string | null)[];
 }
 
+/** A caller waits for a lookup, and nobody for a poll. */
+export type Occasion = 'lookup' | 'poll';
+
 /** What a server knows of some keys. */
-export function fetchNews(servers: Servers, names: string[], poll: boolean): Promise<News> {
+export function fetchNews(servers: Servers, names: string[], occasion: Occasion): Promise<News> {
   const read = (reply: unknown): News => {
     const { keys, stores } = Object(reply);
     if (!Array.isArray(keys) || !Array.isArray(stores)) throw new Error('its reply is not one of idmint');
@@ -34,7 +37,7 @@ export function fetchNews(servers: Servers, names: string[], poll: boolean): Pro
     if (all.every((entry) => entry instanceof MintError && httpStatus(entry.code) >= 500)) throw all[0];
     return { keys: news, stores };
   };
-  return servers.post({ path: '/v1/watch', body: { keys: names }, read, poll });
+  return servers.post({ path: '/v1/watch', body: { keys: names }, read, poll: occasion === 'poll' });
 }
 
 function readKey(name: string, entry: unknown): KeyNews | MintError {

@@ -1,7 +1,7 @@
 import { closed, hasCode, MintError } from '../core/errors.js';
 import type { Context } from '../minting/minter.js';
 import { Latest } from './latest.js';
-import { fetchNews, MAX_WATCHED, type News } from './news.js';
+import { fetchNews, MAX_WATCHED, type News, type Occasion } from './news.js';
 import { RemoteKey } from './remote-key.js';
 import type { Servers } from './servers.js';
 
@@ -48,7 +48,7 @@ export class Watch {
       const names = new Set<string>();
       const news = this.#context.host.turn().then(() => {
         if (this.#gathering?.names === names) this.#gathering = undefined;
-        return this.#hear([...names], false);
+        return this.#hear([...names], 'lookup');
       });
       this.#gathering = { names, news };
     }
@@ -67,8 +67,8 @@ export class Watch {
   }
 
   /** Fetches news, and applies it to the keys in use. */
-  async #hear(names: string[], poll: boolean): Promise<News> {
-    const news = await fetchNews(this.#servers, names, poll);
+  async #hear(names: string[], occasion: Occasion): Promise<News> {
+    const news = await fetchNews(this.#servers, names, occasion);
     if (this.#closed) throw closed();
     const now = this.#context.host.monotonicMs();
     const changes = news.stores.map((text, i) => {
@@ -93,7 +93,7 @@ export class Watch {
   async #poll(): Promise<void> {
     const names = [...this.keys.keys()];
     const requests: Promise<News>[] = [];
-    while (names.length > 0) requests.push(this.#hear(names.splice(0, MAX_WATCHED), true));
+    while (names.length > 0) requests.push(this.#hear(names.splice(0, MAX_WATCHED), 'poll'));
     // With no server to ask, a client mints on from what it holds.
     await Promise.allSettled(requests);
     this.#schedulePoll();

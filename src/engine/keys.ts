@@ -64,13 +64,19 @@ export class KeyOperations implements Keys {
   }
 
   get(name: string): Promise<KeyInfo> {
-    return this.#access.call(async () => this.#info(await this.#ledger.registry.read(readName(name))));
+    const { registry } = this.#ledger;
+    return this.#access.call(async () => {
+      const record = await registry.read(readName(name));
+      // A change that was cut short is about to be shown as made, so running processes must hear of it.
+      if (!record.complete) await registry.finishChanges();
+      return this.#info(record);
+    });
   }
 
   list(): Promise<KeyInfo[]> {
     const { cluster, registry } = this.#ledger;
     return this.#access.call(async () => {
-      await Promise.all([registry.refresh(), this.#access.mirrorScopes()]);
+      await Promise.all([registry.catchUp(), this.#access.mirrorScopes()]);
       await registry.finishChanges();
       const records = registry.all().sort((a, b) => (a.name < b.name ? -1 : 1));
 

@@ -4,7 +4,7 @@ import type { MintError } from '../core/errors.js';
 import { resolveLayout } from '../core/layout.js';
 import { retiredKey } from '../core/names.js';
 import { Template } from '../core/template.js';
-import type { Database } from '../ledger/cluster/database.js';
+import { Baselines } from '../ledger/counters/baselines.js';
 import { Counter } from '../ledger/counters/counter.js';
 import type { KeyRecord } from '../ledger/format/key-record.js';
 import type { Ledger } from '../ledger/ledger.js';
@@ -35,6 +35,7 @@ export class LiveKey {
   readonly #plain: Partial<Record<IdFormat, IdGenerator<Id>>> = {};
   #buffers: Pick<Buffers, 'all' | 'existing'> = { all: () => [], existing: () => undefined };
   #sizing: Sizing | undefined;
+  #baselines: Baselines | undefined;
   #ended = false;
 
   constructor(record: KeyRecord, wiring: Wiring) {
@@ -55,7 +56,9 @@ export class LiveKey {
   counter(scope: string): Counter {
     const parts = { cluster: this.#wiring.ledger.cluster, record: () => this.record };
     if (!scope) return new Counter(parts);
-    return new Counter(parts, { scope, root: this.root, floor: (database) => this.#floorOf(scope, database) });
+
+    this.#baselines ??= new Baselines(parts.cluster.geometry, this.record.name, this.template as Template);
+    return new Counter(parts, { scope, root: this.root, baselines: this.#baselines });
   }
 
   /** Follows a newer revision, or the one that took its place after a restore. */
@@ -83,12 +86,6 @@ export class LiveKey {
   end(error: MintError): void {
     this.#ended = true;
     this.minter.halt(error);
-  }
-
-  async #floorOf(scope: string, database: Database): Promise<bigint> {
-    await this.#wiring.ledger.registry.syncRepair(database);
-    const { floor } = this.record;
-    return floor && !this.template?.isAfter(scope, floor.atMs) ? BigInt(floor.past) : -1n;
   }
 
   #currentSizing(): Sizing {

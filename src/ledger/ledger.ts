@@ -27,8 +27,8 @@
  *
  * A database that loses commits breaks step 1, and IDs can then repeat. These steps limit the harm:
  *
- * 10. A write that finds less than this process remembers proves the loss. The process drops what that database granted,
- *     and fences it for all.
+ * 10. A write that finds less than this process remembers proves the loss, and so does a read behind a seal. The process
+ *     drops what that database granted, and fences it for all.
  *     cluster/losses.ts; quick/ledger/losses.test.ts, quick/ledger/lost-changes.test.ts
  * 11. Only a repair opens a fence, and only after lifting every counter past all that is stored or remembered.
  *     operations/repair.ts; quick/ledger/repair.test.ts
@@ -130,7 +130,7 @@ export class Ledger {
   /** One database that answers is enough, but none may refuse. */
   async #readKeys(answered: Database[]): Promise<void> {
     const databases = this.cluster.databases.filter((database) => answered.includes(database));
-    const errors = await failuresOf(databases.map((database) => this.registry.refreshFrom(database)));
+    const errors = await failuresOf(databases.map((database) => this.registry.catchUpWith(database)));
 
     const refusals = errors.filter((error) => !hasCode(error, 'STORE_UNAVAILABLE'));
     if (refusals.length > 0) throw mostTelling(refusals);
@@ -144,7 +144,9 @@ export class Ledger {
     for (const database of databases) {
       this.#repeat(() => this.#poll(database));
       // Apart from the poll, which a long review must not hold up.
-      this.#repeat(async () => database.health.failure ?? losses.review(database));
+      this.#repeat(async () => {
+        if (!database.health.failure) await losses.review(database);
+      });
     }
     this.#repeat(() => this.registry.finishChanges().then(() => this.#listener.onPoll()));
   }

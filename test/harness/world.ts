@@ -80,6 +80,12 @@ export function dyingAt(n) {
   return Object.assign(through, { died: false });
 }
 
+/** A process that reaches no database while `cut` is set. */
+export function cuttable() {
+  const through = (_, run) => (through.cut ? Promise.reject(new Error('cut off')) : run());
+  return Object.assign(through, { cut: false });
+}
+
 /** Holds the first call that matches until `release`: before it reaches the store, or else its reply. */
 export function holding(matches, what = 'request') {
   let release;

@@ -65,6 +65,10 @@ export class SimulatedDatabase {
     return this.record('cluster', `stamp.${generation}`);
   }
 
+  isFenced(generation: number): boolean {
+    return this.stamp(generation).fencedAtMs !== undefined;
+  }
+
   record(section: string, name: string) {
     const stored = this.#data.sections.get(section)?.get(name);
     return stored && JSON.parse(stored.body);
@@ -122,7 +126,7 @@ export class SimulatedDatabase {
     const { random } = world;
     const { latencyMs, faultRate, faults } = this.#network;
     if (!process.alive) return;
-    this.wasFenced ||= method === 'put' && args[0].body.includes('"state":"fenced"');
+    this.wasFenced ||= method === 'put' && args[0].body.includes('"fencedAtMs"');
     if (method === 'put') this.onPut(args[0]);
     if (--process.callsToLive === 0 && !world.calm) {
       world.note('crash', `${process.name}, with a ${method} on its way`);

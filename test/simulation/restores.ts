@@ -23,7 +23,7 @@ export async function restoreUnderLoad(stage: Stage, migrated: Promise<void> | u
   world.idle = false;
 
   const { database, generation } = loss;
-  const isFenced = () => database.stamp(generation).state === 'fenced';
+  const isFenced = () => database.isFenced(generation);
   const shape = generation === 1 ? plan.shape : plan.migration;
   const mend = async () => {
     if (isFenced()) {
@@ -109,7 +109,7 @@ async function finishMigration(stage: Stage, migrated: Promise<void>, { database
     done = true;
   });
   while (!done || [...fleet.live].some(({ shape }) => shape !== fleet.shape)) {
-    if (!done && database.stamp(generation).state === 'fenced') await mend();
+    if (!done && database.isFenced(generation)) await mend();
     await world.sleep(1000);
   }
 }
@@ -148,7 +148,7 @@ function heedFence({ world, fleet, judge }: Stage, { database, generation }: Los
   let fencedAtMs = Number.POSITIVE_INFINITY;
   const isOfGeneration = ({ ledger }: Minting) => ledger.cluster.geometry.generation === generation;
   const look = () => {
-    if (database.stamp(generation).state === 'fenced') fencedAtMs = Math.min(fencedAtMs, world.stamp());
+    if (database.isFenced(generation)) fencedAtMs = Math.min(fencedAtMs, world.stamp());
     for (const minting of fleet.live) {
       const sees = minting.ledger.cluster.databases.some(({ standing }) => standing.hasLostCommits);
       if (sees && !seenAtMs.has(minting)) seenAtMs.set(minting, world.stamp());

@@ -8,7 +8,7 @@ import { printJson, printTable, tell } from '../output.js';
 interface RepairFlags extends SharedFlags {
   dryRun?: boolean;
   margin?: string[];
-  allowExhaustion?: boolean;
+  allowExhaustion?: string[];
 }
 
 const UNKNOWABLE = [
@@ -16,6 +16,7 @@ const UNKNOWABLE = [
   '- what was reserved in the lost commits by processes that have stopped since. Only the margin covers that, so',
   '  compare with your own tables, and use idmint keys advance where they are higher;',
   '- keys that only such processes knew, and that the config file does not declare;',
+  '- counters that only they used, for a date that is still to come;',
   '- whether an ID was repeated before the fence went up.',
 ];
 
@@ -31,7 +32,7 @@ export function addRepair(program: Command): void {
         'what a counter has left if that is less)',
       repeated,
     )
-    .option('--allow-exhaustion', 'let a margin take most or all of what a counter has left')
+    .option('--allow-exhaustion <key>', "let this key's margin take most or all of what a counter has left", repeated)
     .action(async (flags: RepairFlags) => {
       const [{ readConfig }, { repair }] = await Promise.all([
         import('../config/config.js'),
@@ -56,10 +57,10 @@ function readMargins({ margin: given = [], allowExhaustion }: RepairFlags): Marg
     if (at < 0) margin = value;
     else keyMargins.set(text.slice(0, at), value);
   }
-  return { margin, keyMargins, allowExhaustion };
+  return { margin, keyMargins, mayExhaust: allowExhaustion };
 }
 
-function printLifts({ counters, floors }: RepairReport): void {
+function printLifts({ counters, baselines }: RepairReport): void {
   printTable([
     ['KEY', 'SCOPE', 'STORED', 'REMEMBERED', 'MARGIN', 'LIFTED PAST'],
     ...counters.map(({ key, scope, stored, remembered, margin, to }) => [
@@ -70,11 +71,11 @@ function printLifts({ counters, floors }: RepairReport): void {
       margin,
       to,
     ]),
-    ...floors.map(({ key, margin, to }) => [key, '(any other)', null, null, margin, to]),
+    ...baselines.map(({ key, margin, to }) => [key, '(any other)', null, null, margin, to]),
   ]);
 }
 
-function explain({ fenced, keys, created, nodes, floors, format }: RepairReport): void {
+function explain({ fenced, keys, created, nodes, baselines, format }: RepairReport): void {
   tell(fenced.length > 0 ? `Fenced: ${fenced.join(', ')}` : 'No database was fenced.');
   if (keys.length > 0) tell(`Key definitions to put back: ${keys.join(', ')}`);
   if (nodes.length > 0) tell(`Node numbers whose horizon had fallen back: ${nodes.join(', ')}`);
@@ -88,7 +89,7 @@ function explain({ fenced, keys, created, nodes, floors, format }: RepairReport)
     );
   }
 
-  if (floors.length > 0 && format === 1) {
+  if (baselines.length > 0 && format === 1) {
     tell('Processes of earlier releases ignore the margin for counters that the store has no row of. Update them.');
   }
   UNKNOWABLE.forEach(tell);

@@ -1,13 +1,14 @@
 import { inParallel } from '../../runtime/async.js';
 import { type Geometry, sectionOf } from '../format/geometry.js';
 import { rememberedBodies } from '../format/remembered.js';
+import { isFenced, withFence } from '../format/stamp.js';
 import type { Guard } from '../store.js';
 import type { Database } from './database.js';
 import type { Environment } from './environment.js';
 import { type Observer, Observers } from './observers.js';
 
 /** What this process knows and has done about one database's losses. */
-interface Watch {
+interface Inquiry {
   readonly observers: Observers;
   /** Whether the next review is to check all that is remembered. */
   doubted: boolean;
@@ -18,12 +19,12 @@ interface Watch {
 
 /**
  * Notices a database that has lost commits, fences it, and leaves what this process remembers for the repair. Others
- * report to it: a `doubt` has it look, and only a write can `prove` a loss.
+ * report to it: a `doubt` has it look, and a `prove` has it fence.
  */
 export class Losses {
   readonly #geometry: Geometry;
   readonly #environment: Environment;
-  readonly #watches = new Map<Database, Watch>();
+  readonly #inquiries = new Map<Database, Inquiry>();
   readonly #revocationListeners: ((database: Database) => void)[] = [];
 
   constructor(geometry: Geometry, environment: Environment) {
@@ -32,7 +33,7 @@ export class Losses {
   }
 
   observersOf(database: Database): Observers {
-    return this.#watchOf(database).observers;
+    return this.#inquiryOf(database).observers;
   }
 
   /** `listener` must drop at once what it holds from the database. */
@@ -53,10 +54,10 @@ export class Losses {
   }
 
   doubt(database: Database): void {
-    this.#watchOf(database).doubted = true;
+    this.#inquiryOf(database).doubted = true;
   }
 
-  /** A write under `guard` has proved a loss. If the fence cannot be stored now, `review` does it later. */
+  /** A call made under `guard` has shown a loss. If the fence cannot be stored now, `review` does it later. */
   async prove(database: Database, guard: Guard): Promise<void> {
     // After a repair the proof is out of date, and must be made again.
     if (database.standing.wasRepairedSince(guard)) this.doubt(database);
@@ -69,28 +70,28 @@ export class Losses {
     if (database.standing.hasLostCommits) return this.#fence(database);
     if (!database.standing.allows('check')) return;
 
-    const watch = this.#watchOf(database);
+    const inquiry = this.#inquiryOf(database);
     // A migration copies what the database holds at the seal, so that is the last chance.
-    if (database.state === 'moved' && !watch.sealSeen) watch.sealSeen = watch.doubted = true;
-    if (watch.doubted) return this.#checkAll(database, watch);
-    await inParallel(watch.observers.sample(), 1, (observer) => this.#check(database, observer));
+    if (database.state === 'moved' && !inquiry.sealSeen) inquiry.sealSeen = inquiry.doubted = true;
+    if (inquiry.doubted) return this.#checkAll(database, inquiry);
+    await inParallel(inquiry.observers.sample(), 1, (observer) => this.#check(database, observer));
   }
 
-  #watchOf(database: Database): Watch {
-    const watch = this.#watches.get(database) ?? { observers: new Observers(), doubted: false, sealSeen: false };
-    this.#watches.set(database, watch);
-    return watch;
+  #inquiryOf(database: Database): Inquiry {
+    const inquiry = this.#inquiries.get(database) ?? { observers: new Observers(), doubted: false, sealSeen: false };
+    this.#inquiries.set(database, inquiry);
+    return inquiry;
   }
 
-  async #checkAll(database: Database, watch: Watch): Promise<void> {
-    watch.doubted = false;
+  async #checkAll(database: Database, inquiry: Inquiry): Promise<void> {
+    inquiry.doubted = false;
     try {
-      await inParallel(watch.observers.all(), 2, async (observer) => {
+      await inParallel(inquiry.observers.all(), 2, async (observer) => {
         // A new doubt ends this round, so that the next starts from the latest writes again.
-        if (!watch.doubted) await this.#check(database, observer);
+        if (!inquiry.doubted) await this.#check(database, observer);
       });
     } catch (error) {
-      watch.doubted = true;
+      inquiry.doubted = true;
       throw error;
     }
   }
@@ -102,20 +103,21 @@ export class Losses {
   async #fence(database: Database): Promise<void> {
     const { stored, movedTo } = database.standing;
     if (!database.standing.hasLostCommits || !stored) return;
-    if (stored.stamp.state !== 'fenced') {
-      // `movedTo` puts back a seal that was lost, so that the repair does not open what was migrated.
-      const fencedAtMs = Math.floor(database.nowMs());
-      await database.putStamp({ ...stored.stamp, state: 'fenced', fencedAtMs, movedTo }, stored.version);
+
+    // A seal that was lost is put back, so that the repair does not open what was migrated.
+    const { stamp, version } = stored;
+    if (!isFenced(stamp) || (movedTo && !stamp.movedTo)) {
+      await database.putStamp(withFence(stamp, database.nowMs(), movedTo), version);
       await database.poll();
     }
 
-    const watch = this.#watchOf(database);
-    if (!database.standing.hasLostCommits || watch.told === database.standing.revocations) return;
-    watch.told = database.standing.revocations;
+    const inquiry = this.#inquiryOf(database);
+    if (!database.standing.hasLostCommits || inquiry.told === database.standing.revocations) return;
+    inquiry.told = database.standing.revocations;
     try {
-      await this.#tell(database, watch.observers.all());
+      await this.#tell(database, inquiry.observers.all());
     } catch (error) {
-      watch.told = undefined;
+      inquiry.told = undefined;
       throw error;
     }
   }

@@ -17,7 +17,7 @@ const IN_ROTATION = 2;
  * first. But others' reservations can hide that, and a restore may be of one table, so every row gets its turn.
  */
 export class Observers {
-  /** Too costly for each poll: the keys and the node number. */
+  /** Those that remember keys and node numbers. They are checked only after a doubt, as reading all keys is costly. */
   readonly #records: Observer[] = [];
   /** Oldest write first. */
   readonly #rows = new Set<Observer>();
@@ -40,7 +40,7 @@ export class Observers {
     this.#latest = [row, ...this.#latest.filter((other) => other !== row)].slice(0, LATEST);
   }
 
-  /** It stays among the latest until others take its place. */
+  /** If it is one of the latest it is still checked, as it is the best evidence until other rows move. */
   forget(row: Observer): void {
     this.#rows.delete(row);
   }

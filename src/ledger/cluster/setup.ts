@@ -49,7 +49,7 @@ function requireFit(newest: Geometry, databases: Database[], surveys: Survey[], 
 
   // One seal is enough, as the other databases may have been read before theirs.
   const isLeftBehind = ({ stamp }: StoredStamp): boolean =>
-    stamp.movedTo !== undefined && fits(stamp) && (!fits(newest) || (allHave(stamp) && !allHave(newest)));
+    stamp.state === 'moved' && fits(stamp) && (!fits(newest) || (allHave(stamp) && !allHave(newest)));
   if (surveys.some(({ stamps }) => stamps.some(isLeftBehind))) throw moved(`${databases[0]?.label}`);
 
   if (!fits(newest)) {

@@ -1,6 +1,6 @@
 import type { MintError } from '../../core/errors.js';
 import type { Geometry } from '../format/geometry.js';
-import type { Stamp, StoredStamp } from '../format/stamp.js';
+import { isFenced, type Stamp, type StoredStamp } from '../format/stamp.js';
 import type { Guard } from '../store.js';
 
 export type DatabaseState = 'unchecked' | 'open' | 'fenced' | 'moved' | 'mismatch';
@@ -42,10 +42,10 @@ export class Standing {
   /** Whether it is fenced, or is to be. */
   get hasLostCommits(): boolean {
     if (!this.stored || this.mismatch) return false;
-    const { state, repair, movedTo } = this.stored.stamp;
-    const lostItsSeal = this.movedTo !== undefined && !movedTo;
-    const wasProved = this.#lostUnder !== undefined && this.#lostUnder.repair === repair;
-    return state === 'fenced' || lostItsSeal || wasProved;
+    const { stamp } = this.stored;
+    const lostItsSeal = this.movedTo !== undefined && !stamp.movedTo;
+    const wasProved = this.#lostUnder !== undefined && this.#lostUnder.repair === stamp.repair;
+    return isFenced(stamp) || lostItsSeal || wasProved;
   }
 
   /** Changes when those who hold its grants at second hand, as clients do, must drop them. */

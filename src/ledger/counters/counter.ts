@@ -4,10 +4,12 @@ import { larger, MAX_VALUE, smaller } from '../../core/fields.js';
 import type { Ask, Source } from '../../minting/buffer.js';
 import { SHARE_OF_WHAT_IS_LEFT } from '../../minting/sizing.js';
 import type { Cluster } from '../cluster/cluster.js';
+import type { Database } from '../cluster/database.js';
 import { mostTelling } from '../cluster/refusals.js';
 import { type KeyRecord, lanesOf } from '../format/key-record.js';
+import type { Baselines } from './baselines.js';
 import type { LaneGrant } from './grant.js';
-import { type Origin, Row } from './row.js';
+import { Row } from './row.js';
 
 /** After this many reservations that found the limit, the next asks only for what callers are waiting for. */
 const TRIES_WITH_RUNWAY = 2;
@@ -20,9 +22,10 @@ export interface CounterParts {
 }
 
 /** What a template's counter has beyond its root. */
-export interface Scoped extends Pick<Origin, 'floor'> {
+export interface Scoped {
   scope: string;
   root: Counter;
+  baselines: Baselines;
 }
 
 /** One counter of one key. It has a row in each of the key's lanes, and chooses which to reserve from. */
@@ -41,7 +44,10 @@ export class Counter implements Source<LaneGrant> {
     this.#parts = parts;
     this.#scope = scoped?.scope ?? '';
     this.#rows = lanesOf(record, cluster.geometry).map((lane, i) => {
-      const origin = scoped && { root: scoped.root.#rows[i] as Row, floor: scoped.floor };
+      const origin = scoped && {
+        root: scoped.root.#rows[i] as Row,
+        baseline: (database: Database) => scoped.baselines.of(scoped.scope, database),
+      };
       return new Row(cluster, lane, record.name, this.#scope, origin);
     });
     // A floor skips values, which a template with a bounded counter cannot spare.
@@ -111,7 +117,8 @@ export class Counter implements Source<LaneGrant> {
   /** A lane keeps the turn until it has given the end of a stripe. */
   #passTurn(row: Row, { from, to }: LaneGrant): void {
     const endedStripe = to - from >= row.stripes.restOfStripe(from);
-    this.#turn = (this.#rows.indexOf(row) + Number(endedStripe)) % this.#rows.length;
+    const place = this.#rows.indexOf(row);
+    this.#turn = endedStripe ? (place + 1) % this.#rows.length : place;
   }
 
   /**

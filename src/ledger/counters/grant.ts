@@ -9,7 +9,7 @@ export interface Write {
   stripes: Stripes;
   database: Database;
   request: ReserveRequest;
-  /** The database's count of them when the write's guard was taken. */
+  /** How often the database's grants had been revoked when the write's guard was taken. */
   revocations: number;
 }
 
@@ -17,7 +17,7 @@ export interface LaneGrant extends Grant {
   readonly database: Database;
   /** The row's version after the write. */
   readonly version: number;
-  /** The same after our own reservations that came straight after this one and got nothing. */
+  /** Starts as `version`, and counts on over our next writes to the row while they come straight after and get nothing. */
   lastVersion: number;
   revoked(): boolean;
 }

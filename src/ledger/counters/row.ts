@@ -12,12 +12,12 @@ import { grantOf, type LaneGrant } from './grant.js';
 
 type Move = Omit<ReserveRequest, 'create'>;
 
-/** What a scope's row needs in order to be created. */
+/** What a scope's row has beyond a root's. */
 export interface Origin {
   /** The root counter's row in the same lane. */
   root: Row;
-  /** The ID that the counter must start above, by the last repair that `database` has shown; -1 if there is none. */
-  floor(database: Database): Promise<bigint>;
+  /** The ID that the counter must stay above, or -1. */
+  baseline(database: Database): Promise<bigint>;
 }
 
 /**
@@ -35,7 +35,7 @@ export class Row implements Observer {
   readonly #address: CounterAddress;
   readonly #origin: Origin | undefined;
   /** The row cannot rightly lie below this, as only this process could hand it back. */
-  #remembered: bigint | undefined;
+  #lastSeen: bigint | undefined;
   /** In a root counter: the highest value that this process has seen its scopes reach in this lane. */
   #highestOfScopes = -1n;
   #lastGrant: LaneGrant | undefined;
@@ -58,7 +58,7 @@ export class Row implements Observer {
 
   /** The highest ID that this process has seen granted here. */
   get highestSeen(): bigint {
-    return this.stripes.lastIdAt(this.#remembered ?? -1n);
+    return this.stripes.lastIdAt(this.#lastSeen ?? -1n);
   }
 
   /** Undefined if the row is at the limit. */
@@ -81,7 +81,7 @@ export class Row implements Observer {
 
   /** `maxId` must not scan every counter of a template. So each process copies its highest value to the root's row. */
   async mirrorScopes(): Promise<void> {
-    const isBehind = this.#highestOfScopes > (this.#remembered ?? -1n);
+    const isBehind = this.#highestOfScopes > (this.#lastSeen ?? -1n);
     if (isBehind && !this.database?.health.failure) await this.lift(this.#highestOfScopes);
   }
 
@@ -99,7 +99,7 @@ export class Row implements Observer {
 
     // Forgotten first, as the write may apply without our hearing of it.
     this.#handBacks++;
-    this.#remembered = smaller(this.#remembered ?? first.from, first.from);
+    this.#lastSeen = smaller(this.#lastSeen ?? first.from, first.from);
     const request = { version: last.lastVersion, value: last.to, to: first.from };
     await last.database.callInTurn(this.#address.key, (store) => store.handBack(this.#address, request, guard));
   }
@@ -107,7 +107,7 @@ export class Row implements Observer {
   async check(database: Database): Promise<void> {
     const stored = await database.callBriefly((store) => store.counter(this.#address));
     // A read can be stale or overtaken, so it only tells when to check with a write.
-    if (!stored || stored.value < (this.#remembered ?? -1n)) await this.#write('check', this.#moveTo(-1n));
+    if (!stored || stored.value < (this.#lastSeen ?? -1n)) await this.#write('check', this.#moveTo(-1n));
   }
 
   remembered(): Remembered[] {
@@ -126,7 +126,7 @@ export class Row implements Observer {
 
   /** For a root: resolves once a write has found the row. A burst of new scopes shares that write. */
   async #requireExisting(): Promise<void> {
-    if (this.#remembered !== undefined) return;
+    if (this.#lastSeen !== undefined) return;
     this.#finding ??= this.lift(-1n).finally(() => {
       this.#finding = undefined;
     });
@@ -147,7 +147,7 @@ export class Row implements Observer {
   async #send(database: Database, guard: Guard, purpose: Purpose, move: Move): Promise<LaneGrant | false> {
     const { revocations } = database.standing;
     const request = await this.#requestFor(database, move);
-    const [expected, handBacks] = [this.#remembered, this.#handBacks];
+    const [expected, handBacks] = [this.#lastSeen, this.#handBacks];
     const reply = await database.callInTurn(this.#address.key, (store) => store.reserve(this.#address, request, guard));
     if (reply === 'refused') return false;
 
@@ -163,18 +163,19 @@ export class Row implements Observer {
     return grant;
   }
 
-  /** Only the first write to a scope's row may create it. */
   async #requestFor(database: Database, move: Move): Promise<ReserveRequest> {
-    if (!this.#origin || this.#remembered !== undefined) return { ...move, create: false };
-    const floor = this.stripes.valueUpTo(await this.#origin.floor(database));
-    return { ...move, floor: larger(move.floor, floor), create: true };
+    if (!this.#origin) return { ...move, create: false };
+
+    const baseline = this.stripes.valueUpTo(await this.#origin.baseline(database));
+    // Only the first write to a scope's row may create it.
+    return { ...move, floor: larger(move.floor, baseline), create: this.#lastSeen === undefined };
   }
 
   #remember({ to, database, revoked }: LaneGrant, { before, version }: Reserved): void {
     // A revoked grant is never used. The repair may not hear of it, and would then look like another loss.
     if (revoked()) return;
 
-    this.#remembered = larger(this.#remembered ?? to, to);
+    this.#lastSeen = larger(this.#lastSeen ?? to, to);
     const root = this.#origin?.root;
     if (root) root.#highestOfScopes = larger(root.#highestOfScopes, to);
 

@@ -42,6 +42,6 @@ export function indexOfNode({ members }: Geometry, node: number): number {
 }
 
 /** Each generation has sections of its own, so that one database can be both ends of a migration. */
-export function sectionOf({ generation }: Geometry, kind: 'keys' | 'nodes' | 'remembered'): string {
+export function sectionOf({ generation }: Geometry, kind: 'keys' | 'nodes' | 'baselines' | 'remembered'): string {
   return `${kind}.${generation}`;
 }

@@ -27,8 +27,6 @@ export interface KeyRecord {
   drops: number;
   /** The last of those advances, as scope and value. A process that has missed more drops all that it holds. */
   marks: [string, string][];
-  /** Set by a repair: a template's counters start above `past`, unless their period began after `atMs`. */
-  floor?: { past: string; atMs: number };
 }
 
 export const MAX_MARKS = 32;

@@ -14,9 +14,9 @@ export interface Stamp extends Geometry {
   state: 'pending' | 'open' | 'fenced' | 'moved';
   /** Makes the text differ after each repair, even where a restore has wiped out an earlier one. */
   repair?: string;
-  /** By the store's clock. */
+  /** By the store's clock. A `moved` stamp has it too if it has lost commits, as releases of format 1 must see a seal. */
   fencedAtMs?: number;
-  /** The seal. A stamp that has it is `moved`, or `fenced` if it has lost commits as well. */
+  /** The seal, in a `moved` stamp. */
   movedTo?: Geometry;
 }
 
@@ -38,6 +38,15 @@ export const stampName = (generation: number): string => `stamp.${generation}`;
 
 export function newStamp({ cluster, generation, members, tables }: Geometry, index: number, format: number): Stamp {
   return { format, cluster, generation, members, tables, index, state: 'pending' };
+}
+
+export function isFenced({ state, fencedAtMs }: Stamp): boolean {
+  return state === 'fenced' || (state === 'moved' && fencedAtMs !== undefined);
+}
+
+/** The stamp with a fence, and with `movedTo` as its seal if that is given. */
+export function withFence(stamp: Stamp, nowMs: number, movedTo: Geometry | undefined): Stamp {
+  return { ...stamp, state: movedTo ? 'moved' : 'fenced', fencedAtMs: Math.floor(nowMs), movedTo };
 }
 
 export function stampFor({ stamps }: Survey, geometry: Geometry): StoredStamp | undefined {

@@ -40,7 +40,6 @@ const RECORD_FIELDS: Record<keyof KeyRecord, true> = {
   past: true,
   drops: true,
   marks: true,
-  floor: true,
 };
 
 const readable = new WeakSet<KeyRecord>();

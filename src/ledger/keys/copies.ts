@@ -59,9 +59,9 @@ export class Copies {
     const complete = { ...record, complete: true };
     if (!isCreated(record)) await this.#createCounters(record, databases);
 
-    await Promise.all(databases.map((database) => this.#catchUp(database, { ...record, complete: false })));
+    await Promise.all(databases.map((database) => this.#bringUpTo(database, { ...record, complete: false })));
     await Promise.all(databases.map((database) => this.#announcers.get(database)?.announce(foldName(record.name))));
-    await Promise.all(databases.map((database) => this.#catchUp(database, complete)));
+    await Promise.all(databases.map((database) => this.#bringUpTo(database, complete)));
     return complete;
   }
 
@@ -82,7 +82,7 @@ export class Copies {
   }
 
   /** Writes `record` unless the database has it, or a later one. */
-  async #catchUp(database: Database, record: KeyRecord): Promise<void> {
+  async #bringUpTo(database: Database, record: KeyRecord): Promise<void> {
     for (;;) {
       const copy = await this.read(database, record.name);
       if (copy.record && copy.record.id !== record.id) {

@@ -9,9 +9,8 @@ type ReadKeys = (names: Set<string> | 'all') => Promise<void>;
 export class Follower {
   readonly #database: Database;
   readonly #readKeys: ReadKeys;
-  /** The last announcement that was followed, and the stamp's `repair` at the time. */
+  /** The last announcement that was followed. */
   #followed: string | undefined;
-  #repair: string | undefined;
   /** Keys that were learned ahead of their announcement. If that is lost, only reading them again would tell. */
   readonly #early = new Set<string>();
 
@@ -20,28 +19,21 @@ export class Follower {
     this.#readKeys = readKeys;
   }
 
-  /** Whether the database has been repaired since the last `sync`. */
-  get hasMissedRepair(): boolean {
-    return this.#database.standing.stored?.stamp.repair !== this.#repair;
-  }
-
   noteEarly(name: string): void {
     this.#early.add(name);
   }
 
   /** Learns the changes that the database had announced at its last refresh. */
   readonly sync = shared(async () => {
-    const { announcement } = this.#database;
-    const { state, stored } = this.#database.standing;
+    const { announcement, state } = this.#database;
     if (state === 'mismatch' || state === 'unchecked') return;
+    if (announcement === this.#followed) return;
 
-    if (announcement !== this.#followed) {
-      const early = [...this.#early];
-      const changed = changedSince(announcement, idOf(this.#followed));
-      await this.#readKeys(changed ? new Set([...changed, ...early]) : 'all');
-      for (const name of early) this.#early.delete(name);
-    }
+    const early = [...this.#early];
+    const changed = changedSince(announcement, idOf(this.#followed));
+    await this.#readKeys(changed ? new Set([...changed, ...early]) : 'all');
+
+    for (const name of early) this.#early.delete(name);
     this.#followed = announcement;
-    this.#repair = stored?.stamp.repair;
   });
 }

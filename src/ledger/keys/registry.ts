@@ -64,33 +64,28 @@ export class Registry {
     await this.#followers.get(database)?.sync();
   }
 
-  /** Learns what the last repair that `database` has shown did to the keys. It seldom needs any I/O. */
-  async syncRepair(database: Database): Promise<void> {
-    if (this.#followers.get(database)?.hasMissedRepair) await this.sync(database);
-  }
-
   /** Learns all that `database` acknowledged before this call. */
-  async refreshFrom(database: Database): Promise<void> {
+  async catchUpWith(database: Database): Promise<void> {
     await database.refresh();
     if (!database.standing.allows('administer')) throw database.refusal;
     await this.sync(database);
   }
 
   /** Learns all that was acknowledged before this call. */
-  readonly refresh = shared(async () => {
-    await this.#cluster.ask((database) => this.refreshFrom(database));
+  readonly catchUp = shared(async () => {
+    await this.#cluster.ask((database) => this.catchUpWith(database));
   });
 
-  readonly #pacedRefresh = shared(async () => {
+  readonly #pacedCatchUp = shared(async () => {
     await sleep(this.#cluster.host, LOOKUP_PAUSE_MS);
-    await this.refresh();
+    await this.catchUp();
   });
 
   /** A key that may have been made a moment ago. */
   async find(name: string): Promise<KeyRecord> {
     if (!this.known(name)) {
       if (this.#payForLookup()) return this.read(name);
-      await this.#pacedRefresh();
+      await this.#pacedCatchUp();
     }
 
     const record = this.known(name);
@@ -104,7 +99,7 @@ export class Registry {
     const cluster = this.#cluster;
     const copies = await cluster.ask((database) => this.#copies.read(database, name, cluster.shareMs));
     const stored = newest(Array.from(copies.values(), (copy) => copy.record));
-    if (stored) this.#learnEarly(isCreated(stored) ? stored : await this.#finish(name));
+    if (stored) this.#noteIfUnfinished(this.#learnEarly(isCreated(stored) ? stored : await this.#finish(name)));
 
     const record = this.known(name);
     if (record) return record;
@@ -190,11 +185,14 @@ export class Registry {
     const isFew = names !== 'all' && names.size <= Math.max(KEYS_A_READ, this.#known.size / KEYS_A_READ);
     for (const record of await this.#lostChanges.read(database, isFew ? names : 'all')) {
       if (isCreated(record)) this.#learn(record);
-
-      const name = foldName(record.name);
-      const isUnfinished = !record.complete && rankOf(this.#known.get(name)) <= rankOf(record);
-      if (isUnfinished && !problemWith(record)) this.#unfinished.add(name);
+      this.#noteIfUnfinished(record);
     }
+  }
+
+  #noteIfUnfinished(record: KeyRecord): void {
+    const name = foldName(record.name);
+    const isUnfinished = !record.complete && rankOf(this.#known.get(name)) <= rankOf(record);
+    if (isUnfinished && !problemWith(record)) this.#unfinished.add(name);
   }
 
   /** For a record that no announcement led to. */

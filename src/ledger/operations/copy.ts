@@ -37,6 +37,10 @@ export async function copyInventory(
     tick();
   });
 
+  await inParallel(inventory.baselines, 32, async ([name, baseline]) => {
+    for (const target of targets) await put(target, sectionOf(next, 'baselines'), name, JSON.stringify(baseline));
+  });
+
   await inParallel(numbers, 32, async (node) => {
     const body = JSON.stringify(nodeRecord(inventory, node));
     await put(targets[indexOfNode(next, node)] as Stamped, sectionOf(next, 'nodes'), `${node}`, body);

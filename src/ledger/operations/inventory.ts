@@ -3,6 +3,7 @@ import { foldName } from '../../core/names.js';
 import { inParallel } from '../../runtime/async.js';
 import type { Database } from '../cluster/database.js';
 import { Levels } from '../counters/levels.js';
+import { type Baseline, higherBaseline, parseBaseline } from '../format/baseline.js';
 import { counterAddress, type Geometry, placeOf, sectionOf } from '../format/geometry.js';
 import { type KeyRecord, lanesOf, parseKey, rankOf } from '../format/key-record.js';
 import { parseNode, type StoredNode } from '../format/node-record.js';
@@ -24,6 +25,8 @@ export class Inventory {
   /** What the counters say, and what processes remembered when a fence went up. */
   readonly stored: Levels;
   readonly remembered: Levels;
+  /** By folded name. */
+  readonly baselines = new Map<string, Baseline>();
   readonly nodes = new Map<number, StoredNode>();
   readonly rememberedHorizons = new Map<number, number>();
   readonly #geometry: Geometry;
@@ -78,6 +81,10 @@ export class Inventory {
     const keys = (await database.list(sectionOf(this.#geometry, 'keys'))).map(parseKey);
     for (const record of keys) this.#noteKey(record);
     this.#copies.push(keys);
+
+    for (const stored of await database.list(sectionOf(this.#geometry, 'baselines'))) {
+      this.baselines.set(stored.name, higherBaseline(parseBaseline(stored), this.baselines.get(stored.name)));
+    }
 
     const nodes = (await database.list(sectionOf(this.#geometry, 'nodes'))).map(parseNode);
     for (const node of nodes) this.nodes.set(node.node, node);

@@ -5,7 +5,7 @@ import { mismatch } from '../cluster/refusals.js';
 import { identify, openPending, stampPending } from '../cluster/setup.js';
 import { type Geometry, sameGeometry, sectionOf } from '../format/geometry.js';
 import { parseKey } from '../format/key-record.js';
-import type { Survey } from '../format/stamp.js';
+import { isFenced, type Survey, withFence } from '../format/stamp.js';
 import { requireReadable } from '../format/versions.js';
 import { type Copied, copyInventory } from './copy.js';
 import {
@@ -55,6 +55,7 @@ export async function migrate(
   await stampPending(targets.databases, next, newestFormat(await readStamps(sources)));
 
   progress('seal', 0, 1);
+  await fenceLostSeals(sources, next);
   for (const database of sources.databases) await seal(database, sources, next);
 
   const isUnopened = (await readStamps(targets)).every(({ stamp }) => stamp.state === 'pending');
@@ -72,7 +73,7 @@ async function requireReadableKeys({ databases, geometry }: Generation): Promise
 }
 
 function refuseFenced(stamps: Stamped[]): void {
-  const fenced = stamps.find(({ stamp }) => stamp.state === 'fenced');
+  const fenced = stamps.find(({ stamp }) => isFenced(stamp));
   if (!fenced) return;
   const message = `${fenced.database.label} is fenced. Run idmint repair, and then idmint migrate again.`;
   throw new MintError('STORE_ROLLED_BACK', message);
@@ -127,6 +128,19 @@ function goneElsewhere({ members, tables }: Geometry): MintError {
   );
 }
 
+/** Sources are sealed in order, so one that has no seal when a later one has must have lost it. */
+async function fenceLostSeals({ databases, geometry }: Generation, next: Geometry): Promise<void> {
+  let laterIsSealed = false;
+  for (const database of databases.toReversed()) {
+    const { stamp, version } = await database.readStamp(geometry);
+    if (stamp.movedTo && !sameGeometry(stamp.movedTo, next)) throw goneElsewhere(stamp.movedTo);
+
+    if (stamp.movedTo) laterIsSealed = true;
+    else if (laterIsSealed && !(await database.putStamp(withFence(stamp, database.nowMs(), next), version)))
+      throw sourceChanged();
+  }
+}
+
 async function seal(database: Database, sources: Generation, next: Geometry): Promise<void> {
   for (;;) {
     const stored = await database.readStamp(sources.geometry);
@@ -135,7 +149,7 @@ async function seal(database: Database, sources: Generation, next: Geometry): Pr
     if (stamp.movedTo) return;
 
     // The first seal is the last chance to turn back, so it looks at every source.
-    refuseFenced(stamp.index === 0 ? await readStamps(sources) : []);
+    if (stamp.index === 0) refuseFenced(await readStamps(sources));
     refuseFenced([{ database, ...stored }]);
     if (await database.putStamp({ ...stamp, state: 'moved', movedTo: next }, version)) return;
   }

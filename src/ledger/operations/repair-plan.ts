@@ -1,8 +1,9 @@
 import { type CountedDefinition, lastValue } from '../../core/definition.js';
 import { invalid, type MintError } from '../../core/errors.js';
 import { larger, smaller } from '../../core/fields.js';
-import { unknownKey } from '../../core/names.js';
+import { foldName, unknownKey } from '../../core/names.js';
 import { Template } from '../../core/template.js';
+import { type Baseline, higherBaseline } from '../format/baseline.js';
 import type { KeyRecord } from '../format/key-record.js';
 import type { CounterLevel, Inventory } from './inventory.js';
 
@@ -14,8 +15,8 @@ export interface Margins {
   margin?: bigint;
   /** By key, in place of `margin`. */
   keyMargins?: Map<string, bigint>;
-  /** Lets a margin take most or all of what a counter has left. */
-  allowExhaustion?: boolean;
+  /** The keys whose margin may take most or all of what a counter has left. */
+  mayExhaust?: string[];
 }
 
 /** Later values exceed `to`. */
@@ -29,26 +30,29 @@ export interface PlannedLifts {
   /** `stored` and `remembered` are null where there was nothing. */
   counters: (Lift & { scope: string; stored: string | null; remembered: string | null })[];
   /** For each template with many counters: the same for all that the store has no row of. */
-  floors: Lift[];
+  baselines: Lift[];
 }
 
 /** How far a repair lifts each counter. It refuses margins that it cannot apply, before anything is written. */
 export class RepairPlan {
-  readonly report: PlannedLifts = { counters: [], floors: [] };
+  readonly report: PlannedLifts = { counters: [], baselines: [] };
   readonly levels: CounterLevel[] = [];
-  /** The next revisions of the keys whose floor rises. */
-  readonly floored: KeyRecord[] = [];
+  /** By folded name. Those that stay as they are are here too, as a database may have lost them. */
+  readonly baselines: Map<string, Baseline>;
   readonly #margins: Margins;
 
   constructor(inventory: Inventory, margins: Margins, nowMs: number) {
     this.#margins = margins;
+    this.baselines = new Map(inventory.baselines);
+
     const names = Array.from(inventory.keys.values(), ({ name }) => name);
-    for (const name of margins.keyMargins?.keys() ?? []) if (!names.includes(name)) throw unknownKey(name, names);
+    const named = [...(margins.keyMargins?.keys() ?? []), ...(margins.mayExhaust ?? [])];
+    for (const name of named) if (!names.includes(name)) throw unknownKey(name, names);
 
     for (const level of inventory.counters()) {
       const { definition } = level.record;
       const isMirror = level.scope === '' && definition.kind === 'template' && new Template(definition).scoped;
-      if (isMirror) this.#planFloor(level, nowMs);
+      if (isMirror) this.#planBaseline(level, inventory, nowMs);
       else this.#planCounter(level, inventory);
     }
   }
@@ -65,30 +69,28 @@ export class RepairPlan {
   }
 
   /** A counter that was first used in the lost commits has no row. So its margin goes on every counter without one. */
-  #planFloor(root: CounterLevel, nowMs: number): void {
+  #planBaseline(root: CounterLevel, inventory: Inventory, nowMs: number): void {
     const { record } = root;
     // The root only mirrors the highest scope, and needs no margin.
     this.levels.push(root);
 
-    const floor = record.floor
-      ? BigInt(record.floor.past)
-      : BigInt((record.definition as CountedDefinition).start) - 1n;
-    const margin = this.#marginFor(record, ' for a new counter', floor);
+    const name = foldName(record.name);
+    const old = inventory.baselines.get(name);
+    const past = old ? BigInt(old.past) : BigInt((record.definition as CountedDefinition).start) - 1n;
+    const margin = this.#marginFor(record, ' for a new counter', past);
     if (margin === 0n) return;
 
-    const past = `${floor + margin}`;
-    const atMs = Math.max(nowMs, record.floor?.atMs ?? 0);
-    this.floored.push({ ...record, revision: record.revision + 1, floor: { past, atMs } });
-    this.report.floors.push({ key: record.name, margin: `${margin}`, to: past });
+    this.baselines.set(name, higherBaseline({ past: `${past + margin}`, atMs: nowMs }, old));
+    this.report.baselines.push({ key: record.name, margin: `${margin}`, to: `${past + margin}` });
   }
 
   #marginFor({ name, definition }: KeyRecord, counter: string, highest: bigint): bigint {
-    const { margin: common, keyMargins, allowExhaustion } = this.#margins;
+    const { margin: common, keyMargins, mayExhaust } = this.#margins;
     const left = larger(lastValue(definition as CountedDefinition) - highest, 0n);
     const asked = keyMargins?.get(name) ?? common ?? smaller(DEFAULT_MARGIN, left / 10n);
 
     const margin = smaller(asked, left);
-    if (margin > left / 2n && !allowExhaustion) throw takesMost(name, counter, asked, left);
+    if (margin > left / 2n && !mayExhaust?.includes(name)) throw takesMost(name, counter, asked, left);
     return margin;
   }
 }
@@ -96,7 +98,7 @@ export class RepairPlan {
 function takesMost(key: string, counter: string, margin: bigint, left: bigint): MintError {
   return invalid(
     `A margin of ${margin} would take most of the ${left} values that key "${key}" has left${counter}, for good. ` +
-      `Nothing was changed. Give the key a margin of its own, with --margin ${key}=N and N at most ${left / 2n}. ` +
-      'If it needs more, add --allow-exhaustion.',
+      `Nothing was changed. If ${left / 2n} is enough for all of that key's counters, give it a margin of its own, with ` +
+      `--margin ${key}=N. If not, add --allow-exhaustion ${key}.`,
   );
 }

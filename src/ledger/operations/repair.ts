@@ -5,10 +5,11 @@ import { parsePattern } from '../../core/pattern.js';
 import { inParallel, sleep } from '../../runtime/async.js';
 import type { Host } from '../../runtime/host.js';
 import { moved } from '../cluster/refusals.js';
+import { type Baseline, higherBaseline, parseBaseline } from '../format/baseline.js';
 import { type Geometry, indexOfNode, sectionOf } from '../format/geometry.js';
 import { type KeyRecord, newKeyRecord, parseKey, rankOf } from '../format/key-record.js';
 import { UNHELD } from '../format/node-record.js';
-import { ANNOUNCEMENT } from '../format/stamp.js';
+import { ANNOUNCEMENT, isFenced } from '../format/stamp.js';
 import { fieldPastFormat1 } from '../format/versions.js';
 import { CLUSTER_SECTION, type RecordWrite } from '../store.js';
 import {
@@ -55,7 +56,7 @@ export async function repair(configured: Configured, options: RepairOptions, hos
 /** A process that noticed the loss only after the repair would fence the store again. Returns the stamps. */
 async function waitForProcesses(generation: Generation, host: Host): Promise<Stamped[]> {
   let stamps = await readUnsealed(generation);
-  if (stamps.some(({ stamp }) => stamp.state !== 'fenced')) {
+  if (stamps.some(({ stamp }) => !isFenced(stamp))) {
     await sleep(host, NOTICE_MS);
     stamps = await readUnsealed(generation);
   }
@@ -68,7 +69,8 @@ async function waitForProcesses(generation: Generation, host: Host): Promise<Sta
 /** Once every seal stands there is nothing left to repair here. */
 async function readUnsealed(generation: Generation): Promise<Stamped[]> {
   const stamps = await readStamps(generation);
-  if (stamps.every(({ stamp }) => stamp.state === 'moved')) throw moved(`${generation.databases[0]?.label}`);
+  if (stamps.every(({ stamp }) => stamp.state === 'moved' && !isFenced(stamp)))
+    throw moved(`${generation.databases[0]?.label}`);
   return stamps;
 }
 
@@ -99,13 +101,14 @@ class Repair {
 
     if (!options.dryRun) {
       if (!(await liftCounters(this.#stamps, this.#geometry, plan.levels))) throw interrupted();
-      await this.#spreadKeys(new Map([...lost, ...created, ...plan.floored].map((record) => [record.name, record])));
+      await this.#writeBaselines(plan.baselines);
+      await this.#spreadKeys([...lost, ...created]);
       for (const [node, horizonMs] of fallen) await this.#park(node, horizonMs);
       await this.#openFences();
     }
 
     return {
-      fenced: this.#stamps.filter(({ stamp }) => stamp.state === 'fenced').map(({ database }) => database.label),
+      fenced: this.#stamps.filter(({ stamp }) => isFenced(stamp)).map(({ database }) => database.label),
       ...plan.report,
       keys: lost.map(({ name }) => name),
       created: created.map(({ name, retired }) => ({ key: name, retired })),
@@ -145,11 +148,23 @@ class Repair {
     });
   }
 
+  /** A rival repair may have written a higher one. */
+  async #writeBaselines(baselines: Map<string, Baseline>): Promise<void> {
+    const section = sectionOf(this.#geometry, 'baselines');
+    for (const stamped of this.#stamps) {
+      await inParallel(baselines, 32, async ([name, baseline]) => {
+        const stored = await stamped.database.call((store) => store.get(section, name));
+        const body = JSON.stringify(higherBaseline(baseline, stored && parseBaseline(stored)));
+        await this.#put(stamped, { section, name, body, version: stored?.version ?? 0 });
+      });
+    }
+  }
+
   /** In the order of any change to a key, so that no process takes a database that is yet to be written for a loss. */
-  async #spreadKeys(records: Map<string, KeyRecord>): Promise<void> {
+  async #spreadKeys(records: KeyRecord[]): Promise<void> {
     const writeAll = async (state: Pick<KeyRecord, 'complete'>): Promise<void> => {
       for (const stamped of this.#stamps) {
-        await inParallel(records.values(), 32, (record) => this.#writeKey(stamped, { ...record, ...state }));
+        await inParallel(records, 32, (record) => this.#writeKey(stamped, { ...record, ...state }));
       }
     };
 
@@ -166,12 +181,7 @@ class Repair {
     const stored = await stamped.database.call((store) => store.get(section, name));
     const copy = stored && parseKey(stored);
 
-    if (copy?.id === record.id && rankOf(copy) >= rankOf(record)) {
-      // A change that was made since the inventory has taken the revision that was to carry the new floor.
-      const hasNewFloor = record.floor !== this.#inventory.keys.get(name)?.floor;
-      if (hasNewFloor && copy.floor?.past !== record.floor?.past) throw interrupted();
-      return;
-    }
+    if (copy?.id === record.id && rankOf(copy) >= rankOf(record)) return;
     await this.#put(stamped, { section, name, body: JSON.stringify(record), version: stored?.version ?? 0 });
   }
 
@@ -183,12 +193,14 @@ class Repair {
     await this.#put(home, { section: sectionOf(this.#geometry, 'nodes'), name: `${node}`, body, version });
   }
 
-  /** A seal stays, and an upgrade that some database has lost is put back. */
+  /** A seal or an upgrade that any database has goes on all, as the others may have lost it. */
   async #openFences(): Promise<void> {
     const format = newestFormat(this.#stamps);
+    const movedTo = this.#stamps.find(({ stamp }) => stamp.movedTo)?.stamp.movedTo;
+    const state = movedTo ? 'moved' : 'open';
+
     for (const { database, stamp, version } of this.#stamps) {
-      const state = stamp.movedTo ? 'moved' : 'open';
-      const changes = { format, state, repair: this.#host.token(6), fencedAtMs: undefined } as const;
+      const changes = { format, state, movedTo, repair: this.#host.token(6), fencedAtMs: undefined } as const;
       if (!(await database.putStamp({ ...stamp, ...changes }, version))) throw interrupted();
     }
   }

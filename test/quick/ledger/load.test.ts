@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { codeOf, world } from '../../harness/world.js';
+import { codeOf, dyingAt, world } from '../../harness/world.js';
 
 const names = (count, prefix = 'k') => Array.from({ length: count }, (_, i) => `${prefix}${i}`);
 
@@ -37,6 +37,16 @@ describe('a change to a key', () => {
     expect(staged.data('a').sections.get('cluster').get('revision').body.length).toBeLessThan(8100);
     expect(await mint.keys.list()).toHaveLength(121);
     expect(await codeOf(mint.next('k0'))).toBe('KEY_RETIRED');
+  });
+
+  it('that was cut short before its announcement reaches everyone once someone is shown it', async () => {
+    const staged = world();
+    const viewer = await staged.open({ store: 'a', keys: ['k0'] });
+    const { mint } = await follower(staged);
+    const admin = await staged.open({ store: 'a' }, dyingAt(1));
+    expect(await codeOf(admin.keys.retire('k0'))).toBe('STORE_UNAVAILABLE');
+    expect((await viewer.keys.get('k0')).retired).toBe(true);
+    await expect.poll(() => codeOf(mint.next('k0'))).toBe('KEY_RETIRED');
   });
 
   it('that lists no names is learned by reading all keys, a page at a time', async () => {

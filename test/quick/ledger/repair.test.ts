@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { migrate, repair } from '../../../src/engine/operations.js';
-import { codeOf, holding, hurried, world } from '../../harness/world.js';
+import { codeOf, cuttable, holding, hurried, world } from '../../harness/world.js';
 
 const number = { as: 'number' };
 const invoices = { kind: 'template', pattern: '{shop}-{seq:6}' };
@@ -17,7 +17,7 @@ describe('a margin', () => {
       const before = structuredClone({ ...data('a') });
       await expect(repair(options, { margin }, hurried(platform()))).rejects.toMatchObject({
         code: 'INVALID_ARGUMENT',
-        message: expect.stringContaining('--margin short=N and N at most 499999'),
+        message: expect.stringContaining('--margin short=N'),
       });
       expect({ ...data('a') }).toEqual(before);
     },
@@ -36,10 +36,39 @@ describe('a margin', () => {
   it('can use a counter up if that is asked for, and then does not stand in the way of the next repair', async () => {
     const { open, platform } = world();
     await (await open(options)).close();
-    await repair(options, { margin: 1_200_000n, allowExhaustion: true }, hurried(platform()));
+    await repair(options, { margin: 1_200_000n, mayExhaust: ['short'] }, hurried(platform()));
     expect(await codeOf((await open(options)).next('short'))).toBe('EXHAUSTED');
     expect(await codeOf(repair(options, { margin: 1_200_000n }, hurried(platform())))).toBe('ok');
   });
+});
+
+it('lets one key use up a tenant that is nearly full, and gives the others their whole margin', async () => {
+  const { open, platform } = world();
+  const options = { store: 'a', keys: { invoices } };
+  const mint = await open(options);
+  await mint.keys.advance('invoices', 999_990, shop('full'));
+  await mint.next('invoices', shop('other'));
+  await expect(repair(options, { margin: 300n }, hurried(platform()))).rejects.toThrow('--allow-exhaustion invoices');
+  await repair(options, { margin: 300n, mayExhaust: ['invoices'] }, hurried(platform()));
+  expect(await mint.next('invoices', shop('other'))).toBe('other-000302');
+  expect(await codeOf(mint.next('invoices', shop('full')))).toBe('EXHAUSTED');
+});
+
+it('hides no lost change from a process that was cut off, and keeps its baseline through the next repair', async () => {
+  const { open, platform, backUp } = world();
+  const options = { store: 'a', keys: { invoices } };
+  const through = cuttable();
+  const mint = await open(options, through);
+  const restore = backUp('a');
+  await mint.keys.update('invoices', { description: 'lost' });
+  through.cut = true;
+  restore();
+  await repair(options, { margin: 300n }, hurried(platform()));
+  through.cut = false;
+  await expect.poll(() => mint.status().lanes[0].state).toBe('fenced');
+
+  expect((await repair(options, { margin: 0n }, platform())).keys).toEqual(['invoices']);
+  expect(await (await open(options)).next('invoices', shop('new'))).toBe('new-000301');
 });
 
 describe('with no process left that remembers the lost commits, the margin covers', () => {
@@ -65,12 +94,26 @@ describe('with no process left that remembers the lost commits, the margin cover
     await running.generator('invoices', shop('other'));
 
     const report = await repair(options, { margin: 300n }, hurried(platform()));
-    expect(report.floors).toEqual([{ key: 'invoices', margin: '300', to: '300' }]);
+    expect(report.baselines).toEqual([{ key: 'invoices', margin: '300', to: '300' }]);
     // The first has not polled since the repair.
     for (const mint of [running, await open(options)]) {
       const ids = await mint.take('invoices', 20, shop('new'));
       expect(ids.filter((id) => id <= 'new-000300')).toEqual([]);
     }
+  });
+
+  it('such a counter that a process starts again while the repair is under way', async () => {
+    const options = { store: 'a', keys: { invoices } };
+    const { open, platform } = await afterLoss(options, (mint) => mint.take('invoices', 200, shop('new')));
+    const mint = await open(options);
+    const through = holding(({ method }) => method === 'reserve');
+    through.armed = true;
+    const repairing = repair(options, { margin: 300n }, hurried(platform(through)));
+    await through.reached;
+    await mint.next('invoices', shop('new'));
+    through.release();
+    await repairing;
+    expect(await mint.next('invoices', shop('new'))).toBe('new-000301');
   });
 
   it('such a counter again after a migration and a second loss', async () => {
@@ -153,6 +196,48 @@ describe('a loss in the middle of a migration', () => {
     expect(await (await open({ store: 'c' })).next('k', number)).toBeGreaterThan(highest);
   });
 
+  it('of the first seal is proved by the second, with no process running', async () => {
+    const { open, platform, backUp, record } = world();
+    await (await open(from)).close();
+    const first = from.store.find((name) => record(name, 'cluster', 'stamp.1').index === 0);
+    const restore = backUp(first);
+    const failsToCopy = ({ method }, run) => (method === 'scan' ? Promise.reject(new Error('gone')) : run());
+    await codeOf(migrate(from, { store: 'c' }, undefined, platform(failsToCopy)));
+    restore();
+
+    expect(await codeOf(migrate(from, { store: 'c' }, undefined, platform()))).toBe('STORE_ROLLED_BACK');
+    await repair(from, { margin: 5000n }, hurried(platform()));
+    await migrate(from, { store: 'c' }, undefined, platform());
+    expect(await (await open({ store: 'c' })).next('k', number)).toBeGreaterThan(5000);
+  });
+
+  it.each([
+    ['another source', ['a', 'b']],
+    ['a running process', ['a']],
+  ])('of a seal that only %s still has is not opened by the repair', async (_, store) => {
+    const { open, platform, backUp, record } = world();
+    const options = { ...from, store };
+    const [sawLink, missedLink] = [cuttable(), cuttable()];
+    const [saw, missed] = [await open(options, sawLink), await open(options, missedLink)];
+    const restore = backUp('a');
+    await missed.take('k', 1000);
+    missedLink.cut = true;
+    await migrate(options, { store: 'c' }, undefined, platform());
+    await expect.poll(() => saw.status().lanes[0].state).toBe('moved');
+
+    sawLink.cut = true;
+    restore();
+    missedLink.cut = false;
+    await expect.poll(() => record('a', 'cluster', 'stamp.1').state).toBe('fenced');
+    if (store.length === 1) {
+      sawLink.cut = false;
+      await expect.poll(() => record('a', 'cluster', 'stamp.1').state).toBe('moved');
+    }
+
+    await repair(options, { margin: 1000n }, hurried(platform()));
+    expect(await codeOf(missed.take('k', 1000))).toBe('STORE_MOVED');
+  });
+
   it.each(['before', 'after'])('that comes just %s the seal is fenced, and is not copied', async (when) => {
     const { open, platform, backUp, record } = world();
     const options = { ...from, store: 'a' };
@@ -171,7 +256,9 @@ describe('a loss in the middle of a migration', () => {
     await expect.poll(() => mint.status().lanes[0].state).toBe('moved');
     if (when === 'after') restore();
     blind.release();
-    await expect.poll(() => record('a', 'cluster', 'stamp.1').state).toBe('fenced');
+    await expect
+      .poll(() => record('a', 'cluster', 'stamp.1'))
+      .toMatchObject({ state: 'moved', fencedAtMs: expect.any(Number) });
     reading.release();
     expect(await moving).toBe('STORE_ROLLED_BACK');
 

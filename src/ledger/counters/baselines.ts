@@ -1,0 +1,43 @@
+import { foldName } from '../../core/names.js';
+import type { Template } from '../../core/template.js';
+import type { Database } from '../cluster/database.js';
+import { type Baseline, parseBaseline } from '../format/baseline.js';
+import { type Geometry, sectionOf } from '../format/geometry.js';
+
+interface Reading {
+  /** The stamp's `repair` when it began. A repair writes its baselines before it changes that. */
+  repair: string | undefined;
+  baseline: Promise<Baseline | undefined>;
+}
+
+/** One template's baseline in each database, read once after each repair. */
+export class Baselines {
+  readonly #section: string;
+  readonly #name: string;
+  readonly #template: Template;
+  readonly #readings = new Map<Database, Reading>();
+
+  constructor(geometry: Geometry, key: string, template: Template) {
+    this.#section = sectionOf(geometry, 'baselines');
+    this.#name = foldName(key);
+    this.#template = template;
+  }
+
+  /** The ID that the scope's counter must stay above, by the last repair that `database` has shown; -1 if none. */
+  async of(scope: string, database: Database): Promise<bigint> {
+    const baseline = await this.#read(database);
+    return baseline && !this.#template.isAfter(scope, baseline.atMs) ? BigInt(baseline.past) : -1n;
+  }
+
+  #read(database: Database): Promise<Baseline | undefined> {
+    const repair = database.standing.stored?.stamp.repair;
+    const known = this.#readings.get(database);
+    if (known && known.repair === repair) return known.baseline;
+
+    const stored = database.callBriefly((store) => store.get(this.#section, this.#name));
+    const baseline = stored.then((record) => record && parseBaseline(record));
+    this.#readings.set(database, { repair, baseline });
+    baseline.catch(() => this.#readings.delete(database));
+    return baseline;
+  }
+}
