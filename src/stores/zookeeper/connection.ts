@@ -1,18 +1,20 @@
 import type { StoreOptions } from '../../ledger/store.js';
 import { deadline } from '../../runtime/async.js';
 import { systemHost } from '../../runtime/host.js';
-import { Session } from './session.js';
+import { Forgotten, Session } from './session.js';
 import type { Address, ZooKeeperUrl } from './url.js';
+import { type Guarded, Watchdog } from './watchdog.js';
 
 const MAX_HEAD_START_MS = 500;
 const RETRY_STEP_MS = 10;
-const MAX_READ_TRIES = 3;
+const MAX_TRIES = 3;
 
 /** Keeps one session with an ensemble, and replaces it after any doubt. */
 export class ZooKeeperConnection {
   readonly #url: ZooKeeperUrl;
   readonly #options: StoreOptions;
-  /** The one in use, or those that race to become it. */
+  readonly #watchdog: Watchdog;
+  /** The one in use and its witness, or those that race to become it. */
   readonly #sessions = new Set<Session>();
   #current: Session | undefined;
   #connecting: Promise<Session> | undefined;
@@ -23,11 +25,19 @@ export class ZooKeeperConnection {
     this.#url = url;
     this.#options = options;
     this.#nextHost = Math.floor(systemHost.random() * url.hosts.length);
+
+    const guarded: Guarded = {
+      current: () => this.#current,
+      openWitness: ({ address }) => this.#open(address),
+      replace: (silent, witness) => this.#replace(silent, witness),
+    };
+    this.#watchdog = new Watchdog(guarded, url.root, options.timeoutMs);
   }
 
   /**
    * Runs one call of the store on one session. At the deadline that session ends, and with it all further sending.
-   * Work that `onlyReads` starts again if the server hangs up, as all do in an election.
+   * Work that `onlyReads` starts again if the server hangs up, as all do in an election. Any work starts again if
+   * the connection was forgotten, unless it had a commit under way.
    */
   async call<T>(work: (session: Session) => Promise<T>, onlyReads: boolean): Promise<T> {
     if (this.#closed) throw closedError();
@@ -42,7 +52,8 @@ export class ZooKeeperConnection {
           try {
             return await work(session);
           } catch (error) {
-            if (!onlyReads || !session.hungUp || tries === MAX_READ_TRIES) throw error;
+            const mayRepeat = error instanceof Forgotten || (onlyReads && session.hungUp);
+            if (!mayRepeat || tries === MAX_TRIES) throw error;
           }
         }
       } finally {
@@ -50,7 +61,7 @@ export class ZooKeeperConnection {
       }
     };
     try {
-      return await deadline(systemHost, this.#options.timeoutMs, run(), 'ZooKeeper');
+      return await this.#watchdog.during(deadline(systemHost, this.#options.timeoutMs, run(), 'ZooKeeper'));
     } catch (error) {
       abandoned = true;
       if (!settled) session?.end(error as Error);
@@ -75,7 +86,7 @@ export class ZooKeeperConnection {
    * A server that is starting or electing hangs up or stays silent, so rounds go on until every host has said no.
    */
   async #race(): Promise<Session> {
-    const { hosts, credentials } = this.#url;
+    const { hosts } = this.#url;
     const { timeoutMs } = this.#options;
     const headStartMs = Math.min(MAX_HEAD_START_MS, timeoutMs / (2 * hosts.length));
     let cancel = (): void => {};
@@ -92,8 +103,7 @@ export class ZooKeeperConnection {
       const start = (): void => {
         const address = hosts[this.#nextHost++ % hosts.length] as Address;
         const unanswered = silent.get(address) ?? 0;
-        const session = new Session(address, credentials, (ended) => this.#forget(ended));
-        this.#sessions.add(session);
+        const session = this.#open(address);
         silent.set(address, unanswered + 1);
         started++;
         // Doubling keeps down the number of sockets to a frozen server.
@@ -121,6 +131,18 @@ export class ZooKeeperConnection {
       cancel();
       for (const session of this.#sessions) if (session !== this.#current) session.end(new Error('Not needed.'));
     }
+  }
+
+  #open(address: Address): Session {
+    const session = new Session(address, this.#url.credentials, (ended) => this.#forget(ended));
+    this.#sessions.add(session);
+    return session;
+  }
+
+  #replace(silent: Session, witness: Session): void {
+    this.#current = witness;
+    silent.end(new Forgotten());
+    this.#options.onLost?.();
   }
 
   #forget(session: Session): void {

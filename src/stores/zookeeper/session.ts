@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import zookeeper, { type ACL, type Client, type Stat } from 'node-zookeeper-client';
 import { MintError, messageOf } from '../../core/errors.js';
+import { systemHost } from '../../runtime/host.js';
 import type { Address } from './url.js';
 
 export interface Znode {
@@ -42,11 +43,19 @@ interface DriverInternals {
   onSocketClosed(): void;
 }
 
+/** The connection leads nowhere, though the server is well. A commit never rejects with this. */
+export class Forgotten extends Error {
+  constructor() {
+    super('The connection went silent while the server answers a new one, as when a firewall forgets it.');
+  }
+}
+
 /**
  * One session on one socket to one server, and the only code that knows the driver. It never reconnects, so nothing
  * is sent twice, and no request meets a server that was restored since the read before it.
  */
 export class Session {
+  readonly address: Address;
   /** Requests may be made once this resolves. */
   readonly opened: Promise<void>;
   /** Whether it ended because a server that had accepted the connection dropped it. */
@@ -58,15 +67,21 @@ export class Session {
   readonly #onEnd: (session: Session) => void;
   readonly #waiting = new Set<(error: Error) => void>();
   #ended: Error | undefined;
+  #silentSince = 0;
+  #commits = 0;
 
   constructor(address: Address, credentials: string | undefined, onEnd: (session: Session) => void) {
+    this.address = address;
     this.#authenticated = credentials !== undefined;
     this.#onEnd = onEnd;
     this.#client = zookeeper.createClient(address.host, { sessionTimeout: SESSION_TIMEOUT_MS, retries: 0 });
     if (credentials) this.#client.addAuthInfo('digest', Buffer.from(credentials));
     this.opened = new Promise((resolve, reject) => {
       this.#waiting.add(reject);
-      this.#client.once('connected', resolve);
+      this.#client.once('connected', () => {
+        this.#waiting.delete(reject);
+        resolve();
+      });
     });
     const server = `ZooKeeper at ${address.host}:${address.port}`;
     this.#client.once('expired', () => this.end(new Error(`${server} ended the session.`)));
@@ -81,6 +96,7 @@ export class Session {
     driver.onSocketClosed = () => this.end(new Error(`${server} closed the connection.`), true);
     // It throws on error codes newer than itself, and on bytes of another protocol.
     driver.onSocketData = (chunk) => {
+      this.#silentSince = systemHost.monotonicMs();
       try {
         read(chunk);
       } catch (cause) {
@@ -93,6 +109,20 @@ export class Session {
     this.#socket = driver.socket
       .unref()
       .on('error', (error: NodeJS.ErrnoException) => this.end(error, HANG_UPS.includes(error.code)));
+  }
+
+  get hasEnded(): boolean {
+    return this.#ended !== undefined;
+  }
+
+  /** Since when requests have waited with no byte from the server; undefined if none waits. */
+  get silentSince(): number | undefined {
+    return this.#waiting.size > 0 && !this.#ended ? this.#silentSince : undefined;
+  }
+
+  /** Whether a commit awaits its reply. */
+  get isWriting(): boolean {
+    return this.#commits > 0;
   }
 
   /** Rejects all that waits, and frees the socket at once. */
@@ -151,7 +181,7 @@ export class Session {
   }
 
   /** Applies all the steps or none. */
-  commit(steps: Step[]): Promise<'done' | Refusal> {
+  async commit(steps: Step[]): Promise<'done' | Refusal> {
     const transaction = this.#client.transaction();
     const { ops } = transaction as typeof transaction & { ops: object[] };
     for (const step of steps) {
@@ -163,7 +193,16 @@ export class Session {
         Object.assign(ops.at(-1) as object, { version: step.version });
       }
     }
-    return this.#send<'done'>((done) => transaction.commit((error) => done(error, 'done')));
+
+    this.#commits++;
+    try {
+      return await this.#send<'done'>((done) => transaction.commit((error) => done(error, 'done')));
+    } catch (error) {
+      // A call starts again after `Forgotten`, and this write may have applied.
+      throw error instanceof Forgotten ? new Error(error.message) : error;
+    } finally {
+      this.#commits--;
+    }
   }
 
   #acl(shared = false): ACL[] {
@@ -180,6 +219,7 @@ export class Session {
       }
       // The driver counts requests in 32 bits, and past their end would fail every one.
       this.#driver.xid %= 2 ** 30;
+      if (this.#waiting.size === 0) this.#silentSince = systemHost.monotonicMs();
       this.#waiting.add(reject);
       request((error, value) => {
         this.#waiting.delete(reject);

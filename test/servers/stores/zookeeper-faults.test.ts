@@ -96,7 +96,7 @@ describeWith(zookeeperPrograms, 'faults of a single ZooKeeper server', () => {
     server.freeze();
     onTestFinished(() => server.thaw());
     const calls = Promise.all(stores.map((store) => store.list('cluster').catch((error) => error.message)));
-    await expect.poll(() => proxy.connections).toBe(2);
+    await expect.poll(() => proxy.connections).toBeGreaterThanOrEqual(2);
     await Promise.all(stores.map((store) => store.close()));
     expect(await calls).toEqual(['The store is closed.', 'The store is closed.']);
     await expect.poll(() => proxy.connections).toBe(0);
