@@ -77,10 +77,14 @@ export class Connections {
   provide(queued: number): void {
     this.#cancelWake?.();
     this.#demand.noteQueue(this.#open.size > 0 && !this.#probed ? queued : 0);
-    const wantedAt = this.#wantedAt(queued);
-    if (wantedAt === Number.POSITIVE_INFINITY) return;
-
     const { timeoutMs } = this.#options;
+    const wantedAt = this.#wantedAt(queued);
+    if (wantedAt === Number.POSITIVE_INFINITY) {
+      // An extra connection is often unwanted a moment after it began, when the server may have accepted it unseen.
+      this.#logins.abandonUnaccepted(this.#open.size > 0 ? timeoutMs : 0);
+      return;
+    }
+
     const { changed } = this.#events;
     const waitMs = (): number => Math.max(wantedAt, this.#logins.nextAt, this.#pausedUntil) - systemHost.monotonicMs();
     if (waitMs() <= 0) this.#logins.start(new Connection(timeoutMs, { lost: this.#dropped, overdue: changed }));

@@ -1,3 +1,4 @@
+import { systemHost } from '../../runtime/host.js';
 import type { Connection } from './connection.js';
 import type { Driver } from './driver.js';
 
@@ -56,6 +57,13 @@ export class Logins {
   /** Those under way may lead to a server that we must leave. They finish only to say goodbye. */
   outdate(): void {
     for (const connection of this.#unanswered) connection.outdated = true;
+  }
+
+  /** Call it when none is wanted. A socket that is still connecting keeps the process alive, whatever `unref` says. */
+  abandonUnaccepted(ageMs: number): void {
+    for (const connection of this.#unanswered) {
+      if (!connection.accepted && systemHost.monotonicMs() - connection.begunAt >= ageMs) this.#abandon(connection);
+    }
   }
 
   close(): void {
