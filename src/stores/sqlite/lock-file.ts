@@ -1,4 +1,5 @@
-import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { readFileSync, statSync, unlinkSync, writeFileSync } from 'node:fs';
+import { MintError } from '../../core/errors.js';
 import { identityOf } from './identity.js';
 import { currentThread, hasEnded, type Thread } from './linux.js';
 
@@ -87,5 +88,16 @@ function read(path: string): string | undefined {
 
 /** Leaves it if it has changed hands. */
 function remove(path: string, text: string): void {
-  if (read(path) === text) rmSync(path, { force: true });
+  try {
+    if (read(path) === text) unlinkSync(path);
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    if (code === 'ENOENT') return;
+    if (code !== 'EPERM') throw error;
+    throw new MintError(
+      'INVALID_CONFIG',
+      `This user may not remove the lock file ${path}, as when another user's process crashed in a folder with the ` +
+        'sticky bit. Run any idmint command on the store as that user, or clear the bit with chmod -t.',
+    );
+  }
 }

@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, readdirSync, readFileSync, readlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, readdirSync, readFileSync, readlinkSync, utimesSync, writeFileSync } from 'node:fs';
 import { Worker } from 'node:worker_threads';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { openMint } from '../../../src/index.js';
@@ -109,6 +109,26 @@ describe('the lock file', () => {
 
     utimesSync(`${file}-lock`, new Date(Date.now() - 4000), new Date(Date.now() - 4000));
     expect(await next(1)).toEqual(['2']);
+  });
+
+  it.runIf(process.getuid?.() === 0)('of another user is named while a sticky folder keeps it', async () => {
+    const { cli, folder, file, next } = newStore();
+    await next(1);
+    chmodSync(cli.folder, 0o755);
+    chmodSync(file, 0o666);
+    writeFileSync(`${file}-lock`, '');
+    utimesSync(`${file}-lock`, 0, 0);
+    const program = `import(${JSON.stringify(FILE_MODULE)}).then(({ SqliteFile }) => {
+      process.setuid(65534);
+      const read = new SqliteFile(${JSON.stringify(file)}, { timeoutMs: 0 }, () => {}).read(() => 'read');
+      read.catch((error) => error.message).then(console.log);
+    })`;
+    const readAsOther = () => spawnSync(process.execPath, ['-e', program], { encoding: 'utf8' }).stdout;
+
+    chmodSync(folder, 0o1777);
+    expect(readAsOther()).toContain('chmod -t');
+    chmodSync(folder, 0o777);
+    expect(readAsOther()).toBe('read\n');
   });
 });
 
