@@ -82,7 +82,7 @@ export class RemoteMint implements IdSource {
         waiting = false;
         reject(this.#servers.timedOut(name));
       };
-      const cancel = host.after(timeoutMs, expire, true);
+      const cancel = host.after(timeoutMs, expire, 'foreground');
       this.#watch
         .find(name, () => waiting)
         .then(async (key) => waiting && resolve(await work(key)))

@@ -54,7 +54,7 @@ export class Merger {
         else reject(outcome);
       };
       const caller = { count, done: false, end };
-      const cancel = context.host.after(withinMs, () => end(servers.timedOut(key)), true);
+      const cancel = context.host.after(withinMs, () => end(servers.timedOut(key)), 'foreground');
       this.#callers.add(caller);
       if (!this.#running) void this.#run();
     });

@@ -119,7 +119,7 @@ export class Servers {
   /** Timers run before sockets are read, so after a busy spell the reply may be waiting already. */
   #after(ms: number, action: () => void): () => void {
     let live = true;
-    const cancel = this.#host.after(ms, () => void this.#host.turn().then(() => live && action()), true);
+    const cancel = this.#host.after(ms, () => void this.#host.turn().then(() => live && action()), 'foreground');
     return () => {
       live = false;
       cancel();

@@ -87,7 +87,7 @@ export class Watch {
 
   #schedulePoll(): void {
     if (this.#closed) return;
-    this.#cancelPoll = this.#context.host.after(POLL_MS, () => void this.#poll(), false);
+    this.#cancelPoll = this.#context.host.after(POLL_MS, () => void this.#poll(), 'background');
   }
 
   async #poll(): Promise<void> {

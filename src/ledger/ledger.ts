@@ -167,6 +167,6 @@ export class Ledger {
     const again = (): void => this.#repeat(work);
     // The database has logged the failure, and the next round tries again.
     const run = (): void => void work().then(again, again);
-    this.#timers.set(work, this.cluster.host.after(POLL_MS, run, false));
+    this.#timers.set(work, this.cluster.host.after(POLL_MS, run, 'background'));
   }
 }

@@ -299,7 +299,7 @@ export class Buffer<G extends Grant = Grant> {
         this.#cancelRetry = undefined;
         this.#refillIfDue();
       };
-      this.#cancelRetry = host.after(pauseMs, retry, false);
+      this.#cancelRetry = host.after(pauseMs, retry, 'background');
     } else if (this.#due(refill).count > 0 || (this.#sizing.strict && this.#stale())) {
       this.#refilling = this.#reserve(refill).then((failure) => {
         this.#refilling = undefined;

@@ -72,6 +72,6 @@ export class Queue<W extends Waiter> {
       this.#onExpiry();
       this.#arm();
     };
-    this.#cancel = host.after(Math.max(1, this.#first.expiresAt - host.monotonicMs()), fire, true);
+    this.#cancel = host.after(Math.max(1, this.#first.expiresAt - host.monotonicMs()), fire, 'foreground');
   }
 }

@@ -2,7 +2,7 @@ import { MintError } from '../core/errors.js';
 import type { Host } from './host.js';
 
 export function sleep(host: Host, ms: number): Promise<void> {
-  return new Promise((resolve) => host.after(ms, resolve, true));
+  return new Promise((resolve) => host.after(ms, resolve, 'foreground'));
 }
 
 /**
@@ -14,7 +14,7 @@ export function deadline<T>(host: Host, ms: number, work: Promise<T>, what = 'Th
     const expire = (): void =>
       reject(new MintError('STORE_UNAVAILABLE', `${what} did not answer within ${Math.round(ms)} ms.`));
     // Timers run before sockets are read, so after a busy spell the reply may be waiting already.
-    const cancel = host.after(ms, () => void host.turn().then(expire), true);
+    const cancel = host.after(ms, () => void host.turn().then(expire), 'foreground');
     work.then(
       (value) => {
         cancel();

@@ -61,7 +61,7 @@ export class FairQueue {
           new MintError('STORE_UNAVAILABLE', 'More counters need the store at once than it can serve. Try again.'),
         );
       };
-      const cancel = this.#host.after(waitMs, expire, true);
+      const cancel = this.#host.after(waitMs, expire, 'foreground');
       waiters.add(start);
     });
   }

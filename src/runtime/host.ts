@@ -4,8 +4,8 @@ export interface Host {
   monotonicMs(): number;
   /** Only checked and reported. No ID is made from it. */
   wallMs(): number;
-  /** Runs `action` once, later. Returns a function that cancels it. */
-  after(ms: number, action: () => void, keepAlive: boolean): () => void;
+  /** Runs `action` once, later. Only a timer in the foreground keeps the process alive. Returns a function that cancels it. */
+  after(ms: number, action: () => void, place: 'foreground' | 'background'): () => void;
   /** Resolves once the event loop has had a turn. */
   turn(): Promise<void>;
   /** In [0, 1). Not for secrets. */
@@ -22,9 +22,9 @@ const defer: (action: () => void) => unknown = globalThis.setImmediate ?? setTim
 export const systemHost: Host = {
   monotonicMs: () => performance.now(),
   wallMs: () => Date.now(),
-  after(ms, action, keepAlive) {
+  after(ms, action, place) {
     const timer = setTimeout(action, Math.ceil(ms));
-    if (!keepAlive) timer.unref?.();
+    if (place === 'background') timer.unref?.();
     return () => clearTimeout(timer);
   },
   turn: () => new Promise((resolve) => defer(resolve)),

@@ -28,7 +28,7 @@ export const PLANTS = {
   ],
   'fence-ignored': ['ledger/cluster/standing.ts', "mint: ['open'],", "mint: ['open', 'fenced'],"],
   'buffer-kept-behind-fence': ['engine/live-keys.ts', 'key.dropRevoked();', ';'],
-  'poll-never-checks': ['ledger/cluster/losses.ts', 'watch.observers.sample()', '[]'],
+  'poll-never-checks': ['ledger/cluster/losses.ts', 'inquiry.observers.sample()', '[]'],
   'first-tick-rounded-down': ['minting/snowflake.ts', 'Math.ceil((window.startMs', 'Math.floor((window.startMs'],
   'seal-ignored': ['stores/memory.ts', "if (!this.#holds(guard)) return 'refused';", ''],
   'release-below-last-tick': ['ledger/nodes/claim.ts', 'this.window.usedUntilMs, null', 'this.window.startMs, null'],

@@ -79,7 +79,7 @@ async function surveyReachable(databases: Database[], { host, timeoutMs }: Envir
         cancel?.();
         resolve();
       } else if (newestInUse(surveys)) {
-        cancel ??= host.after(shareOf(timeoutMs, databases.length), resolve, true);
+        cancel ??= host.after(shareOf(timeoutMs, databases.length), resolve, 'foreground');
       }
     };
     for (const database of databases) void ask(database);

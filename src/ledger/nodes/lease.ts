@@ -203,6 +203,6 @@ export class Lease implements NodeSource, Observer {
       this.#scheduleRenewal();
     };
     this.#cancelRenewal?.();
-    if (!this.#closed) this.#cancelRenewal = this.#cluster.host.after(RENEWAL_MS, () => void renew(), false);
+    if (!this.#closed) this.#cancelRenewal = this.#cluster.host.after(RENEWAL_MS, () => void renew(), 'background');
   }
 }

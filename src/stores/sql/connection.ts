@@ -132,7 +132,11 @@ export class Connection {
         const request: Request = { reject };
         this.#request = request;
         // Timers run before sockets are read, so after a busy spell the reply may be waiting already.
-        cancel = systemHost.after(patienceMs, () => void systemHost.turn().then(() => this.#doubt(request)), false);
+        cancel = systemHost.after(
+          patienceMs,
+          () => void systemHost.turn().then(() => this.#doubt(request)),
+          'background',
+        );
         this.#session.query(sql).then(resolve, reject);
       });
       this.heardAt = systemHost.monotonicMs();

@@ -14,7 +14,7 @@ const SERVER_FULL_PAUSE_MS = 200;
 const SERVER_FULL: unknown[] = ['53300', 'ER_CON_COUNT_ERROR', 'ER_TOO_MANY_USER_CONNECTIONS', 'ER_USER_LIMIT_REACHED'];
 
 /** For deadlines that no caller waits on, which must not keep the process alive. */
-const BACKGROUND: Host = { ...systemHost, after: (ms, action) => systemHost.after(ms, action, false) };
+const BACKGROUND: Host = { ...systemHost, after: (ms, action) => systemHost.after(ms, action, 'background') };
 
 export interface SupplyEvents {
   /** `take` may have a connection to give, or it is time for `provide` to open one. */
@@ -89,7 +89,7 @@ export class Connections {
     const waitMs = (): number => Math.max(wantedAt, this.#logins.nextAt, this.#pausedUntil) - systemHost.monotonicMs();
     if (waitMs() <= 0) this.#logins.start(new Connection(timeoutMs, { lost: this.#dropped, overdue: changed }));
     // Timers run before sockets are read, so after a busy spell a call that looks blocked may have its reply.
-    this.#cancelWake = systemHost.after(waitMs(), () => void systemHost.turn().then(changed), false);
+    this.#cancelWake = systemHost.after(waitMs(), () => void systemHost.turn().then(changed), 'background');
   }
 
   /** The others go too: they may lead to a demoted primary, or be dead without a word. */
@@ -198,7 +198,7 @@ export class Connections {
       if (this.#idle[0] === oldest && this.#idle.length > 1 && leftMs() <= 0) this.#quit(oldest);
       this.#trimLater();
     };
-    this.#cancelTrim = systemHost.after(Math.max(leftMs(), 0), trim, false);
+    this.#cancelTrim = systemHost.after(Math.max(leftMs(), 0), trim, 'background');
   }
 
   #quit(connection: Connection): void {

@@ -98,7 +98,8 @@ export class ZooKeeperConnection {
       const startIn = (ms: number): void => {
         cancel();
         if (this.#closed) reject(closedError());
-        else if (!over) cancel = systemHost.after(ms, () => (this.#closed ? reject(closedError()) : start()), false);
+        else if (!over)
+          cancel = systemHost.after(ms, () => (this.#closed ? reject(closedError()) : start()), 'background');
       };
       const start = (): void => {
         const address = hosts[this.#nextHost++ % hosts.length] as Address;

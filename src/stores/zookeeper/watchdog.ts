@@ -79,7 +79,7 @@ export class Watchdog {
 
   /** It waits even if the silence ends, as a session that is dropped half open stays on the server until it expires. */
   async #isAnswered(witness: Session): Promise<boolean> {
-    const cancel = systemHost.after(this.#timeoutMs, () => witness.end(new Error('No answer.')), false);
+    const cancel = systemHost.after(this.#timeoutMs, () => witness.end(new Error('No answer.')), 'background');
     try {
       await witness.opened;
       // This write changes nothing, but goes through the leader, behind all that the silent session has sent.
@@ -95,6 +95,6 @@ export class Watchdog {
 
 /** Keeps no process alive. Timers run before sockets are read, so it ends with a turn for replies that are waiting. */
 async function pause(ms: number): Promise<void> {
-  await new Promise<void>((resolve) => systemHost.after(ms, resolve, false));
+  await new Promise<void>((resolve) => systemHost.after(ms, resolve, 'background'));
   await systemHost.turn();
 }

@@ -12,7 +12,7 @@ async function after(polls) {
   const servers = {
     post: async ({ read }) => read({ ranges: [{ first: `${granted++ * 1000 + 1}`, last: `${granted * 1000}` }] }),
   };
-  const news = (fields) => ({ definition: define({}), retired: false, past: -1n, epoch: 'a', ...fields });
+  const news = (fields) => ({ definition: define({}), retired: false, past: -1n, dropToken: 'a', ...fields });
   const key = new RemoteKey('k', news(), servers, { host, pacer: new Pacer(host), timeoutMs: 60_000 });
   await key.minter.fill();
   const results = [];
@@ -25,7 +25,7 @@ async function after(polls) {
 }
 
 describe('a client whose servers lag each other', () => {
-  const [old, retired, revived] = [{}, { retired: true }, { epoch: 'b' }];
+  const [old, retired, revived] = [{}, { retired: true }, { dropToken: 'b' }];
 
   it('drops what it holds once for one change, however long the lag lasts', async () => {
     const polls = [revived, old, revived, old, revived, old, revived, old];

@@ -28,6 +28,9 @@ export function newStore() {
     return (await cli.output(`next k --count ${count}`, { main })).trim().split('\n');
   }
 
+  /** The release refuses a store that this build has set up. */
+  const setUpByRelease = () => cli.output('nodes', { main: release().main });
+
   /** Runs one statement in a process of its own, and gives the first value of its result. */
   function sql(statement, path = file) {
     const program = `const { DatabaseSync } = await import(${DRIVER});
@@ -42,5 +45,16 @@ export function newStore() {
     return worker.run(copy, folder, `${folder}-copy`);
   }
 
-  return { cli, folder, file, options, spawn, spawnReleased: () => spawn(release().env), next, sql, copyFolderIn };
+  return {
+    cli,
+    folder,
+    file,
+    options,
+    spawn,
+    spawnReleased: () => spawn(release().env),
+    setUpByRelease,
+    next,
+    sql,
+    copyFolderIn,
+  };
 }

@@ -58,14 +58,16 @@ describe('a SQLite file of the release', () => {
   );
 
   it('is shared with released processes once it has a rollback journal', async () => {
-    const { spawn, spawnReleased, sql } = newStore();
+    const { spawn, spawnReleased, setUpByRelease, sql } = newStore();
+    await setUpByRelease();
     const workers = [await spawn(), await spawn(), await spawnReleased(), await spawnReleased()];
     expect(await mintTogether(workers, 50)).toEqual(span(1, 200));
     expect(sql('PRAGMA journal_mode')).toBe('delete');
   });
 
   it('may be put back in WAL mode by the release, under a process that runs', async () => {
-    const { spawn, spawnReleased, options, sql, file } = newStore();
+    const { spawn, spawnReleased, setUpByRelease, options, sql, file } = newStore();
+    await setUpByRelease();
     const current = await spawn();
     await current.take('k', 1);
     const released = await spawnReleased();
@@ -114,7 +116,8 @@ describe("a SQLite file with the user's own tables", () => {
   });
 
   it('repeats no ID when a process has lost its locks, and another program deletes the -wal', async () => {
-    const { spawn, next, sql, copyFolderIn, file } = inWalMode();
+    const { spawn, setUpByRelease, next, sql, copyFolderIn, file } = inWalMode();
+    await setUpByRelease();
     const worker = await spawn();
     await worker.take('k', 8);
     await copyFolderIn(worker);

@@ -75,7 +75,7 @@ describeWith(galeraPrograms, 'two Galera nodes', () => {
     const cli = commandLine(CONFIG);
     const url = await first.newDatabase();
     const otherUrl = url.replace(`:${first.port}/`, `:${second.port}/`);
-    expect(await cli.output(['next', 'orders', '--store', url])).toBe('1\n');
+    expect(await cli.output(['next', 'orders', '--store', url], { main: release().main })).toBe('1\n');
     expect(await cli.output(['doctor', '--store', url])).toMatch(/warning: .*Galera cluster has 2 nodes/);
 
     await refusal(cli.run([...MIGRATE, url]), 1, 'Galera cluster has 2 nodes', 'Shut down the other nodes');
