@@ -5,7 +5,7 @@ import { mismatch } from '../cluster/refusals.js';
 import { identify, openPending, stampPending } from '../cluster/setup.js';
 import { type Geometry, sameGeometry, sectionOf } from '../format/geometry.js';
 import { parseKey } from '../format/key-record.js';
-import { isFenced, type Survey, withFence } from '../format/stamp.js';
+import { isFenced, type Stamp, type Survey, withFence } from '../format/stamp.js';
 import { requireReadable } from '../format/versions.js';
 import { type Copied, copyInventory } from './copy.js';
 import {
@@ -55,11 +55,12 @@ export async function migrate(
   await stampPending(targets.databases, next, newestFormat(await readStamps(sources)));
 
   progress('seal', 0, 1);
-  await fenceLostSeals(sources, next);
+  await fenceLostSeals(sources, targets);
   for (const database of sources.databases) await seal(database, sources, next);
 
-  const isUnopened = (await readStamps(targets)).every(({ stamp }) => stamp.state === 'pending');
-  const copied = isUnopened ? await copy(sources, targets, progress) : { keys: 0, counters: 0, nodes: 0 };
+  const copied = (await isUnopened(targets))
+    ? await copy(sources, targets, progress)
+    : { keys: 0, counters: 0, nodes: 0 };
 
   progress('open', 0, 1);
   await openPending(targets.databases, next);
@@ -90,10 +91,13 @@ async function planGeometry(sources: Generation, targets: Map<string, Database>,
   // Read after the targets, so that one which a rival has opened is known to be this move's.
   const stamps = await readStamps(sources);
 
-  // Any seal will do, as a restore may have lost the first.
-  const decided = stamps.find(({ stamp }) => stamp.movedTo)?.stamp.movedTo;
+  // Any seal will do, or a target that was opened, as a restore may have lost the others.
+  const targetStamps = [...surveys.values()].flatMap((survey) => survey.stamps.map(({ stamp }) => stamp));
+  const isOpened = (stamp: Stamp): boolean =>
+    stamp.state !== 'pending' && stamp.generation > geometry.generation && isWanted(stamp);
+  const decided = stamps.find(({ stamp }) => stamp.movedTo)?.stamp.movedTo ?? targetStamps.find(isOpened);
   if (decided && !isWanted(decided)) throw goneElsewhere(decided);
-  if (decided) return decided;
+  if (decided) return wanted(decided.generation);
 
   if (isWanted(geometry)) {
     throw invalid('The cluster is on these databases and tables already. There is nothing to move.');
@@ -102,10 +106,9 @@ async function planGeometry(sources: Generation, targets: Map<string, Database>,
   for (const [database, survey] of surveys) requireFree(database, survey, geometry);
 
   // An attempt that was given up before its seal keeps its number, unless this is the same move.
-  const taken = [...surveys.values()]
-    .flatMap((survey) => survey.stamps)
-    .filter(({ stamp }) => stamp.state !== 'pending' || !isWanted(stamp))
-    .map(({ stamp }) => stamp.generation);
+  const taken = targetStamps
+    .filter((stamp) => stamp.state !== 'pending' || !isWanted(stamp))
+    .map(({ generation }) => generation);
   let generation = geometry.generation + 1;
   while (taken.includes(generation)) generation++;
   return wanted(generation);
@@ -128,17 +131,36 @@ function goneElsewhere({ members, tables }: Geometry): MintError {
   );
 }
 
-/** Sources are sealed in order, so one that has no seal when a later one has must have lost it. */
-async function fenceLostSeals({ databases, geometry }: Generation, next: Geometry): Promise<void> {
-  let laterIsSealed = false;
-  for (const database of databases.toReversed()) {
-    const { stamp, version } = await database.readStamp(geometry);
-    if (stamp.movedTo && !sameGeometry(stamp.movedTo, next)) throw goneElsewhere(stamp.movedTo);
+/**
+ * Sources are sealed in order, and targets are opened after that. So a source that has no seal when a later step has been
+ * taken must have lost it. Each is read after what follows it, so that a rival's progress does not look like that.
+ */
+async function fenceLostSeals(sources: Generation, targets: Generation): Promise<void> {
+  const next = targets.geometry;
+  let mustBeSealed = !(await isUnopened(targets));
+  const lost: string[] = [];
 
-    if (stamp.movedTo) laterIsSealed = true;
-    else if (laterIsSealed && !(await database.putStamp(withFence(stamp, database.nowMs(), next), version)))
-      throw sourceChanged();
+  for (const database of sources.databases.toReversed()) {
+    const { stamp, version } = await database.readStamp(sources.geometry);
+    if (stamp.movedTo && !sameGeometry(stamp.movedTo, next)) throw goneElsewhere(stamp.movedTo);
+    if (stamp.movedTo) {
+      mustBeSealed = true;
+    } else if (mustBeSealed) {
+      if (!(await database.putStamp(withFence(stamp, database.nowMs(), next), version))) throw sourceChanged();
+      lost.push(database.label);
+    }
   }
+
+  if (lost.length === 0) return;
+  throw new MintError(
+    'STORE_ROLLED_BACK',
+    `${lost.join(' and ')} lost commits, the seal among them, and is sealed again and fenced. ` +
+      'Run idmint repair, and then idmint migrate again.',
+  );
+}
+
+async function isUnopened(targets: Generation): Promise<boolean> {
+  return (await readStamps(targets)).every(({ stamp }) => stamp.state === 'pending');
 }
 
 async function seal(database: Database, sources: Generation, next: Geometry): Promise<void> {

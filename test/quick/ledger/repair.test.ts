@@ -211,6 +211,18 @@ describe('a loss in the middle of a migration', () => {
     expect(await (await open({ store: 'c' })).next('k', number)).toBeGreaterThan(5000);
   });
 
+  it('of the only seal is proved by the open target, and stops the source again', async () => {
+    const { open, platform, backUp } = world();
+    const options = { ...from, store: 'a' };
+    await (await open(options)).close();
+    const restore = backUp('a');
+    await migrate(options, { store: 'c' }, undefined, platform());
+    restore();
+
+    await expect(migrate(options, { store: 'c' }, undefined, platform())).rejects.toThrow('sealed again');
+    expect(await codeOf(open(options))).toBe('STORE_MOVED');
+  });
+
   it.each([
     ['another source', ['a', 'b']],
     ['a running process', ['a']],
