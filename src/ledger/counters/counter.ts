@@ -110,8 +110,9 @@ export class Counter implements Source<LaneGrant> {
   /** In turn, but those in databases that are up come first. */
   #rowsToTry(): Row[] {
     const inTurn = [...this.#rows.slice(this.#turn), ...this.#rows.slice(0, this.#turn)];
-    const isUp = (row: Row): boolean => row.database?.isUp === true;
-    return [...inTurn.filter(isUp), ...inTurn.filter((row) => !isUp(row))];
+    // Asked once, as a rest may end at any moment.
+    const up = inTurn.filter((row) => row.database?.isUp);
+    return [...up, ...inTurn.filter((row) => !up.includes(row))];
   }
 
   /** A lane keeps the turn until it has given the end of a stripe. */

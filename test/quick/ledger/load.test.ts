@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { Rig } from '../../harness/rig.js';
 import { codeOf, dyingAt, world } from '../../harness/world.js';
 
 const names = (count, prefix = 'k') => Array.from({ length: count }, (_, i) => `${prefix}${i}`);
@@ -134,4 +135,23 @@ describe('the log', () => {
     for (const shop of names(100)) await mint.next('t', { params: { shop } });
     expect(lines.filter(({ level }) => level === 'info').map(({ scope }) => scope)).toEqual(names(100));
   });
+});
+
+it("tries a database whose rest ends just as a key's lanes are being ordered", async () => {
+  for (let readings = 1; readings < 30; readings++) {
+    const rig = new Rig();
+    let [nowMs, readingsLeft] = [0, Number.POSITIVE_INFINITY];
+    const monotonicMs = () => {
+      if (--readingsLeft === 0) nowMs += 1000;
+      return nowMs;
+    };
+    const mint = await rig.open({ keys: { k: { strict: true } } }, { monotonicMs });
+    rig.stopStore();
+    await codeOf(mint.keys.get('k'));
+    rig.startStore();
+    await mint.keys.get('k');
+
+    readingsLeft = readings;
+    expect(await mint.next('k')).toBe('1');
+  }
 });
