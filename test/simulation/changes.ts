@@ -154,7 +154,7 @@ export class Changes {
         this.lastAtMs = this.#world.nowMs;
         return process.alive;
       } catch (error) {
-        this.#judge.codeOf(error, process.name, [minting.closing && 'CLOSED']);
+        this.#judge.codeOf(error, process.name, this.#judge.allowedFor(minting));
         return false;
       }
     });

@@ -117,10 +117,18 @@ export class Judge {
     for (const { check, message } of violations) this.#world.fail(check, message);
   }
 
+  /** The errors that any call of this process may meet. */
+  allowedFor(minting: Minting): string[] {
+    // With a database that was left behind out of reach, the old configuration can join the new generation through one
+    // that stayed. The other is refused once it answers.
+    const joinedByMistake = minting.shape === this.#plan.shape && minting.ledger.cluster.geometry.generation > 1;
+    return [minting.closing && 'CLOSED', joinedByMistake && 'STORE_MISMATCH'];
+  }
+
   #allowed({ minting, key, allowed = [] }: Outcome): string[] {
     return [
       ...allowed,
-      minting.closing && 'CLOSED',
+      ...this.allowedFor(minting),
       key.small && 'EXHAUSTED',
       this.excuses.has(`KEY_RETIRED ${key.name}`) && 'KEY_RETIRED',
       minting.node === undefined ? 'NO_FREE_NODE' : 'NODE_IN_USE',
