@@ -10,11 +10,11 @@ export type {
   KeyInfo,
   Mint,
   MintOptions,
-  MintStatus,
   NodeInfo,
   Strategy,
 } from './core/api.js';
 export { MintError, type MintErrorCode } from './core/errors.js';
+export type { MintStatus } from './core/status.js';
 
 /**
  * Connects to the store, sets it up on first use, and declares and fills `keys`. It rejects if no database answers.

@@ -1,6 +1,7 @@
 import type { Definition, KeyKind } from './definition.js';
 import type { Layout, LayoutName } from './layout.js';
 import type { Reset } from './pattern.js';
+import type { MintStatus } from './status.js';
 
 /** The type that an ID comes in. Template and custom keys give only strings. */
 export type IdFormat = 'string' | 'bigint' | 'number';
@@ -121,50 +122,6 @@ export interface NodeInfo {
   clockRollbackMs: number;
 }
 
-/** One key in this process. */
-export interface KeyStatus {
-  name: string;
-  kind: KeyKind;
-  /** Counter values in memory. A snowflake holds time instead. */
-  held: number;
-  /** How long it could go on at its present rate with no store; null if it holds values and is idle. */
-  runwaySeconds: number | null;
-  /** IDs a second, lately. */
-  rate: number;
-  minted: number;
-  /** Calls that have had to wait for the store, and calls waiting now. */
-  waits: number;
-  waiting: number;
-  /** The share of the key's space that this process knows to be gone, from 0 to 1. */
-  used: number;
-}
-
-export interface LaneStatus {
-  lane: number;
-  /** The database, without secrets. */
-  store: string;
-  table: number;
-  state: 'up' | 'down' | 'fenced' | 'moved' | 'mismatch';
-  /** Why it is not up. */
-  error: string | null;
-  reservations: number;
-  failures: number;
-  /** How long its last reservation took. */
-  latencyMs: number | null;
-}
-
-export interface MintStatus {
-  /** Whether this process can mint: a lane is up, or some key has runway left. */
-  ready: boolean;
-  /** The node number that it holds. */
-  node: number | null;
-  /** Its wall clock minus the store's. */
-  clockOffsetMs: number;
-  /** The keys that it has used or declared. */
-  keys: KeyStatus[];
-  lanes: LaneStatus[];
-}
-
 export interface Mint extends IdSource {
   readonly keys: Keys;
   /** The node numbers that have ever been held, in the stores that answered. */
@@ -182,6 +139,11 @@ export type Logger = Record<'debug' | 'info' | 'warn' | 'error', (fields: object
 export interface MintOptions {
   /** `sqlite:PATH`, `mysql://`, `postgres://`, `zookeeper://` or `memory:`; or a list of independent databases. */
   store: string | readonly string[];
+  /**
+   * A second record of all that is reserved, so that no ID repeats when either database loses commits: another
+   * database's URL, or 'peers' to have each database of `store` witnessed by the next. It is fixed at set-up.
+   */
+  witness?: string;
   /** Counter tables in each database. Defaults to 1. */
   tables?: number;
   /** Keys to create if they are absent, and to fill at start. Existing keys are checked, never changed. */

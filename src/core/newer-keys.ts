@@ -22,3 +22,9 @@ export function problemWithDefinition(key: string, definition: Definition): Mint
     return needsNewerVersion(key, error.path.join('.'));
   }
 }
+
+/** The first field that releases of format 1 know, but whose value they would misread or fail on. */
+export function fieldWithNewSyntax(definition: Definition): string | undefined {
+  // On Node 20 those releases cannot read an offset.
+  return definition.kind === 'template' && /^[+\u2212-]/.test(definition.timeZone) ? 'timeZone' : undefined;
+}

@@ -1,7 +1,8 @@
-import type { KeyInfo, LaneStatus, NodeInfo } from '../core/api.js';
+import type { KeyInfo, NodeInfo } from '../core/api.js';
+import { hasManyCounters } from '../core/counters.js';
 import { compare } from '../core/definition.js';
 import { messageOf } from '../core/errors.js';
-import { Template } from '../core/template.js';
+import type { LaneStatus } from '../core/status.js';
 import type { Database } from '../ledger/cluster/database.js';
 import { placeOf } from '../ledger/format/geometry.js';
 import type { Finding } from '../ledger/store.js';
@@ -119,8 +120,7 @@ function checkKey(key: KeyInfo, nowMs: number): Finding[] {
   if (key.used < 0.75) return [];
   const share = `${Math.floor(key.used * 100)}% of its values`;
   // One full region or day says little about the others.
-  if (key.kind === 'template' && new Template(key).scoped)
-    return [warning(`A counter of key "${key.name}" has used ${share}.`)];
+  if (hasManyCounters(key)) return [warning(`A counter of key "${key.name}" has used ${share}.`)];
   return [
     (key.used < 0.9 ? warning : danger)(`Key "${key.name}" has used ${share}. Raise its max, or plan a new key.`),
   ];

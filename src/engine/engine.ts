@@ -1,10 +1,11 @@
-import type { DecodedId, Id, IdFormat, IdGenerator, IdOf, IdOptions, Mint, MintStatus, NodeInfo } from '../core/api.js';
+import type { DecodedId, Id, IdFormat, IdGenerator, IdOf, IdOptions, Mint, NodeInfo } from '../core/api.js';
 import { readCount, readIdOptions } from '../core/arguments.js';
 import { decodeId } from '../core/decode.js';
 import { closed, hasCode, messageOf } from '../core/errors.js';
 import { readBigInt } from '../core/fields.js';
 import { MAX_NODE_BITS } from '../core/layout.js';
 import { readName } from '../core/names.js';
+import type { MintStatus } from '../core/status.js';
 import type { ReservationListener } from '../ledger/cluster/lanes.js';
 import type { KeyRecord } from '../ledger/format/key-record.js';
 import { requireReadable } from '../ledger/format/versions.js';
@@ -168,13 +169,12 @@ export class Engine implements Mint {
   }
 
   status(): MintStatus {
-    const { cluster, lease, clockOffsetMs } = this.#ledger;
     const keys = this.#live.all().map(({ record, minter }) => ({
       name: record.name,
       kind: record.definition.kind,
       ...minter.figures(),
     }));
-    return { ready: this.ready, node: lease.window?.node ?? null, clockOffsetMs, keys, lanes: cluster.lanes.status() };
+    return { ready: this.ready, keys, ...this.#ledger.status() };
   }
 
   close(): Promise<void> {

@@ -57,7 +57,7 @@ export class LiveKey {
     const parts = { cluster: this.#wiring.ledger.cluster, record: () => this.record };
     if (!scope) return new Counter(parts);
 
-    this.#baselines ??= new Baselines(parts.cluster.geometry, this.record.name, this.template as Template);
+    this.#baselines ??= new Baselines(parts.cluster.geometry, this.record.name, this.record.definition);
     return new Counter(parts, { scope, root: this.root, baselines: this.#baselines });
   }
 

@@ -34,6 +34,7 @@
  *     operations/repair.ts; quick/ledger/repair.test.ts
  */
 import { hasCode } from '../core/errors.js';
+import type { MintStatus } from '../core/status.js';
 import { failuresOf } from '../runtime/async.js';
 import { Cluster } from './cluster/cluster.js';
 import { Database } from './cluster/database.js';
@@ -115,9 +116,13 @@ export class Ledger {
     return Math.floor(this.#time.nowMs());
   }
 
-  /** This machine's wall clock minus the store's. */
-  get clockOffsetMs(): number {
-    return Math.round(this.cluster.host.wallMs() - this.cluster.timekeeper().nowMs()) || 0;
+  status(): Omit<MintStatus, 'ready' | 'keys'> {
+    const { cluster, lease } = this;
+    return {
+      node: lease.window?.node ?? null,
+      clockOffsetMs: Math.round(cluster.host.wallMs() - cluster.timekeeper().nowMs()) || 0,
+      lanes: cluster.lanes.status(),
+    };
   }
 
   async close(): Promise<void> {

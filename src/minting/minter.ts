@@ -1,5 +1,6 @@
-import type { Id, IdFormat, IdGenerator, KeyStatus } from '../core/api.js';
+import type { Id, IdFormat, IdGenerator } from '../core/api.js';
 import type { MintError } from '../core/errors.js';
+import type { KeyStatus } from '../core/status.js';
 import type { Host } from '../runtime/host.js';
 import type { Pacer } from './pacer.js';
 

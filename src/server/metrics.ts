@@ -1,6 +1,6 @@
 import { AggregatorRegistry, Registry } from 'prom-client';
-import type { KeyStatus } from '../core/api.js';
 import type { MintErrorCode } from '../core/errors.js';
+import type { KeyStatus } from '../core/status.js';
 import { LATENCY_BUCKETS_SECONDS, type Report } from './report.js';
 
 export const METRICS_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;

@@ -1,4 +1,4 @@
-import type { KeyStatus, LaneStatus, MintStatus } from '../core/api.js';
+import type { KeyStatus, LaneStatus, MintStatus } from '../core/status.js';
 import type { Engine } from '../engine/engine.js';
 
 export const LATENCY_BUCKETS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5];

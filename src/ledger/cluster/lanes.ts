@@ -1,4 +1,4 @@
-import type { LaneStatus } from '../../core/api.js';
+import type { LaneStatus } from '../../core/status.js';
 import { laneCount, placeOf } from '../format/geometry.js';
 import type { Database, Roster } from './database.js';
 

@@ -1,5 +1,6 @@
+import { periodTest } from '../../core/counters.js';
+import type { Definition } from '../../core/definition.js';
 import { foldName } from '../../core/names.js';
-import type { Template } from '../../core/template.js';
 import type { Database } from '../cluster/database.js';
 import { type Baseline, parseBaseline } from '../format/baseline.js';
 import { type Geometry, sectionOf } from '../format/geometry.js';
@@ -10,23 +11,23 @@ interface Reading {
   baseline: Promise<Baseline | undefined>;
 }
 
-/** One template's baseline in each database, read once after each repair. */
+/** One key's baseline in each database, read once after each repair. */
 export class Baselines {
   readonly #section: string;
   readonly #name: string;
-  readonly #template: Template;
+  readonly #beginsAfter: (scope: string, ms: number) => boolean;
   readonly #readings = new Map<Database, Reading>();
 
-  constructor(geometry: Geometry, key: string, template: Template) {
+  constructor(geometry: Geometry, key: string, definition: Definition) {
     this.#section = sectionOf(geometry, 'baselines');
     this.#name = foldName(key);
-    this.#template = template;
+    this.#beginsAfter = periodTest(definition);
   }
 
   /** The ID that the scope's counter must stay above, by the last repair that `database` has shown; -1 if none. */
   async of(scope: string, database: Database): Promise<bigint> {
     const baseline = await this.#read(database);
-    return baseline && !this.#template.isAfter(scope, baseline.atMs) ? BigInt(baseline.past) : -1n;
+    return baseline && !this.#beginsAfter(scope, baseline.atMs) ? BigInt(baseline.past) : -1n;
   }
 
   #read(database: Database): Promise<Baseline | undefined> {

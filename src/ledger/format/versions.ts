@@ -1,6 +1,6 @@
 import type { Definition } from '../../core/definition.js';
 import type { MintError } from '../../core/errors.js';
-import { needsNewerVersion, problemWithDefinition } from '../../core/newer-keys.js';
+import { fieldWithNewSyntax, needsNewerVersion, problemWithDefinition } from '../../core/newer-keys.js';
 import type { KeyRecord } from './key-record.js';
 
 /**
@@ -21,9 +21,8 @@ const FORMAT_1_FIELDS: Record<string, string[]> = {
 
 /** The first of a definition's fields that a release of format 1 would misread or fail on. */
 export function fieldPastFormat1(definition: Definition): string | undefined {
-  // On Node 20 those releases cannot read an offset.
-  if (definition.kind === 'template' && /^[+\u2212-]/.test(definition.timeZone)) return 'timeZone';
-  return Object.keys(definition).find((field) => !FORMAT_1_FIELDS[definition.kind]?.includes(field));
+  const newField = Object.keys(definition).find((field) => !FORMAT_1_FIELDS[definition.kind]?.includes(field));
+  return newField ?? fieldWithNewSyntax(definition);
 }
 
 const RECORD_FIELDS: Record<keyof KeyRecord, true> = {

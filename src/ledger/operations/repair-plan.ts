@@ -1,8 +1,8 @@
+import { hasManyCounters } from '../../core/counters.js';
 import { type CountedDefinition, lastValue } from '../../core/definition.js';
 import { invalid, type MintError } from '../../core/errors.js';
 import { larger, smaller } from '../../core/fields.js';
 import { foldName, unknownKey } from '../../core/names.js';
-import { Template } from '../../core/template.js';
 import { type Baseline, higherBaseline } from '../format/baseline.js';
 import type { KeyRecord } from '../format/key-record.js';
 import type { CounterLevel, Inventory } from './inventory.js';
@@ -50,8 +50,7 @@ export class RepairPlan {
     for (const name of named) if (!names.includes(name)) throw unknownKey(name, names);
 
     for (const level of inventory.counters()) {
-      const { definition } = level.record;
-      const isMirror = level.scope === '' && definition.kind === 'template' && new Template(definition).scoped;
+      const isMirror = level.scope === '' && hasManyCounters(level.record.definition);
       if (isMirror) this.#planBaseline(level, inventory, nowMs);
       else this.#planCounter(level, inventory);
     }

@@ -1,7 +1,7 @@
+import { isScrambled } from '../../core/counters.js';
 import type { Definition } from '../../core/definition.js';
 import { MintError } from '../../core/errors.js';
 import { foldName } from '../../core/names.js';
-import { parsePattern } from '../../core/pattern.js';
 import { inParallel, sleep } from '../../runtime/async.js';
 import type { Host } from '../../runtime/host.js';
 import { moved } from '../cluster/refusals.js';
@@ -131,7 +131,7 @@ class Repair {
       const record = {
         ...newKeyRecord(name, definition, this.#host, nowMs),
         revision: 1,
-        retired: hasSecret(definition),
+        retired: isScrambled(definition),
       };
       keys.set(foldName(name), record);
       created.push(record);
@@ -212,9 +212,4 @@ class Repair {
   async #put({ database, guard }: Stamped, write: RecordWrite): Promise<void> {
     if (!(await database.call((store) => store.put(write, guard)))) throw interrupted();
   }
-}
-
-function hasSecret(definition: Definition): boolean {
-  const parts = definition.kind === 'template' ? parsePattern(definition.pattern) : [];
-  return parts.some((part) => part.type === 'seq' && part.scrambled);
 }
