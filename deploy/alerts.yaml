@@ -35,6 +35,22 @@ groups:
         annotations:
           summary: "Lane {{ $labels.lane }} is in the state {{ $labels.state }}. Run idmint doctor."
 
+      # A server may find a loss as it starts, before its counter was ever scraped at zero.
+      - alert: IdmintStoreLostCommits
+        expr: >-
+          increase(idmint_store_losses_total[15m]) > 0
+          or (idmint_store_losses_total > 0 unless idmint_store_losses_total offset 15m)
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.store }} lost commits, and the other of its pair had them. Find out why."
+
+      - alert: IdmintHealingStuck
+        expr: idmint_healing == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot bring a pair level, so a second loss could repeat IDs. Run idmint doctor."
+
       # While a lane is up a short runway is harmless, and a strict key never has any.
       - alert: IdmintRunwayShort
         expr: idmint_key_runway_seconds < 120 unless on (job, instance) idmint_lane_state{state="up"}

@@ -4,6 +4,7 @@ import type { Command } from 'commander';
 export interface SharedFlags {
   config?: string;
   store?: string[];
+  witness?: string;
   tables?: string;
   json?: boolean;
 }
@@ -32,6 +33,7 @@ export function addCommand(parent: Command, usage: string, { summary, examples, 
     .addHelpText('after', examplesText(examples))
     .option('-c, --config <file>', 'the config file (default: idmint.yaml, if there is one)')
     .option('--store <url>', 'a database; repeat it for several (default: sqlite:idmint.db)', repeated)
+    .option('--witness <url|peers>', 'a second record of all that is reserved, as the cluster was set up with')
     .option('--tables <n>', 'counter tables in each database (default: 1)');
   return json ? command.option('--json', 'print JSON') : command;
 }

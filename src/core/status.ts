@@ -22,6 +22,8 @@ export interface LaneStatus {
   lane: number;
   /** The database, without secrets. */
   store: string;
+  /** The database that witnesses it. The lane is up only if both are. */
+  witness: string | null;
   table: number;
   state: 'up' | 'down' | 'fenced' | 'moved' | 'mismatch';
   /** Why it is not up. */
@@ -42,4 +44,8 @@ export interface MintStatus {
   /** The keys that it has used or declared. */
   keys: KeyStatus[];
   lanes: LaneStatus[];
+  /** With a witness, for each database: how often this process has found that it lost commits which the other kept. */
+  losses: { store: string; count: number }[];
+  /** Whether this process has yet to finish bringing the databases of each pair level. */
+  healing: boolean;
 }

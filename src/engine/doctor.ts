@@ -5,9 +5,11 @@ import { messageOf } from '../core/errors.js';
 import type { LaneStatus } from '../core/status.js';
 import type { Database } from '../ledger/cluster/database.js';
 import { placeOf } from '../ledger/format/geometry.js';
+import { type Tally, tally } from '../ledger/healing/differences.js';
+import type { Ledger } from '../ledger/ledger.js';
 import type { Finding } from '../ledger/store.js';
 import { type Opened, type Platform, systemPlatform } from './open.js';
-import { openAsItIs, withDatabases } from './operations.js';
+import { findLasting, openAsItIs, withDatabases } from './operations.js';
 import { readOptions, type Settings } from './options.js';
 
 const CLOCK_TOLERANCE_MS = 1000;
@@ -19,7 +21,9 @@ export interface Checkup {
   /** `clockOffsetMs` is this machine's clock minus the store's. */
   stores: { store: string; reachable: boolean; clockOffsetMs: number | null }[];
   /** `latencyMs` is that of a read of the lane's table. */
-  lanes: Pick<LaneStatus, 'lane' | 'store' | 'table' | 'state' | 'latencyMs'>[];
+  lanes: Pick<LaneStatus, 'lane' | 'store' | 'witness' | 'table' | 'state' | 'latencyMs'>[];
+  /** With a witness: how much only some of the databases have. Null if they could not be compared. */
+  differences: Tally | null;
   findings: Finding[];
 }
 
@@ -29,9 +33,9 @@ const warning = (message: string): Finding => ({ level: 'warning', message });
 /** Looks for what could repeat an ID or stop a key. It reserves nothing. `options` are the library's. */
 export async function doctor(options: object, platform = systemPlatform()): Promise<Checkup> {
   const settings = readOptions(options);
-  const checkup: Checkup = { geometry: null, stores: [], lanes: [], findings: [] };
-  const checks = await withDatabases(settings.stores, settings, platform, (databases) =>
-    Promise.all(databases.map((database) => checkStore(database, platform))),
+  const checkup: Checkup = { geometry: null, stores: [], lanes: [], differences: null, findings: [] };
+  const checks = await withDatabases(settings, settings, platform, ({ databases }) =>
+    Promise.all(databases.map((database) => checkStore(database, settings, platform))),
   );
   checkup.stores = checks.map(({ store }) => store);
   checkup.findings = checks.flatMap(({ findings }) => findings);
@@ -56,6 +60,7 @@ export async function doctor(options: object, platform = systemPlatform()): Prom
 
 async function checkStore(
   database: Database,
+  { witness }: Settings,
   { host }: Platform,
 ): Promise<{ store: Checkup['stores'][number]; empty: boolean; findings: Finding[] }> {
   const { label } = database;
@@ -65,7 +70,9 @@ async function checkStore(
     // The first reading was slowed by connecting.
     await database.survey();
     const clockOffsetMs = Math.round(host.wallMs() - database.nowMs()) || 0;
-    const findings = settings.map(({ level, message }) => ({ level, message: `${label}: ${message}` }));
+    const findings = settings
+      .filter(({ failover }) => !(failover && witness))
+      .map(({ level, message }) => ({ level, message: `${label}: ${message}` }));
     if (Math.abs(clockOffsetMs) > CLOCK_TOLERANCE_MS) {
       findings.push(
         warning(`${label}: this machine's clock is ${clockOffsetMs} ms off the store's, which IDs follow. Check NTP.`),
@@ -83,16 +90,18 @@ async function checkCluster({ engine, ledger }: Opened, settings: Settings, chec
   const { geometry, host } = cluster;
   const { generation, members, tables } = geometry;
   checkup.geometry = { generation, databases: members.length, tables, format: cluster.format };
-  for (const { lane, store, table, state, error } of cluster.lanes.status()) {
+  for (const { lane, store, witness, table, state, error } of cluster.lanes.status()) {
     const database = state === 'down' ? undefined : cluster.at(placeOf(geometry, lane).index);
     const begunAt = host.monotonicMs();
     const fault = await database
       ?.callBriefly((each) => each.scan({ table, generation: 0, rootsOnly: true }))
       .then(() => undefined, messageOf);
     const latencyMs = database && !fault ? Math.round((host.monotonicMs() - begunAt) * 10) / 10 : null;
-    checkup.lanes.push({ lane, store, table, state: fault ? 'down' : state, latencyMs });
+    checkup.lanes.push({ lane, store, witness, table, state: fault ? 'down' : state, latencyMs });
     if (fault || error) checkup.findings.push(danger(`${fault ?? error}`));
   }
+  if (geometry.witness) await checkPairs(ledger, checkup);
+
   const nowMs = ledger.nowMs();
   checkup.findings.push(
     ...(await engine.keys.list()).flatMap((key) => checkKey(key, nowMs)),
@@ -108,6 +117,39 @@ async function checkCluster({ engine, ledger }: Opened, settings: Settings, chec
       checkup.findings.push(danger(messageOf(error)));
     }
   }
+}
+
+async function checkPairs(ledger: Ledger, checkup: Checkup): Promise<void> {
+  for (const { store, witness } of checkup.lanes) {
+    if (!witness || !hostsOf(store).some((host) => hostsOf(witness).includes(host))) continue;
+    const [a, b] = [store, witness].sort();
+    checkup.findings.push(
+      warning(`${a} and ${b} share a server, so one fault or restore can take the same commits from both. Move one.`),
+    );
+  }
+  if (checkup.lanes.some(({ state }) => state !== 'up')) return;
+
+  const differences = await findLasting(ledger);
+  checkup.differences = tally(differences);
+  const { keys, counters, nodes } = checkup.differences;
+  if (differences.length === 0) return;
+  checkup.findings.push(
+    warning(
+      `${keys} key(s), ${counters} counter(s) and ${nodes} node number(s) are behind in one database of their pair, ` +
+        'as after a restore or a crash. They are safe while the other loses nothing. Run idmint repair to level them.',
+    ),
+  );
+}
+
+/** The machines in a database's label. A file is on this one. */
+function hostsOf(label: string): string[] {
+  const [, list = 'localhost'] = /^(?!sqlite:)\w+:\/\/([^/]+)/.exec(label) ?? [];
+  return list.split(',').map((host) =>
+    host
+      .toLowerCase()
+      .replace(/:\d+$/, '')
+      .replace(/^(127\.0\.0\.1|\[::1\])$/, 'localhost'),
+  );
 }
 
 function checkKey(key: KeyInfo, nowMs: number): Finding[] {

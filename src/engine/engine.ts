@@ -139,7 +139,7 @@ export class Engine implements Mint {
   /** By database: a text that changes when what it granted must be dropped, or null before its stamp is seen. */
   trust(): (string | null)[] {
     const { cluster } = this.#ledger;
-    return cluster.databases.map((_, index) => cluster.at(index)?.standing.trust ?? null);
+    return cluster.members.map((_, index) => cluster.at(index)?.standing.trust ?? null);
   }
 
   onReservation(listener: ReservationListener): void {

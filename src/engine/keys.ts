@@ -81,7 +81,7 @@ export class KeyOperations implements Keys {
       const records = registry.all().sort((a, b) => (a.name < b.name ? -1 : 1));
 
       const levels = new Levels(cluster.geometry);
-      await cluster.ask((database) => levels.scan(database, Number(database.index), records, 'roots'));
+      await cluster.ask((database) => levels.scan(database, records, 'roots'));
       return records.map((record) => keyInfo(record, levels.of(record.name).get(''), this.#ledger.nowMs()));
     });
   }

@@ -1,5 +1,6 @@
 import { hostname } from 'node:os';
 import { atStart } from '../ledger/cluster/refusals.js';
+import { PEERS } from '../ledger/format/geometry.js';
 import { Ledger, type LedgerListener } from '../ledger/ledger.js';
 import type { Store, StoreOptions } from '../ledger/store.js';
 import { type Host, systemHost } from '../runtime/host.js';
@@ -44,11 +45,14 @@ export async function openWithLedger(options: unknown, platform: Platform): Prom
 }
 
 function openLedger(settings: Settings, platform: Platform, listener: LedgerListener): Promise<Ledger> {
-  const { stores, timeoutMs, logger, node } = settings;
+  const { stores, witness, tables, initialize, timeoutMs, logger, node } = settings;
   const { host, hostName, pid, openStore } = platform;
+  const opener = (url: string) => (onLost: () => void) => openStore(url, { timeoutMs, onLost });
   return Ledger.open({
-    openers: stores.map((url) => (onLost) => openStore(url, { timeoutMs, onLost })),
-    expected: settings,
+    openers: stores.map(opener),
+    witness: witness === undefined || witness === PEERS ? witness : opener(witness),
+    tables,
+    initialize,
     holder: { host: hostName, pid, node },
     environment: { host, logger, timeoutMs },
     listener,

@@ -1,7 +1,13 @@
 import { define } from '../core/definition.js';
+import { invalid } from '../core/errors.js';
 import { readInteger, under } from '../core/fields.js';
+import type { Configured } from '../ledger/cluster/configured.js';
 import { Database } from '../ledger/cluster/database.js';
 import { atStart } from '../ledger/cluster/refusals.js';
+import { PEERS } from '../ledger/format/geometry.js';
+import { type Difference, findDifferences, type Tally, tally } from '../ledger/healing/differences.js';
+import { heal } from '../ledger/healing/heal.js';
+import type { Ledger } from '../ledger/ledger.js';
 import {
   type MigrationProgress,
   type MigrationReport,
@@ -9,26 +15,34 @@ import {
 } from '../ledger/operations/migration.js';
 import { type RepairOptions, type RepairReport, repair as repairLedger } from '../ledger/operations/repair.js';
 import { type UpgradeOptions, type UpgradeReport, upgrade as upgradeLedger } from '../ledger/operations/upgrade.js';
+import { sleep } from '../runtime/async.js';
 import { type Opened, openWithLedger, type Platform, systemPlatform } from './open.js';
-import { MAX_TABLES, readOptions, readStores, type Settings } from './options.js';
+import { MAX_TABLES, readOptions, readStores, readWitness, type Settings } from './options.js';
 
 /** Opens what is there: it creates no store and no key, and takes no node number. */
 export function openAsItIs(options: object, platform: Platform): Promise<Opened> {
   return openWithLedger({ ...options, keys: undefined, initialize: false }, platform);
 }
 
-/** Runs `work` on databases that have joined no cluster, and closes them. */
+/** Where a cluster is, or is to go. */
+type Site = Pick<Settings, 'stores' | 'witness' | 'tables'>;
+
+const urlsOf = ({ stores, witness }: Site): string[] => (witness && witness !== PEERS ? [...stores, witness] : stores);
+
+/** Runs `work` on the site's databases, which have joined no cluster, and closes them. */
 export async function withDatabases<T>(
-  urls: string[],
+  site: Site,
   { timeoutMs, logger }: Settings,
   { host, openStore }: Platform,
-  work: (databases: Database[]) => Promise<T>,
+  work: (configured: Configured) => Promise<T>,
 ): Promise<T> {
   const databases: Database[] = [];
   try {
-    for (const url of urls)
-      databases.push(new Database(await openStore(url, { timeoutMs }), { host, logger, timeoutMs }));
-    return await work(databases);
+    for (const [i, url] of urlsOf(site).entries()) {
+      const store = await openStore(url, { timeoutMs });
+      databases.push(new Database(store, { host, logger, timeoutMs }, i === site.stores.length));
+    }
+    return await work({ databases, tables: site.tables, peers: site.witness === PEERS });
   } catch (error) {
     throw atStart(error);
   } finally {
@@ -36,12 +50,17 @@ export async function withDatabases<T>(
   }
 }
 
-/** `options` are the library's. */
+/** What the databases of a witnessed cluster do not all have. It may take `timeoutMs` to be sure. */
+export function findLasting({ cluster }: Ledger): Promise<Difference[]> {
+  return findDifferences(cluster, () => sleep(cluster.host, cluster.timeoutMs));
+}
+
+/** `options` are the library's. `healed` is null with no witness, and during a migration. */
 export async function repair(
   options: object,
   how: Omit<RepairOptions, 'declared'>,
   platform = systemPlatform(),
-): Promise<RepairReport> {
+): Promise<RepairReport & { healed: Tally | null }> {
   const settings = readOptions(options);
   const declared = new Map(
     Array.from(settings.keys, ([name, named]) => [
@@ -49,9 +68,19 @@ export async function repair(
       () => under(['keys', name], () => define(named), 'INVALID_CONFIG'),
     ]),
   );
-  return withDatabases(settings.stores, settings, platform, (databases) =>
-    repairLedger({ databases, tables: settings.tables }, { ...how, declared }, platform.host),
+  const report = await withDatabases(settings, settings, platform, (configured) =>
+    repairLedger(configured, { ...how, declared }, platform.host),
   );
+  if (!settings.witness || report.migrating) return { ...report, healed: null };
+
+  const { engine, ledger } = await openAsItIs(options, platform);
+  try {
+    const differences = await findLasting(ledger);
+    if (!how.dryRun) await heal(ledger.cluster, ledger.registry, differences);
+    return { ...report, healed: tally(differences) };
+  } finally {
+    await engine.close();
+  }
 }
 
 /** `options` are the library's. */
@@ -61,27 +90,41 @@ export async function upgrade(
   platform = systemPlatform(),
 ): Promise<UpgradeReport> {
   const settings = readOptions(options);
-  return withDatabases(settings.stores, settings, platform, (databases) =>
-    upgradeLedger({ databases, tables: settings.tables }, how),
-  );
+  return withDatabases(settings, settings, platform, (configured) => upgradeLedger(configured, how));
 }
 
-/** `options` are the library's, and say where the cluster is now. The target keeps its `tables` unless it names others. */
+/** Where a migration goes. What it leaves out stays as it is. */
+export interface Move {
+  store?: unknown;
+  tables?: unknown;
+  witness?: unknown;
+  /** The URLs of databases that are gone for good, as the configuration has them. */
+  lost?: string[];
+}
+
+/** `options` are the library's, and say where the cluster is now. */
 export async function migrate(
   options: object,
-  to: { store: unknown; tables?: unknown },
+  to: Move,
   progress: MigrationProgress = () => undefined,
   platform = systemPlatform(),
 ): Promise<MigrationReport> {
   const settings = readOptions(options);
-  const { stores, timeoutMs, logger } = settings;
-  const tables = readInteger('--to-tables', to.tables ?? settings.tables, 1, MAX_TABLES);
-  return withDatabases([...stores, ...readStores('--to', to.store)], settings, platform, (databases) =>
-    migrateLedger(
-      { databases: databases.slice(0, stores.length), tables: settings.tables },
-      { databases: databases.slice(stores.length), tables },
-      { host: platform.host, logger, timeoutMs },
-      progress,
-    ),
-  );
+  const environment = { host: platform.host, logger: settings.logger, timeoutMs: settings.timeoutMs };
+  const stores = readStores('--to', to.store ?? settings.stores);
+  const site = {
+    stores,
+    tables: readInteger('--to-tables', to.tables ?? settings.tables, 1, MAX_TABLES),
+    witness: readWitness('--to-witness', to.witness ?? settings.witness ?? 'none', stores),
+  };
+
+  const lostPlaces = (to.lost ?? []).map((url) => urlsOf(settings).indexOf(url.trim()));
+  if (lostPlaces.includes(-1)) throw invalid('--lost: give the URL just as store or witness has it.');
+
+  return withDatabases(settings, settings, platform, (from) => {
+    const lost = from.databases.filter((_, i) => lostPlaces.includes(i));
+    return withDatabases(site, settings, platform, (targets) =>
+      migrateLedger({ ...from, lost }, targets, environment, progress),
+    );
+  });
 }

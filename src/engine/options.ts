@@ -3,15 +3,28 @@ import { define, type Named, readNamed } from '../core/definition.js';
 import { FieldError, readBoolean, readInteger, readMap, under, wrong } from '../core/fields.js';
 import { MAX_NODE_BITS } from '../core/layout.js';
 import { foldName, readName } from '../core/names.js';
+import { PEERS } from '../ledger/format/geometry.js';
 
 export const MAX_KEYS = 50_000;
 export const MAX_TABLES = 64;
 const MAX_DATABASES = 32;
-export const OPTION_NAMES = ['store', 'tables', 'keys', 'node', 'initialize', 'strategies', 'timeoutMs', 'logger'];
+export const OPTION_NAMES = [
+  'store',
+  'witness',
+  'tables',
+  'keys',
+  'node',
+  'initialize',
+  'strategies',
+  'timeoutMs',
+  'logger',
+];
 
 /** `MintOptions`, checked and with the defaults filled in. */
 export interface Settings {
   stores: string[];
+  /** A URL, or 'peers'. */
+  witness: string | undefined;
   tables: number;
   keys: Map<string, Named>;
   node: number | undefined;
@@ -30,8 +43,10 @@ export function readOptions(options: unknown): Settings {
     if (typeof options === 'string' || Array.isArray(options))
       throw new FieldError([], 'Give the URL in an options object: { store: URL }.');
     const given = readMap(options ?? {}, OPTION_NAMES);
+    const stores = readStores('store', given.get('store'));
     return {
-      stores: readStores('store', given.get('store')),
+      stores,
+      witness: given.has('witness') ? readWitness('witness', given.get('witness'), stores) : undefined,
       tables: readInteger('tables', given.get('tables') ?? 1, 1, MAX_TABLES),
       keys: under(['keys'], () => readKeys(given.get('keys') ?? [])),
       node: given.has('node') ? readInteger('node', given.get('node'), 0, 2 ** MAX_NODE_BITS - 1) : undefined,
@@ -52,6 +67,23 @@ export function readStores(field: string, value: unknown): string[] {
   }
   if (urls.length > MAX_DATABASES) throw new FieldError([field], `it lists more than ${MAX_DATABASES} databases.`);
   return urls.map((url) => url.trim());
+}
+
+/** Undefined for `none`. The value is never shown, as it may hold a password. */
+export function readWitness(field: string, value: unknown, stores: string[]): string | undefined {
+  const text = typeof value === 'string' ? value.trim() : '';
+  const refuse = (message: string): FieldError => new FieldError([field], message);
+  const isMemory = (url: string): boolean => /^memory:/i.test(url);
+
+  if (/^none$/i.test(text)) return undefined;
+  if (/^peers$/i.test(text)) {
+    if (stores.length > 1) return PEERS;
+    throw refuse('peers needs two databases or more. Name another, or give the URL of a witness.');
+  }
+
+  if (!text.includes(':')) throw refuse('give one URL, such as "mysql://idmint@other/ids", or peers, or none.');
+  if (isMemory(text) && !stores.every(isMemory)) throw refuse('memory: forgets all that it saw. Name a database.');
+  return text;
 }
 
 function readKeys(value: unknown): Map<string, Named> {

@@ -25,12 +25,21 @@
  * 9. A migration seals every source before it reads any, and opens no target before all is copied.
  *    operations/migration.ts; quick/ledger/migration.test.ts
  *
- * A database that loses commits breaks step 1, and IDs can then repeat. These steps limit the harm:
+ * A database that loses commits breaks step 1. With a witness, the rule then rests on the other of its pair:
  *
- * 10. A write that finds less than this process remembers proves the loss, and so does a read behind a seal. The process
+ * 10. Steps 5, 6 and 8 hold in each of the two by itself, and a process uses only what both granted.
+ *     counters/pair.ts, nodes/claim.ts; quick/ledger/witness.test.ts, quick/ledger/witnessed-nodes.test.ts
+ * 11. A key, or a change to one, counts only once the first database's witness has accepted that very text.
+ *     keys/copies.ts; quick/ledger/witnessed-keys.test.ts
+ * 12. A pass copies the higher of the two, after which the other may lose commits in its turn.
+ *     healing/heal.ts; quick/ledger/healing.test.ts
+ *
+ * With no witness, or if both lose the same commits, IDs can repeat. These steps limit the harm:
+ *
+ * 13. A write that finds less than this process remembers proves the loss, and so does a read behind a seal. The process
  *     drops what that database granted, and fences it for all.
  *     cluster/losses.ts; quick/ledger/losses.test.ts, quick/ledger/lost-changes.test.ts
- * 11. Only a repair opens a fence, and only after lifting every counter past all that is stored or remembered.
+ * 14. Only a repair opens a fence, and only after lifting every counter past all that is stored or remembered.
  *     operations/repair.ts; quick/ledger/repair.test.ts
  */
 import { hasCode } from '../core/errors.js';
@@ -40,7 +49,10 @@ import { Cluster } from './cluster/cluster.js';
 import { Database } from './cluster/database.js';
 import type { Environment } from './cluster/environment.js';
 import { atStart, mostTelling } from './cluster/refusals.js';
-import { type Expected, findGeometry } from './cluster/setup.js';
+import { findGeometry } from './cluster/setup.js';
+import { PEERS } from './format/geometry.js';
+import { findDifferences } from './healing/differences.js';
+import { heal } from './healing/heal.js';
 import { type KeyListener, Registry } from './keys/registry.js';
 import type { Holder } from './nodes/claim.js';
 import { Lease } from './nodes/lease.js';
@@ -64,7 +76,9 @@ export interface LedgerListener {
 
 export interface LedgerOptions {
   openers: StoreOpener[];
-  expected: Expected;
+  witness: StoreOpener | typeof PEERS | undefined;
+  tables: number;
+  initialize: boolean;
   holder: Holder;
   environment: Environment;
   listener: LedgerListener;
@@ -90,16 +104,18 @@ export class Ledger {
   }
 
   static async open(options: LedgerOptions): Promise<Ledger> {
-    const { openers, expected, environment } = options;
+    const { witness, tables, initialize, environment } = options;
+    const peers = witness === PEERS;
+    const openers = witness && !peers ? [...options.openers, witness] : options.openers;
     const databases: Database[] = [];
     let cluster: Cluster | undefined;
     try {
       for (const [i, open] of openers.entries()) {
         const store = await open(() => cluster?.losses.doubt(databases[i] as Database));
-        databases.push(new Database(store, environment));
+        databases.push(new Database(store, environment, open === witness));
       }
 
-      const { geometry, answered } = await findGeometry(databases, expected, environment);
+      const { geometry, answered } = await findGeometry({ databases, tables, peers }, initialize, environment);
       cluster = new Cluster(databases, geometry, environment);
       const ledger = new Ledger(cluster, options);
       await ledger.#readKeys(answered);
@@ -118,10 +134,13 @@ export class Ledger {
 
   status(): Omit<MintStatus, 'ready' | 'keys'> {
     const { cluster, lease } = this;
+    const witnessed = cluster.geometry.witness ? cluster.databases : [];
     return {
       node: lease.window?.node ?? null,
       clockOffsetMs: Math.round(cluster.host.wallMs() - cluster.timekeeper().nowMs()) || 0,
       lanes: cluster.lanes.status(),
+      losses: witnessed.map((database) => ({ store: database.label, count: cluster.recovery.lossesOf(database) })),
+      healing: cluster.recovery.healing,
     };
   }
 
@@ -154,6 +173,16 @@ export class Ledger {
       });
     }
     this.#repeat(() => this.registry.finishChanges().then(() => this.#listener.onPoll()));
+    if (this.cluster.geometry.witness) this.#repeat(() => this.#heal());
+  }
+
+  async #heal(): Promise<void> {
+    const { cluster } = this;
+    if (!cluster.databases.every(({ isUp }) => isUp)) return;
+
+    const pause = (): Promise<void> =>
+      new Promise((resolve) => this.#timers.set(heal, cluster.host.after(cluster.timeoutMs, resolve, 'background')));
+    await cluster.recovery.heal(async () => heal(cluster, this.registry, await findDifferences(cluster, pause)));
   }
 
   async #poll(database: Database): Promise<void> {

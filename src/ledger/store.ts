@@ -137,6 +137,8 @@ export interface Finding {
   level: 'danger' | 'warning';
   /** The setting, its value, and what to set. */
   message: string;
+  /** Whether it is about a failover, which a witness makes harmless. */
+  failover?: boolean;
 }
 
 /**

@@ -69,6 +69,12 @@ export function printMetrics(report: Report): Promise<string> {
       'Reservations that failed.',
       lanes.map(({ lane, failures }) => ({ value: failures, labels: { lane } })),
     ),
+    counter(
+      'store_losses_total',
+      'Times that a database was found to have lost commits which the other of its pair had kept.',
+      report.losses.map(({ store, count }) => ({ value: count, labels: { store } })),
+    ),
+    gauge('healing', 'One until the databases of each pair are level again.', Number(report.healing)),
     metric('histogram', 'reservation_seconds', 'How long reservations took.', report.latencies.flatMap(latencySamples)),
     gauge('clock_offset_seconds', "This machine's clock minus the store's.", report.clockOffsetMs / 1000),
     gauge('memory_bytes', "The workers' resident memory.", report.memoryBytes),

@@ -24,6 +24,8 @@ export const NO_REPORT: Report = {
   clockOffsetMs: 0,
   keys: [],
   lanes: [],
+  losses: [],
+  healing: false,
   latencies: [],
   errors: {},
   refused: 0,
@@ -75,6 +77,12 @@ export function addReports(a: Report, b: Report): Report {
     clockOffsetMs: Math.abs(a.clockOffsetMs) > Math.abs(b.clockOffsetMs) ? a.clockOffsetMs : b.clockOffsetMs,
     keys: join([...a.keys, ...b.keys], ({ name }) => name, addKeys),
     lanes: join([...a.lanes, ...b.lanes], ({ lane }) => lane, addLanes),
+    losses: join(
+      [...a.losses, ...b.losses],
+      ({ store }) => store,
+      (x, y) => ({ ...x, count: x.count + y.count }),
+    ),
+    healing: a.healing || b.healing,
     latencies: longer.latencies.map((_, lane) => addAll(a.latencies[lane], b.latencies[lane])),
     errors,
     refused: a.refused + b.refused,
@@ -82,11 +90,12 @@ export function addReports(a: Report, b: Report): Report {
 }
 
 /** What stays of a worker that has ended. Without it the sums would fall, which Prometheus reads as a restart. */
-export function countsOf({ keys, lanes, latencies, errors, refused }: Report): Report {
+export function countsOf({ keys, lanes, losses, latencies, errors, refused }: Report): Report {
   return {
     ...NO_REPORT,
     keys: keys.map((key) => ({ ...key, held: 0, runwaySeconds: null, rate: 0, waiting: 0, used: 0 })),
     lanes: lanes.map((lane) => ({ ...lane, state: 'up', error: null, latencyMs: null })),
+    losses,
     latencies,
     errors,
     refused,

@@ -119,6 +119,7 @@ export const Node = z.object({
 export const Lane = z.object({
   lane: z.number(),
   store: z.string(),
+  witness: z.string().nullable(),
   table: z.number(),
   state: z.enum(['up', 'down', 'fenced', 'moved', 'mismatch']),
   error: z.string().nullable(),
@@ -153,6 +154,10 @@ export const Status = z
     clockOffsetMs: z.number(),
     keys: z.array(KeyFigures),
     lanes: z.array(Lane),
+    losses: z
+      .array(z.object({ store: z.string(), count: z.number() }))
+      .describe('With a witness: how often each database was found to have lost commits.'),
+    healing: z.boolean().describe('Whether a worker is still bringing the databases of a pair level.'),
   })
   .describe("The figures of this server's workers together.");
 

@@ -12,7 +12,7 @@ export function addDoctor(program: Command): void {
       import('../../engine/doctor.js'),
     ]);
     const checkup = await doctor((await readConfig(flags)).options);
-    const { geometry, stores, lanes, findings } = checkup;
+    const { geometry, stores, lanes, differences, findings } = checkup;
     if (findings.some(({ level }) => level === 'danger')) process.exitCode = 1;
     if (flags.json) return printJson(checkup);
     const ms = (value: number | null): string | null => (value === null ? null : `${value} ms`);
@@ -24,10 +24,18 @@ export function addDoctor(program: Command): void {
       print('');
       const { databases, tables, generation, format } = geometry;
       print(`${databases} database(s) x ${tables} table(s), generation ${generation}, store format ${format}`);
+      const witnessed = lanes.some(({ witness }) => witness);
       printTable([
-        ['LANE', 'STORE', 'TABLE', 'STATE', 'READ LATENCY'],
-        ...lanes.map(({ lane, store, table, state, latencyMs }) => [lane, store, table, state, ms(latencyMs)]),
+        ['LANE', 'STORE', 'TABLE', 'STATE', 'READ LATENCY', ...(witnessed ? ['WITNESS'] : [])],
+        ...lanes.map(({ lane, store, table, state, latencyMs, witness }) => [
+          ...[lane, store, table, state, ms(latencyMs)],
+          ...(witnessed ? [witness] : []),
+        ]),
       ]);
+    }
+    if (differences) {
+      const agree = Object.values(differences).every((count) => count === 0);
+      print(`The databases and their witnesses ${agree ? 'agree' : 'disagree'}.`);
     }
     print('');
     for (const { level, message } of findings) print(`${level}: ${message}`);

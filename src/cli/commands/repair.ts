@@ -22,14 +22,14 @@ const UNKNOWABLE = [
 
 export function addRepair(program: Command): void {
   addCommand(program, 'repair', {
-    summary: 'after a restore or a failover: lift every counter and open the fence',
+    summary: 'after a restore or a failover: lift every counter and open the fence; with a witness, level the two',
     examples: ['idmint repair --dry-run', 'idmint repair --margin 5000000 --margin invoices=200'],
   })
     .option('--dry-run', 'show the plan and change nothing')
     .option(
       '--margin <[key=]n>',
       "values to skip in each counter, or in one key's; repeat it for more keys (default: 1000000, or a tenth of " +
-        'what a counter has left if that is less)',
+        'what a counter has left if that is less; with a witness and no fence, none)',
       repeated,
     )
     .option('--allow-exhaustion <key>', "let this key's margin take most or all of what a counter has left", repeated)
@@ -42,8 +42,13 @@ export function addRepair(program: Command): void {
       const report = await repair((await readConfig(flags)).options, how);
 
       if (flags.json) printJson(report);
-      else printLifts(report);
-      explain(report);
+      else if (report.lifted) printLifts(report);
+      if (report.lifted) explain(report);
+      else tell('No counter needs a margin. If both databases of a pair were restored, run it again with --margin.');
+      if (report.healed) {
+        const { keys, counters, nodes } = report.healed;
+        tell(`Behind in one database of their pair: ${keys} key(s), ${counters} counter(s), ${nodes} node number(s).`);
+      }
       tell(flags.dryRun ? 'Nothing was changed. Run it without --dry-run to repair.' : nextStep(report));
     });
 }

@@ -45,10 +45,10 @@ export async function readConfig(flags: ConfigFlags): Promise<Config> {
     const strategies = under(['strategies'], () => new StrategyModules(given.get('strategies') ?? {}, folder));
     given.delete('server');
     const settings = readOptions({ ...Object.fromEntries(given), strategies: strategies.functions() });
-    const { stores, tables, keys, node, initialize, timeoutMs } = settings;
+    const { stores, witness, tables, keys, node, initialize, timeoutMs } = settings;
     return {
       options: {
-        ...{ store: stores, tables, node, initialize, timeoutMs },
+        ...{ store: stores, witness, tables, node, initialize, timeoutMs },
         keys: Object.fromEntries(keys),
         strategies: strategies.functions(),
       },

@@ -129,7 +129,7 @@ export class ConfigFile {
   #scalar({ value, source = '', type, range }: Scalar, path: string[], variables: Map<string, string>): unknown {
     if (value === null || typeof value === 'boolean') return value;
     try {
-      if (type === 'PLAIN' && /(^|\s)(token|store):\S/.test(source) && path[0] !== 'keys')
+      if (type === 'PLAIN' && /(^|\s)(token|store|witness):\S/.test(source) && path[0] !== 'keys')
         throw new FieldError([], 'put a space after the colon.');
       // A number stays as it was typed: the option's reader takes it exactly, or as text.
       return substitute(source, variables);

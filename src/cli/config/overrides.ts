@@ -19,7 +19,7 @@ export interface Override {
 }
 
 const OPTIONS = [
-  ...['store', 'tables', 'node', 'initialize', 'timeoutMs'],
+  ...['store', 'witness', 'tables', 'node', 'initialize', 'timeoutMs'],
   ...['host', 'port', 'workers', 'respPort', 'allowAnonymous'].map((name) => `server.${name}`),
 ];
 

@@ -80,7 +80,7 @@ async function listKeys(engine: Engine): Promise<ExistingKey[]> {
 
 /** The keys, without setting up a store that is empty. */
 async function peekKeys({ options, settings }: Config): Promise<ExistingKey[]> {
-  const surveys = await withDatabases(settings.stores, settings, systemPlatform(), (databases) =>
+  const surveys = await withDatabases(settings, settings, systemPlatform(), ({ databases }) =>
     Promise.all(databases.map((database) => database.survey())),
   );
   if (settings.initialize && surveys.every(({ stamps }) => stamps.length === 0)) return [];

@@ -2,34 +2,41 @@ import type { Logger } from '../../core/api.js';
 import { MintError } from '../../core/errors.js';
 import { failuresOf } from '../../runtime/async.js';
 import type { Host } from '../../runtime/host.js';
-import type { Geometry } from '../format/geometry.js';
+import { type Geometry, witnessIndexOf } from '../format/geometry.js';
 import type { Database, Roster } from './database.js';
 import { type Environment, shareOf } from './environment.js';
 import { Lanes } from './lanes.js';
 import { Losses } from './losses.js';
+import { Recovery } from './recovery.js';
 import { mostTelling } from './refusals.js';
+import type { Purpose } from './standing.js';
 
 /** The databases of one generation, as one process sees them. */
 export class Cluster implements Roster, Environment {
   readonly geometry: Geometry;
-  /** In the order of the configuration. */
+  /** In the order of the configuration, the witness included. */
   readonly databases: Database[];
+  /** Those that hold lanes and node numbers. */
+  readonly members: Database[];
   readonly host: Host;
   readonly logger: Logger;
   readonly timeoutMs: number;
   readonly shareMs: number;
   readonly lanes: Lanes;
   readonly losses: Losses;
+  readonly recovery: Recovery;
 
   constructor(databases: Database[], geometry: Geometry, environment: Environment) {
     this.geometry = geometry;
     this.databases = databases;
+    this.members = databases.filter(({ onlyWitnesses }) => !onlyWitnesses);
     this.host = environment.host;
     this.logger = environment.logger;
     this.timeoutMs = environment.timeoutMs;
     this.shareMs = shareOf(this.timeoutMs, databases.length);
     this.lanes = new Lanes(this, databases);
     this.losses = new Losses(geometry, environment);
+    this.recovery = new Recovery(environment);
     for (const database of databases) database.join(this);
   }
 
@@ -51,6 +58,29 @@ export class Cluster implements Roster, Environment {
     throw mostTelling(unknown.filter(({ index }) => index === undefined).map(({ refusal }) => refusal));
   }
 
+  /**
+   * The database at `index`, if it allows such a write and its last call did not fail. A write to one of a pair asks
+   * this of the other first, so that an outage does not waste a range on each try.
+   */
+  async ready(index: number, purpose: Purpose): Promise<Database> {
+    const database = this.at(index) ?? (await this.find(index));
+    if (database.state !== 'open' || database.health.failure) await database.refresh();
+    if (!database.standing.allows(purpose)) throw database.refusal;
+    return database;
+  }
+
+  /** Undefined with no witness, and until both have shown their stamps. */
+  witnessOf({ index }: Database): Database | undefined {
+    const witness = index === undefined ? undefined : witnessIndexOf(this.geometry, index);
+    return witness === undefined || witness === index ? undefined : this.at(witness);
+  }
+
+  /** The one of a member's pair to blame when it cannot be reserved from. */
+  obstacleTo(database: Database): Database {
+    const witness = this.witnessOf(database);
+    return database.isUp && witness && !witness.isUp ? witness : database;
+  }
+
   /** Every database by index, for a change that all must take. */
   async all(): Promise<Database[]> {
     const notOpen = this.databases.filter(({ state }) => state !== 'open');
@@ -62,7 +92,7 @@ export class Cluster implements Roster, Environment {
   }
 
   /** Asks the databases that are well or, if none of those answers, the rest. It rejects only if none does. */
-  async ask<T>(read: (database: Database) => Promise<T>): Promise<Map<Database, T>> {
+  async ask<T>(read: (database: Database) => Promise<T>, among = this.databases): Promise<Map<Database, T>> {
     const answers = new Map<Database, T>();
     const askOne = async (database: Database): Promise<void> => {
       if (!database.standing.allows('administer')) await database.refresh();
@@ -70,10 +100,10 @@ export class Cluster implements Roster, Environment {
       answers.set(database, await read(database));
     };
 
-    const well = this.databases.filter(
-      (database) => database.standing.allows('administer') && !database.health.resting,
-    );
-    const rest = this.databases.filter((database) => !well.includes(database));
+    // One of a pair that has only just come back may be the one that has what the other lost.
+    const isPassedOver = ({ health }: Database): boolean => (this.geometry.witness ? !!health.failure : health.resting);
+    const well = among.filter((database) => database.standing.allows('administer') && !isPassedOver(database));
+    const rest = among.filter((database) => !well.includes(database));
     const errors: unknown[] = [];
     for (const group of [well, rest]) {
       errors.push(...(await failuresOf(group.map(askOne))));

@@ -2,7 +2,15 @@ import { hasCode, MintError } from '../../core/errors.js';
 import { deadline, shared } from '../../runtime/async.js';
 import { FairQueue } from '../../runtime/fair-queue.js';
 import type { Geometry } from '../format/geometry.js';
-import { readSurvey, type Stamp, type StoredStamp, type Survey, stampFor, stampName } from '../format/stamp.js';
+import {
+  geometryOf,
+  readSurvey,
+  type Stamp,
+  type StoredStamp,
+  type Survey,
+  stampFor,
+  stampName,
+} from '../format/stamp.js';
 import { CLUSTER_SECTION, type Guard, type RecordWrite, type Store, type StoredRecord } from '../store.js';
 import type { Environment } from './environment.js';
 import { Health } from './health.js';
@@ -25,6 +33,8 @@ export interface Roster {
  */
 export class Database {
   readonly store: Store;
+  /** Whether the configuration names it as the witness, so that it holds no lane. */
+  readonly onlyWitnesses: boolean;
   readonly health: Health;
   readonly standing = new Standing(() => this.#roster?.onRevoked(this));
   /** The store's clock minus the monotonic clock. */
@@ -37,8 +47,9 @@ export class Database {
   readonly #turns: FairQueue;
   #roster: Roster | undefined;
 
-  constructor(store: Store, environment: Environment) {
+  constructor(store: Store, environment: Environment, onlyWitnesses = false) {
     this.store = store;
+    this.onlyWitnesses = onlyWitnesses;
     this.health = new Health(store.label, environment);
     this.#environment = environment;
     this.#turns = new FairQueue(environment.host);
@@ -100,7 +111,7 @@ export class Database {
   async readStamp(geometry: Geometry): Promise<StoredStamp> {
     const survey = await this.survey();
     const stored = stampFor(survey, geometry);
-    if (!stored) throw notInCluster(this.label, survey);
+    if (!stored) throw notInCluster(this.label, survey, geometry);
     return stored;
   }
 
@@ -108,6 +119,15 @@ export class Database {
   putStamp(stamp: Stamp, version: number): Promise<boolean> {
     const write = { section: CLUSTER_SECTION, name: stampName(stamp.generation), body: JSON.stringify(stamp), version };
     return this.call((store) => store.put(write));
+  }
+
+  /** An old backup brings an earlier generation back, open to any process that still has the old configuration. */
+  async sealEarlier({ stamps }: Survey, geometry: Geometry): Promise<void> {
+    for (const { stamp, version } of stamps) {
+      const isEarlier = stamp.cluster === geometry.cluster && stamp.generation < geometry.generation;
+      if (!isEarlier || stamp.state === 'pending' || stamp.movedTo) continue;
+      await this.putStamp({ ...stamp, state: 'moved', movedTo: geometryOf(geometry) }, version);
+    }
   }
 
   join(roster: Roster): void {
@@ -175,10 +195,16 @@ export class Database {
 
   async #readOwnStamp(roster: Roster): Promise<StoredStamp> {
     const survey = await this.survey(roster.shareMs);
-    const stored = stampFor(survey, roster.geometry);
-    if (!stored) throw notInCluster(this.label, survey);
+    const { geometry } = roster;
+    if (geometry.witness) await this.sealEarlier(survey, geometry);
+    const stored = stampFor(survey, geometry);
+    if (!stored) throw notInCluster(this.label, survey, geometry);
 
     const { stamp, version } = stored;
+    if (this.onlyWitnesses !== (stamp.index === geometry.members.length)) {
+      const role = this.onlyWitnesses ? 'holds lanes of this cluster' : "is this cluster's witness";
+      throw mismatch(`${this.label} ${role}, which the configuration does not say. Check the store and witness URLs.`);
+    }
     if (stamp.state === 'pending') {
       // The cluster was joined through a stamp that is not pending, so all were written and anyone may open the rest.
       await this.putStamp({ ...stamp, state: 'open' }, version);

@@ -1,5 +1,5 @@
 import type { LaneStatus } from '../../core/status.js';
-import { laneCount, placeOf } from '../format/geometry.js';
+import { laneCount, placeOf, witnessIndexOf } from '../format/geometry.js';
 import type { Database, Roster } from './database.js';
 
 export type ReservationListener = (lane: number, latencyMs: number) => void;
@@ -41,15 +41,19 @@ export class Lanes {
 
   status(): LaneStatus[] {
     // Databases that have never answered fill the places that are left, in no particular order.
+    const { geometry } = this.#roster;
     const unplaced = this.#databases.filter(({ index }) => index === undefined);
     const placed = this.#databases.map((_, index) => this.#roster.at(index) ?? unplaced.shift());
 
     return this.#figures.map((figures, lane) => {
-      const { index, table } = placeOf(this.#roster.geometry, lane);
+      const { index, table } = placeOf(geometry, lane);
       const database = placed[index] as Database;
-      const state = stateOf(database);
-      const error = state === 'up' ? null : database.refusal.message;
-      return { lane, store: database.label, table, state, error, ...figures };
+      const witness = placed[witnessIndexOf(geometry, index) ?? -1];
+
+      const obstacle = database.isUp && witness ? witness : database;
+      const state = stateOf(obstacle);
+      const error = state === 'up' ? null : obstacle.refusal.message;
+      return { lane, store: database.label, witness: witness?.label ?? null, table, state, error, ...figures };
     });
   }
 }

@@ -69,6 +69,7 @@ export class Losses {
   async review(database: Database): Promise<void> {
     if (database.standing.hasLostCommits) return this.#fence(database);
     if (!database.standing.allows('check')) return;
+    if (database.standing.hasLostItsSeal) await this.#sealAgain(database);
 
     const inquiry = this.#inquiryOf(database);
     // A migration copies what the database holds at the seal, so that is the last chance.
@@ -98,6 +99,12 @@ export class Losses {
 
   async #check(database: Database, observer: Observer): Promise<void> {
     if (!database.standing.hasLostCommits) await observer.check(database);
+  }
+
+  async #sealAgain(database: Database): Promise<void> {
+    const { stored, movedTo } = database.standing;
+    if (stored) await database.putStamp({ ...stored.stamp, state: 'moved', movedTo }, stored.version);
+    await database.poll();
   }
 
   async #fence(database: Database): Promise<void> {

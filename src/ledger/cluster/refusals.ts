@@ -1,4 +1,5 @@
 import { hasCode, MintError, type MintErrorCode } from '../../core/errors.js';
+import type { Geometry } from '../format/geometry.js';
 import type { Survey } from '../format/stamp.js';
 
 export function mismatch(message: string): MintError {
@@ -6,7 +7,10 @@ export function mismatch(message: string): MintError {
 }
 
 export function moved(label: string): MintError {
-  return new MintError('STORE_MOVED', `${label} was migrated elsewhere. Set store and tables to where it moved.`);
+  return new MintError(
+    'STORE_MOVED',
+    `${label} was migrated elsewhere. Set store, tables and witness to where it moved.`,
+  );
 }
 
 export function fenced(label: string): MintError {
@@ -14,9 +18,18 @@ export function fenced(label: string): MintError {
   return new MintError('STORE_ROLLED_BACK', message);
 }
 
-export function notInCluster(label: string, survey: Survey): MintError {
+export function notInCluster(label: string, { stamps }: Survey, { cluster, generation, witness }: Geometry): MintError {
+  const isEarlier = stamps.some(({ stamp }) => stamp.cluster === cluster && stamp.generation < generation);
+  if (witness && (stamps.length === 0 || isEarlier)) {
+    const what = isEarlier ? "is as it was before the cluster's last migration" : 'is empty';
+    return mismatch(
+      `${label} ${what}, but belongs in a cluster that is set up. Check the store and witness URLs. If they are right, ` +
+        'restore a later backup of it, or go on from the other databases with idmint migrate --lost.',
+    );
+  }
+
   return mismatch(
-    survey.stamps.length === 0
+    stamps.length === 0
       ? `${label} is empty, but belongs in a cluster that is set up. Restore it and run idmint repair; ` +
           'or, if it is new, add it with idmint migrate.'
       : `${label} belongs to another cluster, or to another generation of this one. Check the store URLs.`,

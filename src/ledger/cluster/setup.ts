@@ -1,30 +1,26 @@
 import { hasCode, MintError } from '../../core/errors.js';
-import type { Geometry } from '../format/geometry.js';
+import { type Geometry, identitiesOf, sameGeometry } from '../format/geometry.js';
 import { IDENTITY, newStamp, type StoredStamp, type Survey, stampFor } from '../format/stamp.js';
 import { FORMAT } from '../format/versions.js';
 import { CLUSTER_SECTION } from '../store.js';
+import { type Arrangement, arrange, type Configured, configuredShape, fits, shapeOf } from './configured.js';
 import type { Database } from './database.js';
 import { type Environment, shareOf } from './environment.js';
 import { listedTwice, mismatch, moved } from './refusals.js';
-
-/** What the configuration says of the cluster. */
-export interface Expected {
-  tables: number;
-  initialize: boolean;
-}
 
 type Surveys = Map<Database, Survey>;
 
 /** The geometry that the databases record, after setting them up if all are new. */
 export async function findGeometry(
-  databases: Database[],
-  expected: Expected,
+  configured: Configured,
+  initialize: boolean,
   environment: Environment,
 ): Promise<{ geometry: Geometry; answered: Database[] }> {
+  const { databases } = configured;
   let surveys = await surveyReachable(databases, environment);
   if (!newestInUse(surveys)) {
-    requireFreshStart(databases, surveys, expected);
-    await setUp(databases, expected.tables, environment);
+    requireFreshStart(databases, surveys, initialize);
+    await setUp(configured, environment);
     surveys = await surveyReachable(databases, environment);
   }
 
@@ -32,7 +28,7 @@ export async function findGeometry(
   if (!geometry) {
     throw new MintError('STORE_UNAVAILABLE', 'The store was emptied while it was being set up. Try again.');
   }
-  requireFit(geometry, databases, [...surveys.values()], expected);
+  requireFit(geometry, configured, [...surveys.values()]);
   return { geometry, answered: [...surveys.keys()] };
 }
 
@@ -42,20 +38,20 @@ function newestInUse(surveys: Surveys): Geometry | undefined {
 }
 
 /** Refuses a configuration that describes a generation which was sealed, or none at all. */
-function requireFit(newest: Geometry, databases: Database[], surveys: Survey[], expected: Expected): void {
-  const fits = ({ members, tables }: Geometry): boolean =>
-    members.length === databases.length && tables === expected.tables;
+function requireFit(newest: Geometry, configured: Configured, surveys: Survey[]): void {
   const allHave = (geometry: Geometry): boolean => surveys.every((survey) => stampFor(survey, geometry));
+  const isReplaced = (old: Geometry): boolean =>
+    allHave(old) && !allHave(newest) && !sameGeometry({ ...old, generation: newest.generation }, newest);
 
   // One seal is enough, as the other databases may have been read before theirs.
   const isLeftBehind = ({ stamp }: StoredStamp): boolean =>
-    stamp.state === 'moved' && fits(stamp) && (!fits(newest) || (allHave(stamp) && !allHave(newest)));
-  if (surveys.some(({ stamps }) => stamps.some(isLeftBehind))) throw moved(`${databases[0]?.label}`);
+    stamp.state === 'moved' && fits(stamp, configured) && (!fits(newest, configured) || isReplaced(stamp));
+  if (surveys.some(({ stamps }) => stamps.some(isLeftBehind))) throw moved(`${configured.databases[0]?.label}`);
 
-  if (!fits(newest)) {
+  if (!fits(newest, configured)) {
     throw mismatch(
-      `This cluster has ${newest.members.length} database(s) with tables: ${newest.tables}, but the configuration ` +
-        `has ${databases.length} with tables: ${expected.tables}. Correct it, or change the cluster with idmint migrate.`,
+      `This cluster has ${shapeOf(newest)}, but the configuration has ${configuredShape(configured)}. ` +
+        'Correct it, or change the cluster with idmint migrate.',
     );
   }
 }
@@ -89,7 +85,7 @@ async function surveyReachable(databases: Database[], { host, timeoutMs }: Envir
   return new Map(surveys);
 }
 
-function requireFreshStart(databases: Database[], surveys: Surveys, { initialize }: Expected): void {
+function requireFreshStart(databases: Database[], surveys: Surveys, initialize: boolean): void {
   const down = databases.find((database) => !surveys.has(database));
   if (down) throw down.health.failure ?? new MintError('STORE_UNAVAILABLE', `${down.label} did not answer.`);
 
@@ -107,25 +103,23 @@ function requireFreshStart(databases: Database[], surveys: Surveys, { initialize
   }
 }
 
-async function setUp(databases: Database[], tables: number, environment: Environment): Promise<void> {
-  const byIdentity = await identify(databases, tables, environment);
+async function setUp(configured: Configured, environment: Environment): Promise<void> {
+  const { databases, arrangement } = await identify(configured, environment);
 
   // Rivals work out the same text from the same databases, whatever the order or spelling of their URLs.
-  const members = [...byIdentity.keys()];
-  const geometry = { cluster: `${members[0]}`, generation: 1, members, tables };
-  await stampPending([...byIdentity.values()], geometry, FORMAT);
-  await openPending([...byIdentity.values()], geometry);
+  const geometry = { cluster: `${arrangement.members[0]}`, generation: 1, ...arrangement };
+  await stampPending(databases, geometry, FORMAT);
+  await openPending(databases, geometry);
 }
 
-/** Prepares each database and gives it an identity if it has none. Returns them by identity, in its order. */
+/** Prepares each database and gives it an identity if it has none. Returns them in the order of their indexes. */
 export async function identify(
-  databases: Database[],
-  tables: number,
+  configured: Configured,
   { host }: Environment,
-): Promise<Map<string, Database>> {
+): Promise<{ databases: Database[]; arrangement: Arrangement }> {
   const byIdentity = new Map<string, Database>();
-  const identifyOne = async (database: Database): Promise<void> => {
-    await database.call((store) => store.prepare(tables));
+  const identifyOne = async (database: Database): Promise<string> => {
+    await database.call((store) => store.prepare(configured.tables));
     const body = host.token(12);
     await database.call((store) => store.put({ section: CLUSTER_SECTION, name: IDENTITY, body, version: 0 }));
 
@@ -133,10 +127,11 @@ export async function identify(
     const twin = byIdentity.get(identity);
     if (twin) throw listedTwice(twin.label, database.label);
     byIdentity.set(identity, database);
+    return identity;
   };
 
-  await Promise.all(databases.map(identifyOne));
-  return new Map([...byIdentity].sort(([a], [b]) => (a < b ? -1 : 1)));
+  const arrangement = arrange(configured, await Promise.all(configured.databases.map(identifyOne)));
+  return { databases: identitiesOf(arrangement).map((identity) => byIdentity.get(identity) as Database), arrangement };
 }
 
 /** Stamps the databases in the order of their indexes, so that of two rivals that disagree, only one gets past the first. */
@@ -155,8 +150,8 @@ export async function stampPending(databases: Database[], geometry: Geometry, wa
 
     const other = survey.stamps[0]?.stamp;
     throw mismatch(
-      `${database.label} was set up as one of ${other?.members.length} database(s) with tables: ${other?.tables}, ` +
-        'by a process with another configuration. Give all processes the same store and tables.',
+      `${database.label} was set up as one of ${other && shapeOf(other)}, by a process with another configuration. ` +
+        'Give all processes the same store, tables and witness.',
     );
   }
 

@@ -43,9 +43,13 @@ export class Standing {
   get hasLostCommits(): boolean {
     if (!this.stored || this.mismatch) return false;
     const { stamp } = this.stored;
-    const lostItsSeal = this.movedTo !== undefined && !stamp.movedTo;
     const wasProved = this.#lostUnder !== undefined && this.#lostUnder.repair === stamp.repair;
-    return isFenced(stamp) || lostItsSeal || wasProved;
+    // In a pair, the other's seal still stops every grant.
+    return isFenced(stamp) || (this.hasLostItsSeal && !stamp.witness) || wasProved;
+  }
+
+  get hasLostItsSeal(): boolean {
+    return this.movedTo !== undefined && !this.stored?.stamp.movedTo;
   }
 
   /** Changes when those who hold its grants at second hand, as clients do, must drop them. */
@@ -90,11 +94,12 @@ export class Standing {
   }
 }
 
-/** What was granted stays good through an upgrade and a seal. Any other change to the stamp tells of a loss. */
+/** What was granted stays good through an upgrade and a seal. Any other change tells of a loss that no witness covers. */
 function keepsGrants(old: Stamp, stamp: Stamp): boolean {
   const isSealed = old.state === 'open' && stamp.state === 'moved';
+  const isUnsealedInPair = old.state === 'moved' && stamp.state === 'open' && stamp.witness !== undefined;
   return (
-    (stamp.state === old.state || isSealed) &&
+    (stamp.state === old.state || isSealed || isUnsealedInPair) &&
     stamp.repair === old.repair &&
     stamp.fencedAtMs === old.fencedAtMs &&
     stamp.format >= old.format

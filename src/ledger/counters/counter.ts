@@ -112,7 +112,7 @@ export class Counter implements Source<LaneGrant> {
   #rowsToTry(): Row[] {
     const inTurn = [...this.#rows.slice(this.#turn), ...this.#rows.slice(0, this.#turn)];
     // Asked once, as a rest may end at any moment.
-    const up = inTurn.filter((row) => row.database?.isUp);
+    const up = inTurn.filter((row) => row.isUp);
     return [...up, ...inTurn.filter((row) => !up.includes(row))];
   }
 

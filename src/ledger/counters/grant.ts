@@ -19,6 +19,8 @@ export interface LaneGrant extends Grant {
   readonly version: number;
   /** Starts as `version`, and counts on over our next writes to the row while they come straight after and get nothing. */
   lastVersion: number;
+  /** The version of the witness's row after its write. */
+  readonly witnessVersion?: number;
   revoked(): boolean;
 }
 

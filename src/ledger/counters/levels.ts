@@ -1,5 +1,5 @@
 import type { Database } from '../cluster/database.js';
-import { counterAddress, type Geometry, laneAt, placeOf } from '../format/geometry.js';
+import { type Geometry, ownerOfRow, rowPlaces } from '../format/geometry.js';
 import { type KeyRecord, lanesOf } from '../format/key-record.js';
 import { problemWith } from '../format/versions.js';
 import type { CounterRow } from '../store.js';
@@ -8,6 +8,29 @@ import type { CounterRow } from '../store.js';
 export interface Level {
   highest: bigint;
   updatedAtMs: number;
+}
+
+export interface LaneRow extends CounterRow {
+  lane: number;
+  atWitness: boolean;
+}
+
+/** Shows each row of a database, whose index must be known, to `visit`. */
+export async function scanRows(
+  database: Database,
+  geometry: Geometry,
+  which: 'roots' | 'all',
+  visit: (row: LaneRow) => void,
+): Promise<void> {
+  for (let table = 0; table < geometry.tables; table++) {
+    const query = { table, generation: geometry.generation, rootsOnly: which === 'roots' };
+    let cursor: string | undefined;
+    do {
+      const page = await database.callBriefly((store) => store.scan(query, cursor));
+      for (const row of page.rows) visit({ ...row, ...ownerOfRow(geometry, Number(database.index), table, row.key) });
+      cursor = page.cursor;
+    } while (cursor !== undefined);
+  }
 }
 
 /** The levels of counters, gathered from their rows. */
@@ -35,32 +58,21 @@ export class Levels {
 
   /** Adds the root counter of one key, from a database that has joined its cluster. */
   async readRoot(database: Database, record: KeyRecord): Promise<void> {
-    const geometry = this.#geometry;
-    const lanes = lanesOf(record, geometry).filter(({ lane }) => placeOf(geometry, lane).index === database.index);
-    const reads = lanes.map(async ({ lane }) => {
-      const row = await database.callBriefly((store) => store.counter(counterAddress(geometry, lane, record.name, '')));
+    const reads = lanesOf(record, this.#geometry).map(async ({ lane }) => {
+      const place = rowPlaces(this.#geometry, lane, record.name, '').find(({ index }) => index === database.index);
+      const row = place && (await database.callBriefly((store) => store.counter(place.address)));
       if (row) this.#noteRow(record, lane, row);
     });
     await Promise.all(reads);
   }
 
-  /** Adds the counters of `records` in the database at `index`. */
-  async scan(database: Database, index: number, records: KeyRecord[], which: 'roots' | 'all'): Promise<void> {
-    const { generation, tables } = this.#geometry;
+  /** Adds the counters of `records` that the database keeps, in its own lanes or as a witness. */
+  async scan(database: Database, records: KeyRecord[], which: 'roots' | 'all'): Promise<void> {
     const byName = new Map(records.map((record) => [record.name, record]));
-
-    for (let table = 0; table < tables; table++) {
-      const query = { table, generation, rootsOnly: which === 'roots' };
-      let cursor: string | undefined;
-      do {
-        const page = await database.callBriefly((store) => store.scan(query, cursor));
-        for (const row of page.rows) {
-          const record = byName.get(row.key);
-          if (record) this.#noteRow(record, laneAt(this.#geometry, index, table), row);
-        }
-        cursor = page.cursor;
-      } while (cursor !== undefined);
-    }
+    await scanRows(database, this.#geometry, which, (row) => {
+      const record = byName.get(row.key);
+      if (record) this.#noteRow(record, row.lane, row);
+    });
   }
 
   #noteRow(record: KeyRecord, lane: number, { scope, value, updatedAtMs }: CounterRow): void {

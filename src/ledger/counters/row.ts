@@ -1,39 +1,41 @@
-import { larger, MAX_VALUE, smaller } from '../../core/fields.js';
+import { larger, smaller } from '../../core/fields.js';
 import type { Stripes } from '../../core/stripes.js';
 import type { Cluster } from '../cluster/cluster.js';
-import type { Database } from '../cluster/database.js';
-import type { Observer } from '../cluster/observers.js';
+import type { Observer, Observers } from '../cluster/observers.js';
 import type { Purpose } from '../cluster/standing.js';
-import { counterAddress, placeOf } from '../format/geometry.js';
+import { rowPlaces } from '../format/geometry.js';
 import type { KeyLane } from '../format/key-record.js';
 import type { Remembered } from '../format/remembered.js';
-import type { CounterAddress, Guard, Reserved, ReserveRequest } from '../store.js';
-import { grantOf, type LaneGrant } from './grant.js';
-
-type Move = Omit<ReserveRequest, 'create'>;
+import type { LaneGrant } from './grant.js';
+import type { Keeper, Least, Outcome } from './keeper.js';
+import { Lone } from './lone.js';
+import { Pair } from './pair.js';
+import { ABSENT, type BaselineIn, type Move, Side } from './side.js';
 
 /** What a scope's row has beyond a root's. */
 export interface Origin {
   /** The root counter's row in the same lane. */
   root: Row;
-  /** The ID that the counter must stay above, or -1. */
-  baseline(database: Database): Promise<bigint>;
+  baseline: BaselineIn;
 }
 
 /**
  * One counter's row in one lane: this process's writes to it, and what it remembers of them.
  *
- * A root counter's row is never created here, and a scope's only where its root's was found. So a row that is gone, or
+ * A root counter's row is never made anew here, and a scope's only where its root's was found. So a row that is gone, or
  * lower than remembered, proves a loss.
  */
 export class Row implements Observer {
   readonly lane: number;
   readonly stripes: Stripes;
-  /** Its database's index. */
+  /** Its own database's index. */
   readonly index: number;
   readonly #cluster: Cluster;
-  readonly #address: CounterAddress;
-  readonly #origin: Origin | undefined;
+  readonly #key: string;
+  readonly #scope: string;
+  readonly #own: Side;
+  readonly #keeper: Keeper;
+  readonly #root: Row | undefined;
   /** The row cannot rightly lie below this, as only this process could hand it back. */
   #lastSeen: bigint | undefined;
   /** In a root counter: the highest value that this process has seen its scopes reach in this lane. */
@@ -43,17 +45,23 @@ export class Row implements Observer {
   #finding: Promise<void> | undefined;
 
   constructor(cluster: Cluster, { lane, stripes }: KeyLane, key: string, scope: string, origin?: Origin) {
+    const [own, witness] = rowPlaces(cluster.geometry, lane, key, scope);
     this.lane = lane;
     this.stripes = stripes;
-    this.index = placeOf(cluster.geometry, lane).index;
+    this.index = own.index;
     this.#cluster = cluster;
-    this.#address = counterAddress(cluster.geometry, lane, key, scope);
-    this.#origin = origin;
+    this.#key = key;
+    this.#scope = scope;
+    this.#root = origin?.root;
+
+    this.#own = new Side(cluster, own, stripes, origin?.baseline);
+    this.#keeper = witness
+      ? new Pair(cluster, this.#own, new Side(cluster, witness, stripes, origin?.baseline))
+      : new Lone(this.#own, cluster.losses);
   }
 
-  /** Undefined until that database has shown its stamp. */
-  get database(): Database | undefined {
-    return this.#cluster.at(this.index);
+  get isUp(): boolean {
+    return this.#keeper.databases.every((database) => database?.isUp);
   }
 
   /** The highest ID that this process has seen granted here. */
@@ -76,52 +84,48 @@ export class Row implements Observer {
 
   /** Brings the row to at least `value`. Its version rises even if its value stays, which bars hand-backs. */
   async lift(value: bigint): Promise<void> {
-    await this.#write('administer', this.#moveTo(value));
+    await this.#write('administer', this.#own.moveTo(value));
   }
 
   /** `maxId` must not scan every counter of a template. So each process copies its highest value to the root's row. */
   async mirrorScopes(): Promise<void> {
     const isBehind = this.#highestOfScopes > (this.#lastSeen ?? -1n);
-    if (isBehind && !this.database?.health.failure) await this.lift(this.#highestOfScopes);
+    const hasFailed = this.#keeper.databases.some((database) => database?.health.failure);
+    if (isBehind && !hasFailed) await this.lift(this.#highestOfScopes);
   }
 
   /** Returns the last of this row's `grants`, and those before it that it follows with no other write in between. */
   async handBack(grants: LaneGrant[]): Promise<void> {
     const [last, ...earlier] = grants.toReversed();
-    if (!last || last.revoked() || last.database.health.failure) return;
-    const guard = last.database.guardFor('mint');
+    if (!last || last.revoked() || last.database.health.failure || !last.database.standing.allows('mint')) return;
 
     let first = last;
     for (const grant of earlier) {
-      if (grant.to !== first.from || grant.lastVersion !== first.version - 1) break;
+      if (!follows(first, grant)) break;
       first = grant;
     }
 
     // Forgotten first, as the write may apply without our hearing of it.
     this.#handBacks++;
     this.#lastSeen = smaller(this.#lastSeen ?? first.from, first.from);
-    const request = { version: last.lastVersion, value: last.to, to: first.from };
-    await last.database.callInTurn(this.#address.key, (store) => store.handBack(this.#address, request, guard));
+    await this.#keeper.handBack(first, last);
   }
 
-  async check(database: Database): Promise<void> {
-    const stored = await database.callBriefly((store) => store.counter(this.#address));
-    // A read can be stale or overtaken, so it only tells when to check with a write.
-    if (!stored || stored.value < (this.#lastSeen ?? -1n)) await this.#write('check', this.#moveTo(-1n));
+  check(): Promise<void> {
+    return this.#keeper.check(this.#recall());
   }
 
   remembered(): Remembered[] {
-    const { key, scope } = this.#address;
-    return [{ key, scope, highest: `${this.highestSeen}` }];
+    return [{ key: this.#key, scope: this.#scope, highest: `${this.highestSeen}` }];
   }
 
   /** Stops watching it for a loss. */
   forget(): void {
-    if (this.database) this.#cluster.losses.observersOf(this.database).forget(this);
+    for (const observers of this.#observers()) observers.forget(this);
   }
 
-  #moveTo(value: bigint): Move {
-    return { count: 0n, floor: larger(value, this.stripes.valueUpTo(-1n)), limit: MAX_VALUE };
+  #observers(): Observers[] {
+    return this.#keeper.databases.flatMap((database) => (database ? this.#cluster.losses.observersOf(database) : []));
   }
 
   /** For a root: resolves once a write has found the row. A burst of new scopes shares that write. */
@@ -134,54 +138,36 @@ export class Row implements Observer {
   }
 
   async #write(purpose: Purpose, move: Move): Promise<LaneGrant> {
-    const database = this.database ?? (await this.#cluster.find(this.index));
-    if (database.state !== 'open') await database.refresh();
-    if (this.#origin) await this.#origin.root.#requireExisting();
-
-    const grant = await database.guarded(purpose, (guard) => this.#send(database, guard, purpose, move));
-    if (!grant) throw database.refusal;
-    return grant;
+    if (this.#root) await this.#root.#requireExisting();
+    const outcome = await this.#keeper.write(purpose, move, this.#recall());
+    this.#remember(outcome);
+    return outcome.grant;
   }
 
-  /** False if the guard refused. */
-  async #send(database: Database, guard: Guard, purpose: Purpose, move: Move): Promise<LaneGrant | false> {
-    const { revocations } = database.standing;
-    const request = await this.#requestFor(database, move);
-    const [expected, handBacks] = [this.#lastSeen, this.#handBacks];
-    const reply = await database.callInTurn(this.#address.key, (store) => store.reserve(this.#address, request, guard));
-    if (reply === 'refused') return false;
-
-    // A hand-back of our own may have overtaken the write, and lowered the row rightly.
-    const least = handBacks === this.#handBacks ? expected : undefined;
-    if (reply === 'missing' || (least !== undefined && reply.before < least)) {
-      await this.#cluster.losses.prove(database, guard);
-      if (reply === 'missing' || purpose === 'mint') throw database.refusal;
-    }
-
-    const grant = grantOf({ stripes: this.stripes, database, request, revocations }, reply);
-    this.#remember(grant, reply);
-    return grant;
-  }
-
-  async #requestFor(database: Database, move: Move): Promise<ReserveRequest> {
-    if (!this.#origin) return { ...move, create: false };
-
-    const baseline = this.stripes.valueUpTo(await this.#origin.baseline(database));
+  #recall(): Least {
+    const [lastSeen, handBacks] = [this.#lastSeen, this.#handBacks];
     // Only the first write to a scope's row may create it.
-    return { ...move, floor: larger(move.floor, baseline), create: this.#lastSeen === undefined };
+    const existing = this.#root && lastSeen === undefined ? ABSENT : -1n;
+    // A hand-back of our own may overtake the call, and lower the row rightly.
+    return () => (handBacks === this.#handBacks ? (lastSeen ?? existing) : existing);
   }
 
-  #remember({ to, database, revoked }: LaneGrant, { before, version }: Reserved): void {
+  #remember({ grant, reached, moved }: Outcome): void {
     // A revoked grant is never used. The repair may not hear of it, and would then look like another loss.
-    if (revoked()) return;
+    if (grant.revoked() || reached === ABSENT) return;
 
-    this.#lastSeen = larger(this.#lastSeen ?? to, to);
-    const root = this.#origin?.root;
-    if (root) root.#highestOfScopes = larger(root.#highestOfScopes, to);
+    this.#lastSeen = larger(this.#lastSeen ?? reached, reached);
+    if (this.#root) this.#root.#highestOfScopes = larger(this.#root.#highestOfScopes, reached);
 
-    const observers = this.#cluster.losses.observersOf(database);
-    const isNewRow = version === 1;
-    if (to > before || isNewRow) observers.noteMoved(this);
-    else observers.noteSeen(this);
+    for (const observers of this.#observers()) {
+      if (moved) observers.noteMoved(this);
+      else observers.noteSeen(this);
+    }
   }
+}
+
+/** Whether `grant` came straight after `earlier` in every database. */
+function follows(grant: LaneGrant, earlier: LaneGrant): boolean {
+  const followsAtWitness = grant.witnessVersion === undefined || earlier.witnessVersion === grant.witnessVersion - 1;
+  return earlier.to === grant.from && earlier.lastVersion === grant.version - 1 && followsAtWitness;
 }

@@ -7,15 +7,32 @@ export interface Geometry {
   /** The databases' identities, sorted. A database's place here is its index, and the first one decides. */
   members: string[];
   tables: number;
+  /** The identity of a database that holds no lane and witnesses all the members, or `PEERS`. */
+  witness?: string;
 }
+
+/** Each member is witnessed by the next. */
+export const PEERS = 'peers';
 
 export function sameGeometry(a: Geometry, b: Geometry): boolean {
   return (
     a.cluster === b.cluster &&
     a.generation === b.generation &&
     a.tables === b.tables &&
+    a.witness === b.witness &&
     `${a.members}` === `${b.members}`
   );
+}
+
+/** The identities of all its databases, by index. A witness that holds no lane comes after the members. */
+export function identitiesOf({ members, witness }: Pick<Geometry, 'members' | 'witness'>): string[] {
+  return witness === undefined || witness === PEERS ? members : [...members, witness];
+}
+
+/** The index of the database that witnesses the member at `index`. */
+export function witnessIndexOf({ members, witness }: Geometry, index: number): number | undefined {
+  if (witness === undefined) return undefined;
+  return witness === PEERS ? (index + 1) % members.length : members.length;
 }
 
 export function laneCount({ members, tables }: Geometry): number {
@@ -27,13 +44,42 @@ export function placeOf({ members }: Geometry, lane: number): { index: number; t
   return { index: lane % members.length, table: Math.floor(lane / members.length) };
 }
 
-export function laneAt({ members }: Geometry, index: number, table: number): number {
+function laneAt({ members }: Geometry, index: number, table: number): number {
   return table * members.length + index;
 }
 
-/** Where a counter's row of one lane lies in that lane's database. */
-export function counterAddress(geometry: Geometry, lane: number, key: string, scope: string): CounterAddress {
+function counterAddress(geometry: Geometry, lane: number, key: string, scope: string): CounterAddress {
   return { table: placeOf(geometry, lane).table, generation: geometry.generation, key, scope };
+}
+
+/** Where a counter's row lies. */
+export interface RowPlace {
+  index: number;
+  address: CounterAddress;
+}
+
+/**
+ * A counter's row in one lane's own database and then, if there is one, at its witness. There it is filed under a text
+ * that is no key's name, as the witness may have lanes itself and may witness several databases.
+ */
+export function rowPlaces(geometry: Geometry, lane: number, key: string, scope: string): [RowPlace, ...RowPlace[]] {
+  const { index } = placeOf(geometry, lane);
+  const own = { index, address: counterAddress(geometry, lane, key, scope) };
+  const witness = witnessIndexOf(geometry, index);
+  return witness === undefined
+    ? [own]
+    : [own, { index: witness, address: { ...own.address, key: `@${index}/${key}` } }];
+}
+
+/** The reverse: the key and lane of a row that is filed under `text` in a table of the database at `index`. */
+export function ownerOfRow(
+  geometry: Geometry,
+  index: number,
+  table: number,
+  text: string,
+): { key: string; lane: number; atWitness: boolean } {
+  const [, member, key = text] = /^@(\d+)\/(.*)$/.exec(text) ?? [];
+  return { key, lane: laneAt(geometry, Number(member ?? index), table), atWitness: member !== undefined };
 }
 
 /** Node numbers are dealt to the databases in turn, so that any one of them can grant some. */
@@ -41,7 +87,10 @@ export function indexOfNode({ members }: Geometry, node: number): number {
   return node % members.length;
 }
 
+/** `horizons` is a witness's copy of `nodes`. */
+export type Section = 'keys' | 'nodes' | 'horizons' | 'baselines' | 'remembered';
+
 /** Each generation has sections of its own, so that one database can be both ends of a migration. */
-export function sectionOf({ generation }: Geometry, kind: 'keys' | 'nodes' | 'baselines' | 'remembered'): string {
+export function sectionOf({ generation }: Geometry, kind: Section): string {
   return `${kind}.${generation}`;
 }

@@ -73,8 +73,24 @@ export function isBehind(copy: KeyRecord | undefined, record: KeyRecord): boolea
   return !copy || (copy.id === record.id ? copy.revision < record.revision : copy.createdAt > record.createdAt);
 }
 
-export function newest(records: Iterable<KeyRecord | undefined>): KeyRecord | undefined {
-  return [...records].reduce((best, record) => (rankOf(record) > rankOf(best) ? record : best), undefined);
+/** Whether `record` is another key of that name, or another change of that revision, which was never finished. */
+export function losesTo(record: KeyRecord, accepted: KeyRecord): boolean {
+  return record.id === accepted.id ? isFork(record, accepted) && !record.complete : !isCreated(record);
+}
+
+/**
+ * The record that counts, of all that databases hold under one name. `accepted` is the one at the first database's
+ * witness, which beats a rival that was never finished: it may have been finished, and used, in commits that were lost.
+ */
+export function truest(records: (KeyRecord | undefined)[], accepted?: KeyRecord): KeyRecord | undefined {
+  const best = records.reduce((a, b) => (b && (!a || isTruer(b, a)) ? b : a), undefined);
+  return best && accepted && losesTo(best, accepted) ? accepted : best;
+}
+
+/** Of two keys under one name, only a finished one can have issued IDs. The older has issued more, and its secret must go on. */
+function isTruer(a: KeyRecord, b: KeyRecord): boolean {
+  if (a.id === b.id) return rankOf(a) > rankOf(b);
+  return isCreated(a) === isCreated(b) ? a.createdAt < b.createdAt : isCreated(a);
 }
 
 /** A lane of one key, and how it maps values to IDs. */

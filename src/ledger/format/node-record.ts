@@ -31,6 +31,13 @@ export interface StoredNode extends NodeRecord {
   version: number;
 }
 
+export const horizonOf = (record: NodeRecord | undefined): number => record?.horizonMs ?? 0;
+
+/** Of a number's records at its home and at the witness, the one that reaches further. */
+export function furthest<T extends NodeRecord>(home: T | undefined, witnessed: T | undefined): T | undefined {
+  return horizonOf(witnessed) > horizonOf(home) ? witnessed : home;
+}
+
 export function parseNode({ name, body, version }: StoredRecord): StoredNode {
   return { ...(JSON.parse(body) as NodeRecord), node: Number(name), version };
 }

@@ -36,8 +36,13 @@ export interface Survey {
 
 export const stampName = (generation: number): string => `stamp.${generation}`;
 
-export function newStamp({ cluster, generation, members, tables }: Geometry, index: number, format: number): Stamp {
-  return { format, cluster, generation, members, tables, index, state: 'pending' };
+/** The geometry alone, from anything that has one. */
+export function geometryOf({ cluster, generation, members, tables, witness }: Geometry): Geometry {
+  return { cluster, generation, members, tables, witness };
+}
+
+export function newStamp(geometry: Geometry, index: number, format: number): Stamp {
+  return { format, ...geometryOf(geometry), index, state: 'pending' };
 }
 
 export function isFenced({ state, fencedAtMs }: Stamp): boolean {

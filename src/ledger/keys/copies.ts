@@ -1,3 +1,4 @@
+import type { MintError } from '../../core/errors.js';
 import { MAX_VALUE } from '../../core/fields.js';
 import { foldName } from '../../core/names.js';
 import { inParallel } from '../../runtime/async.js';
@@ -5,8 +6,18 @@ import type { Cluster } from '../cluster/cluster.js';
 import type { Database } from '../cluster/database.js';
 import { mismatch } from '../cluster/refusals.js';
 import type { Purpose } from '../cluster/standing.js';
-import { counterAddress, placeOf, sectionOf } from '../format/geometry.js';
-import { isCreated, type KeyRecord, lanesOf, parseKey, rankOf } from '../format/key-record.js';
+import { rowPlaces, sectionOf, witnessIndexOf } from '../format/geometry.js';
+import {
+  isBehind,
+  isCreated,
+  isFork,
+  type KeyRecord,
+  lanesOf,
+  losesTo,
+  parseKey,
+  rankOf,
+  truest,
+} from '../format/key-record.js';
 import { Announcer } from './announcer.js';
 
 export interface Copy {
@@ -32,6 +43,17 @@ export class Copies {
     return { record: stored && parseKey(stored), version: stored?.version ?? 0 };
   }
 
+  /** The record that counts, of those that these databases hold under one name. */
+  truestOf(records: Map<Database, KeyRecord | undefined>): KeyRecord | undefined {
+    const accepted = [...records].find(([{ index }]) => index === witnessIndexOf(this.#cluster.geometry, 0));
+    return truest([...records.values()], accepted?.[1]);
+  }
+
+  /** Whether it may be used. With a witness, a change that only the first database holds may yet lose to a rival. */
+  counts(record: KeyRecord, database: Database): boolean {
+    return record.complete || (isCreated(record) && !(this.#cluster.geometry.witness && database.index === 0));
+  }
+
   /** Those of the keys that the database has. */
   async readMany(database: Database, names: Set<string> | 'all'): Promise<KeyRecord[]> {
     if (names === 'all') return (await database.list(this.#section)).map(parseKey);
@@ -52,45 +74,72 @@ export class Copies {
 
   /**
    * Takes a revision that the first database has accepted to all of them. Anyone may run it again after a crash: it
-   * marks the copies complete only once all have the record and have announced it.
+   * marks the copies complete only once all have the record and have announced it. Undefined if the first database's
+   * witness has accepted another, which then counts in its place.
    */
-  async spread(record: KeyRecord): Promise<KeyRecord> {
+  async spread(record: KeyRecord): Promise<KeyRecord | undefined> {
     const databases = await this.#cluster.all();
-    const complete = { ...record, complete: true };
+    const witness = this.#cluster.witnessOf(databases[0] as Database);
+    if (witness && !record.complete && !(await this.#propose(witness, record))) return undefined;
     if (!isCreated(record)) await this.#createCounters(record, databases);
 
-    await Promise.all(databases.map((database) => this.#bringUpTo(database, { ...record, complete: false })));
+    const incomplete = { ...record, complete: false };
+    const complete = { ...record, complete: true };
+    await Promise.all(databases.map((database) => this.#bringUpTo(database, incomplete, record.complete)));
     await Promise.all(databases.map((database) => this.#announcers.get(database)?.announce(foldName(record.name))));
-    await Promise.all(databases.map((database) => this.#bringUpTo(database, complete)));
+    await Promise.all(databases.map((database) => this.#bringUpTo(database, complete, true)));
     return complete;
+  }
+
+  /** Whether the witness holds exactly this revision, by this write or an earlier one. It never gives one up for a rival. */
+  async #propose(witness: Database, record: KeyRecord): Promise<boolean> {
+    for (;;) {
+      const { record: held, version } = await this.read(witness, record.name);
+      if (held?.id === record.id && held.revision >= record.revision) {
+        return held.revision === record.revision && !isFork(held, record);
+      }
+
+      // Only a key that was finished, and so accepted before, takes the place of one that was not.
+      if (held && held.id !== record.id && !isCreated(record)) return false;
+      if (held && held.id !== record.id && isCreated(held)) throw twoKeys(record);
+      if (await this.write(witness, record, version)) return true;
+    }
   }
 
   async #createCounters(record: KeyRecord, databases: Database[]): Promise<void> {
     const { geometry } = this.#cluster;
     const creations = lanesOf(record, geometry).map(async ({ lane, stripes }) => {
-      const database = databases[placeOf(geometry, lane).index] as Database;
-      const address = counterAddress(geometry, lane, record.name, '');
       const request = { count: 0n, floor: stripes.valueUpTo(-1n), limit: MAX_VALUE, create: true };
 
-      const created = await database.guarded('administer', async (guard) => {
-        const reply = await database.call((store) => store.reserve(address, request, guard));
-        return reply !== 'refused';
-      });
-      if (!created) throw database.refusal;
+      for (const { index, address } of rowPlaces(geometry, lane, record.name, '')) {
+        const database = databases[index] as Database;
+        const created = await database.guarded('administer', async (guard) => {
+          const reply = await database.call((store) => store.reserve(address, request, guard));
+          return reply !== 'refused';
+        });
+        if (!created) throw database.refusal;
+      }
     });
     await Promise.all(creations);
   }
 
-  /** Writes `record` unless the database has it, or a later one. */
-  async #bringUpTo(database: Database, record: KeyRecord): Promise<void> {
+  /** Writes `record` unless the database has it, or a later one. `hadIt` if every database is known to have had it. */
+  async #bringUpTo(database: Database, record: KeyRecord, hadIt: boolean): Promise<void> {
+    const { geometry, recovery } = this.#cluster;
     for (;;) {
-      const copy = await this.read(database, record.name);
-      if (copy.record && copy.record.id !== record.id) {
-        throw mismatch(`The databases hold two different keys named "${record.name}". Run idmint repair.`);
-      }
+      const { record: held, version } = await this.read(database, record.name);
+      // With a witness, a rival that was never finished has lost, and was never used.
+      const hasLost = held && geometry.witness && losesTo(held, record);
+      if (held && held.id !== record.id && !hasLost) throw twoKeys(record);
+      if (rankOf(held) >= rankOf(record) && !hasLost) return;
 
-      if (rankOf(copy.record) >= rankOf(record)) return;
-      if (await this.write(database, record, copy.version)) return;
+      if (!(await this.write(database, record, version))) continue;
+      if (geometry.witness && (hasLost || (hadIt && isBehind(held, record)))) recovery.noteLoss(database);
+      return;
     }
   }
+}
+
+function twoKeys({ name }: KeyRecord): MintError {
+  return mismatch(`The databases hold two different keys named "${name}". Run idmint repair with a margin.`);
 }

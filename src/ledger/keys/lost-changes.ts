@@ -1,7 +1,8 @@
 import { foldName } from '../../core/names.js';
+import type { Cluster } from '../cluster/cluster.js';
 import type { Database } from '../cluster/database.js';
-import type { Losses } from '../cluster/losses.js';
 import type { Observer } from '../cluster/observers.js';
+import { witnessIndexOf } from '../format/geometry.js';
 import { isBehind, type KeyRecord } from '../format/key-record.js';
 import type { Remembered } from '../format/remembered.js';
 import type { Copies } from './copies.js';
@@ -11,14 +12,14 @@ import type { Copies } from './copies.js';
  * and deaf to the changes that follow.
  */
 export class LostChanges implements Observer {
-  readonly #losses: Losses;
+  readonly #cluster: Cluster;
   readonly #copies: Copies;
   readonly #known: ReadonlyMap<string, KeyRecord>;
   /** By id: keys that a restore lost, and whose names were then taken again. A repair needs their secrets. */
   readonly #displaced = new Map<string, KeyRecord>();
 
-  constructor(losses: Losses, copies: Copies, known: ReadonlyMap<string, KeyRecord>) {
-    this.#losses = losses;
+  constructor(cluster: Cluster, copies: Copies, known: ReadonlyMap<string, KeyRecord>) {
+    this.#cluster = cluster;
     this.#copies = copies;
     this.#known = known;
   }
@@ -32,7 +33,7 @@ export class LostChanges implements Observer {
   /** Reads keys by their folded names, and doubts the database if it is behind on any. */
   async read(database: Database, names: Set<string> | 'all'): Promise<KeyRecord[]> {
     const { records, lost } = await this.#compare(database, names);
-    if (lost.length > 0) this.#losses.doubt(database);
+    if (lost.length > 0) this.#cluster.losses.doubt(database);
     return records;
   }
 
@@ -44,9 +45,15 @@ export class LostChanges implements Observer {
       const copy = await this.#copies.read(database, record.name);
       if (!isBehind(copy.record, record)) continue;
 
+      // The healing pass will prove it, and put the key back.
+      if (await this.#isKeptElsewhere(database, record)) {
+        this.#cluster.recovery.suspect();
+        continue;
+      }
+
       // A read proves nothing, but writing back what was read does. It also keeps the evidence if the reply is lost.
       const proved = await this.#copies.write(database, copy.record ?? record, copy.version, 'check');
-      if (proved) return this.#losses.prove(database, guard);
+      if (proved) return this.#cluster.losses.prove(database, guard);
     }
   }
 
@@ -55,6 +62,16 @@ export class LostChanges implements Observer {
     const revisions = new Map(records.map(({ id, revision }) => [id, revision]));
     const lost = this.#seen('all').filter(({ id, revision }) => (revisions.get(id) ?? 0) < revision);
     return lost.map((record) => ({ record }));
+  }
+
+  /** A database that only witnesses is never fenced for a key. If a member lost it too, the member is. */
+  async #isKeptElsewhere(database: Database, record: KeyRecord): Promise<boolean> {
+    if (database.onlyWitnesses) return true;
+    const index = witnessIndexOf(this.#cluster.geometry, Number(database.index));
+    if (index === undefined) return false;
+
+    const copy = await this.#copies.read(await this.#cluster.ready(index, 'check'), record.name);
+    return !isBehind(copy.record, record);
   }
 
   /** The records that `database` has, and those that it should have and does not. */

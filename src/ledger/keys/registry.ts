@@ -3,7 +3,7 @@ import { foldName, unknownKey } from '../../core/names.js';
 import { shared, sleep } from '../../runtime/async.js';
 import type { Cluster } from '../cluster/cluster.js';
 import type { Database } from '../cluster/database.js';
-import { isCreated, isFork, type KeyRecord, newest, rankOf } from '../format/key-record.js';
+import { isFork, type KeyRecord, rankOf } from '../format/key-record.js';
 import { fieldPastFormat1, problemWith, requireReadable } from '../format/versions.js';
 import { Copies } from './copies.js';
 import { Follower } from './follower.js';
@@ -37,7 +37,7 @@ export class Registry {
     this.#cluster = cluster;
     this.#onChange = onChange;
     this.#copies = new Copies(cluster);
-    this.#lostChanges = new LostChanges(cluster.losses, this.#copies, this.#known);
+    this.#lostChanges = new LostChanges(cluster, this.#copies, this.#known);
 
     for (const database of cluster.databases) {
       this.#followers.set(database, new Follower(database, (names) => this.#readKeys(database, names)));
@@ -97,9 +97,16 @@ export class Registry {
   /** The key as the databases have it now. It finishes a creation that was cut short. */
   async read(name: string): Promise<KeyRecord> {
     const cluster = this.#cluster;
-    const copies = await cluster.ask((database) => this.#copies.read(database, name, cluster.shareMs));
-    const stored = newest(Array.from(copies.values(), (copy) => copy.record));
-    if (stored) this.#noteIfUnfinished(this.#learnEarly(isCreated(stored) ? stored : await this.#finish(name)));
+    const copies = await cluster.ask(
+      async (database) => (await this.#copies.read(database, name, cluster.shareMs)).record,
+    );
+    const usable = [...copies].filter(([database, copy]) => copy && this.#copies.counts(copy, database));
+    const stored = this.#copies.truestOf(new Map(usable));
+    if (stored) this.#learnEarly(stored);
+    else if ([...copies.values()].some(Boolean)) await this.finish(name);
+
+    const latest = this.#copies.truestOf(copies);
+    if (latest) this.#noteIfUnfinished(latest);
 
     const record = this.known(name);
     if (record) return record;
@@ -118,8 +125,8 @@ export class Registry {
     while (!this.#closed) {
       const databases = await this.#cluster.all();
       const copies = await Promise.all(databases.map((database) => this.#copies.read(database, name)));
-      const current = newest(copies.map(({ record }) => record));
-      if (current && !isCreated(current)) {
+      const current = this.#copies.truestOf(new Map(databases.map((database, i) => [database, copies[i]?.record])));
+      if (current && !this.#copies.counts(current, databases[0] as Database)) {
         await this.#copies.spread(requireReadable(current));
         continue;
       }
@@ -128,15 +135,26 @@ export class Registry {
       const next = await decide(current);
       if (next === current) {
         const whole = copies.every(({ record }) => record?.complete && record.revision === next.revision);
-        return this.#learnEarly(whole ? next : await this.#copies.spread(next));
+        const spread = whole ? next : await this.#copies.spread(next);
+        if (spread) return this.#learnEarly(spread);
+        continue;
       }
 
       await this.#requireFormat(next, current);
       const record = { ...next, revision: (current?.revision ?? 0) + 1, complete: false };
       const decided = await this.#copies.write(databases[0] as Database, record, copies[0]?.version ?? 0);
-      if (decided) return this.#learnEarly(await this.#copies.spread(record));
+      const spread = decided && (await this.#copies.spread(record));
+      if (spread) return this.#learnEarly(spread);
     }
     throw closed();
+  }
+
+  /** Brings a key's record to every database that lacks it. */
+  finish(name: string): Promise<KeyRecord> {
+    return this.change(name, (current) => {
+      if (current) return current;
+      throw new MintError('STORE_UNAVAILABLE', `Key "${name}" vanished while it was being created. Create it again.`);
+    });
   }
 
   /** Finishes changes that were cut short, if every database is there. */
@@ -144,7 +162,7 @@ export class Registry {
     if (this.#cluster.databases.some(({ isUp }) => !isUp)) return;
     for (const name of [...this.#unfinished].slice(0, FINISHED_A_ROUND)) {
       this.#unfinished.delete(name);
-      await this.#finish(name).catch(() => this.#unfinished.add(name));
+      await this.finish(name).catch(() => this.#unfinished.add(name));
     }
   }
 
@@ -158,13 +176,6 @@ export class Registry {
     if (paidUntil > now) return false;
     this.#lookupsPaidUntil = paidUntil;
     return true;
-  }
-
-  #finish(name: string): Promise<KeyRecord> {
-    return this.change(name, (current) => {
-      if (current) return current;
-      throw new MintError('STORE_UNAVAILABLE', `Key "${name}" vanished while it was being created. Create it again.`);
-    });
   }
 
   /** A release of format 1 could be running beside this process for as long as any stamp has that format. */
@@ -184,7 +195,7 @@ export class Registry {
   async #readKeys(database: Database, names: Set<string> | 'all'): Promise<void> {
     const isFew = names !== 'all' && names.size <= Math.max(KEYS_A_READ, this.#known.size / KEYS_A_READ);
     for (const record of await this.#lostChanges.read(database, isFew ? names : 'all')) {
-      if (isCreated(record)) this.#learn(record);
+      if (this.#copies.counts(record, database)) this.#learn(record);
       this.#noteIfUnfinished(record);
     }
   }

@@ -2,10 +2,9 @@ import type { NodeWindow } from '../../minting/minter.js';
 import { BORROW_MS } from '../../minting/snowflake.js';
 import type { Cluster } from '../cluster/cluster.js';
 import type { Database } from '../cluster/database.js';
-import { sectionOf } from '../format/geometry.js';
-import { type NodeRecord, parseNode } from '../format/node-record.js';
-import type { Guard, StoredRecord } from '../store.js';
+import { horizonOf, type NodeRecord, type StoredNode } from '../format/node-record.js';
 import type { ClockCheck } from './clock-check.js';
+import { NodeCopy, readNode } from './copy.js';
 import type { Candidate } from './search.js';
 
 export interface Holder {
@@ -16,10 +15,11 @@ export interface Holder {
 }
 
 /**
- * This process's hold on one node number, and its writes to that number's record. Each is a compare-and-swap.
+ * This process's hold on one node number. It writes the number's record at its home and, if that has one, at the
+ * witness. In each of them by itself:
  *
  * 1. The window starts at or after the horizon that the first write replaces.
- * 2. The window's horizon moves only once the database has acknowledged the move.
+ * 2. The window's horizon moves only once the database has acknowledged the move, and never over another's time.
  * 3. The stored horizon falls only after the window is closed for good, and never below its start or a used tick.
  */
 export class Claim {
@@ -29,77 +29,106 @@ export class Claim {
   readonly #holder: Holder;
   readonly #clock: ClockCheck;
   readonly #id: string;
-  /** The record's version, and the guard, at our last acknowledged write. */
-  #version: number;
-  #guard: Guard | undefined;
+  readonly #home: NodeCopy;
+  readonly #witness: NodeCopy | undefined;
+  /** The highest horizon that we have sent, whether or not we heard back. */
+  #sentMs = 0;
+  /** No database can rightly hold a horizon below this. */
+  #leastMs = 0;
 
-  constructor(cluster: Cluster, holder: Holder, clock: ClockCheck, { database, node, previous }: Candidate) {
+  constructor(cluster: Cluster, holder: Holder, clock: ClockCheck, { home, witness }: Candidate) {
+    const { database, node } = home.place;
     // Starting a little back lets the tick that is under way be used.
-    const startMs = Math.max(previous?.horizonMs ?? 0, Math.floor(database.nowMs()) - BORROW_MS);
+    const nowMs = Math.floor(database.nowMs()) - BORROW_MS;
+    const startMs = Math.max(horizonOf(home.previous), horizonOf(witness?.previous), nowMs);
     this.database = database;
     this.window = { node, startMs, horizonMs: startMs, usedUntilMs: startMs };
     this.#cluster = cluster;
     this.#holder = holder;
     this.#clock = clock;
     this.#id = cluster.host.token(8);
-    this.#version = previous?.version ?? 0;
+    this.#home = new NodeCopy(home.place, home.previous);
+    this.#witness = witness && new NodeCopy(witness.place, witness.previous);
   }
 
-  /** False if the record has changed since we last saw it. */
+  /** False if the number is someone else's. */
   async extendTo(horizonMs: number): Promise<boolean> {
-    if (!(await this.#write(horizonMs, `${this.#holder.host}:${this.#holder.pid}`))) return false;
-    this.window.horizonMs = horizonMs;
+    if (this.#witness) await this.#cluster.ready(Number(this.#witness.place.database.index), 'mint');
+    this.#sentMs = Math.max(this.#sentMs, horizonMs);
+    const record = this.#record(this.#sentMs, `${this.#holder.host}:${this.#holder.pid}`);
+
+    for (const copy of this.#copies()) {
+      while (!(await copy.write(record))) {
+        const stored = await this.#readAndCheck(copy);
+        if (!this.#mayWriteOver(stored)) return false;
+        copy.version = stored?.version ?? 0;
+      }
+    }
+    this.window.horizonMs = this.#leastMs = horizonMs;
     return true;
   }
 
   /** Call it once the window is closed for good. It never rejects. */
   async release(): Promise<void> {
-    if (this.database.health.failure) return;
+    if (this.#copies().some(({ place }) => place.database.health.failure)) return;
+    const record = this.#record(this.window.usedUntilMs, null);
+    this.#leastMs = Math.min(this.#leastMs, record.horizonMs);
+
     try {
-      do {
-        if (await this.#write(this.window.usedUntilMs, null)) return;
-      } while (await this.isStillOurs());
+      for (const copy of this.#copies().reverse()) {
+        while (!(await copy.write(record))) {
+          const stored = await this.#readAndCheck(copy);
+          if (stored?.claim !== this.#id) return;
+          copy.version = stored.version;
+        }
+      }
     } catch {
       // The number comes back when its horizon passes.
     }
   }
 
-  /** After a write was turned down: an earlier one of ours may have applied without our hearing of it. */
-  async isStillOurs(): Promise<boolean> {
-    const stored = await this.readAndCheck();
-    if (!stored || parseNode(stored).claim !== this.#id) return false;
-    this.#version = stored.version;
-    return true;
+  /** For when a seal has stopped the renewals, each of which is a check. */
+  async check(): Promise<void> {
+    await this.#readAndCheck(this.#home);
   }
 
-  /** For when the database has turned a write down, or is sealed. A version below our last one then shows a loss. */
-  async readAndCheck(): Promise<StoredRecord | undefined> {
-    const { database } = this;
-    const [guard, version] = [this.#guard, this.#version];
-    const stored = await database.callBriefly((store) => store.get(this.#section, `${this.window.node}`));
-
-    const wentBack = (stored?.version ?? 0) < version;
-    if (!wentBack || !guard || database.standing.wasRepairedSince(guard)) return stored;
-    await this.#cluster.losses.prove(database, guard);
-    throw database.refusal;
+  /** The witness rises after the home, and falls before it. */
+  #copies(): NodeCopy[] {
+    return this.#witness ? [this.#home, this.#witness] : [this.#home];
   }
 
-  get #section(): string {
-    return sectionOf(this.#cluster.geometry, 'nodes');
+  #record(horizonMs: number, holder: string | null): NodeRecord {
+    const nowMs = this.database.nowMs();
+    const times = { horizonMs, renewedAtMs: Math.floor(nowMs), ...this.#clock.read(nowMs) };
+    return { holder, claim: this.#id, host: this.#holder.host, ...times };
   }
 
-  #write(horizonMs: number, holder: string | null): Promise<boolean> {
-    const { database } = this;
-    return database.guarded('mint', async (guard) => {
-      const nowMs = database.nowMs();
-      const times = { horizonMs, renewedAtMs: Math.floor(nowMs), ...this.#clock.read(nowMs) };
-      const body = JSON.stringify({ holder, claim: this.#id, host: this.#holder.host, ...times } satisfies NodeRecord);
-      const write = { section: this.#section, name: `${this.window.node}`, body, version: this.#version };
-      if (!(await database.callBriefly((store) => store.put(write, guard)))) return false;
+  /**
+   * After a write was turned down. An earlier one of ours may have applied without our hearing of it. And one of a pair
+   * may have lost ours, which does no harm if what it holds instead grants no time past our window.
+   */
+  #mayWriteOver(stored: StoredNode | undefined): boolean {
+    if (stored?.claim === this.#id) return true;
+    return this.#witness !== undefined && horizonOf(stored) <= this.window.horizonMs;
+  }
 
-      this.#version++;
-      this.#guard = guard;
-      return true;
-    });
+  /** For when a database has turned a write down, or is sealed. A record from before our last write then shows a loss. */
+  async #readAndCheck(copy: NodeCopy): Promise<StoredNode | undefined> {
+    const { losses, recovery } = this.#cluster;
+    const [{ guard }, { version }, leastMs] = [this.#home, copy, this.#leastMs];
+    const stored = await readNode(copy.place);
+
+    // Healing brings a horizon back, and not a version.
+    const wentBack = this.#witness ? horizonOf(stored) < leastMs : (stored?.version ?? 0) < version;
+    if (!wentBack || !guard || this.database.standing.wasRepairedSince(guard)) return stored;
+
+    const other = this.#copies().find((each) => each !== copy);
+    if (other && horizonOf(await readNode(other.place)) >= leastMs) {
+      recovery.noteLoss(copy.place.database);
+      return stored;
+    }
+
+    await losses.prove(this.database, guard);
+    throw this.database.refusal;
   }
 }

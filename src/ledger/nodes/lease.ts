@@ -87,7 +87,7 @@ export class Lease implements NodeSource, Observer {
 
   /** Until a seal stops them, each renewal is a check. */
   async check(database: Database): Promise<void> {
-    if (database.state === 'moved' && this.#claim?.database === database) await this.#claim.readAndCheck();
+    if (database.state === 'moved' && this.#claim?.database === database) await this.#claim.check();
   }
 
   remembered(database: Database): Remembered[] {
@@ -114,7 +114,7 @@ export class Lease implements NodeSource, Observer {
 
   /** Whether the window is running out, and a number from another database could replace it. */
   #shouldMove(): boolean {
-    const canMove = this.#holder.node === undefined && this.#cluster.databases.length > 1;
+    const canMove = this.#holder.node === undefined && this.#cluster.members.length > 1;
     return canMove && this.#leftMs() < Math.max(this.#windowMs() / 2, LEAST_LEFT_MS);
   }
 
@@ -161,17 +161,14 @@ export class Lease implements NodeSource, Observer {
 
     this.#sinceMs ??= host.monotonicMs();
     this.#scheduleRenewal();
-    logger.info({ node: candidate.node }, 'node number taken');
+    logger.info({ node: candidate.home.place.node }, 'node number taken');
     return true;
   }
 
   /** False if the number is someone else's now. */
   async #renew(claim: Claim): Promise<boolean> {
     if (claim.database.state !== 'open') await claim.database.refresh();
-    do {
-      if (await this.#extend(claim)) return true;
-    } while (await claim.isStillOurs());
-    return false;
+    return this.#extend(claim);
   }
 
   /** Moves the claim's horizon on, and makes its window the one in use. */

@@ -6,21 +6,34 @@ import { sleep } from '../../runtime/async.js';
 import type { Cluster } from '../cluster/cluster.js';
 import type { Database } from '../cluster/database.js';
 import { mostTelling } from '../cluster/refusals.js';
-import { indexOfNode, sectionOf } from '../format/geometry.js';
-import { parseNode, type StoredNode } from '../format/node-record.js';
+import { indexOfNode, type Section, sectionOf, witnessIndexOf } from '../format/geometry.js';
+import { furthest, horizonOf, parseNode, type StoredNode } from '../format/node-record.js';
+import { type NodePlace, readNode } from './copy.js';
 
 export const RENEWAL_MS = 2000;
 /** Long enough for a live holder to renew, and short enough to fit the default `timeoutMs`. */
 const WATCH_MS = 1.75 * RENEWAL_MS;
 const WATCH_PAUSE_MS = 100;
 
-/** A number that may be claimed, by replacing `previous`. */
-export interface Candidate {
-  database: Database;
-  node: number;
+/** A record that a claim would replace. */
+interface Replaced {
+  place: NodePlace;
   previous: StoredNode | undefined;
+}
+
+/** A number that may be claimed. */
+export interface Candidate {
+  home: Replaced;
+  witness: Replaced | undefined;
   /** The records that were seen on the way. */
   seen: StoredNode[];
+}
+
+/** The records of some numbers in one database. */
+interface Reading {
+  database: Database;
+  section: string;
+  records: Map<number, StoredNode>;
 }
 
 /**
@@ -31,35 +44,48 @@ function isFree(record: StoredNode | undefined, nowMs: number): boolean {
   return !record || record.horizonMs <= nowMs + (record.holder === null ? 2 * BORROW_MS : 0);
 }
 
-async function readNodes({ geometry, shareMs }: Cluster, database: Database): Promise<StoredNode[]> {
-  return (await database.list(sectionOf(geometry, 'nodes'), shareMs)).map(parseNode);
+async function readAll({ geometry, shareMs }: Cluster, database: Database, kind: Section): Promise<Reading> {
+  const section = sectionOf(geometry, kind);
+  const records = (await database.list(section, shareMs)).map(parseNode);
+  return { database, section, records: new Map(records.map((record) => [record.node, record])) };
 }
 
-/** Horizons are judged by the database's clock, which must be read afresh. */
-async function requireOpen(database: Database): Promise<void> {
+function replacedIn({ database, section, records }: Reading, node: number): Replaced {
+  return { place: { database, section, node }, previous: records.get(node) };
+}
+
+/** Horizons are judged by the database's clock, which must be read afresh. Returns its witness. */
+async function requireOpen(cluster: Cluster, database: Database): Promise<Database | undefined> {
   await database.refresh();
   if (!database.standing.allows('mint')) throw database.refusal;
+
+  const index = witnessIndexOf(cluster.geometry, Number(database.index));
+  return index === undefined ? undefined : cluster.ready(index, 'mint');
 }
 
 /** The free numbers that fit, lowest first, and then NO_FREE_NODE. */
 export async function* freeNumbers(cluster: Cluster, need: NodeNeed, avoid?: Database): AsyncGenerator<Candidate> {
   const answers = await cluster.ask(async (database) => {
-    await requireOpen(database);
+    const witness = await requireOpen(cluster, database);
     if (database === avoid) throw database.refusal;
-    return readNodes(cluster, database);
-  });
+    const witnessed = witness && (await readAll(cluster, witness, 'horizons'));
+    return { witnessed, own: await readAll(cluster, database, 'nodes') };
+  }, cluster.members);
 
-  const seen = [...answers.values()].flat();
-  const records = new Map(seen.map((record) => [record.node, record]));
+  const seen = [...answers.values()].flatMap(({ own }) => [...own.records.values()]);
   for (let node = 0; node < need.nodes; node++) {
     const database = cluster.at(indexOfNode(cluster.geometry, node));
-    if (!database || !answers.has(database)) continue;
-    const previous = records.get(node);
-    if (isFree(previous, database.nowMs())) yield { database, node, previous, seen };
+    const answer = database && answers.get(database);
+    if (!answer) continue;
+
+    const home = replacedIn(answer.own, node);
+    const witness = answer.witnessed && replacedIn(answer.witnessed, node);
+    if (horizonOf(witness?.previous) > horizonOf(home.previous)) cluster.recovery.suspect();
+    if (isFree(furthest(home.previous, witness?.previous), database.nowMs())) yield { home, witness, seen };
   }
 
-  const silent = cluster.databases.filter((database) => !answers.has(database));
-  if (silent.length > 0) throw mostTelling(silent.map(({ refusal }) => refusal));
+  const silent = cluster.members.filter((database) => !answers.has(database));
+  if (silent.length > 0) throw mostTelling(silent.map((database) => cluster.obstacleTo(database).refusal));
   throw new MintError(
     'NO_FREE_NODE',
     `All ${need.nodes} node numbers that fit key "${need.key}" are held. Stop a process, wait for a crashed one's ` +
@@ -71,35 +97,45 @@ export async function* freeNumbers(cluster: Cluster, need: NodeNeed, avoid?: Dat
 export async function* fixedNumber(cluster: Cluster, node: number, isClosed: () => boolean): AsyncGenerator<Candidate> {
   const { host, geometry } = cluster;
   const database = await cluster.find(indexOfNode(geometry, node));
-  const read = async (): Promise<StoredNode | undefined> => {
-    const stored = await database.call((store) => store.get(sectionOf(geometry, 'nodes'), `${node}`));
-    return stored && parseNode(stored);
-  };
+  const witness = await requireOpen(cluster, database);
+  const readIn = async (place: NodePlace): Promise<Replaced> => ({ place, previous: await readNode(place) });
+  const read = async (): Promise<Omit<Candidate, 'seen'>> => ({
+    witness: witness && (await readIn({ database: witness, section: sectionOf(geometry, 'horizons'), node })),
+    home: await readIn({ database, section: sectionOf(geometry, 'nodes'), node }),
+  });
 
-  await requireOpen(database);
   const first = await read();
-  let previous = first;
-  const isHeld = (): boolean => previous?.holder != null && !isFree(previous, database.nowMs());
-  const wasRenewed = (): boolean => previous?.version !== first?.version;
+  let latest = first;
+  const record = (): StoredNode | undefined => furthest(latest.home.previous, latest.witness?.previous);
+  const isHeld = (): boolean => record()?.holder != null && !isFree(record(), database.nowMs());
+  const wasRenewed = (): boolean =>
+    (['home', 'witness'] as const).some((copy) => latest[copy]?.previous?.version !== first[copy]?.previous?.version);
 
   const until = host.monotonicMs() + WATCH_MS;
   while (isHeld() && !wasRenewed() && host.monotonicMs() < until) {
     await sleep(host, WATCH_PAUSE_MS);
     if (isClosed()) throw closed();
-    previous = await read();
+    latest = await read();
   }
 
-  if (!isHeld() || !wasRenewed()) yield { database, node, previous, seen: first ? [first] : [] };
+  if (!isHeld() || !wasRenewed()) yield { ...latest, seen: first.home.previous ? [first.home.previous] : [] };
   throw new MintError(
     'NODE_IN_USE',
-    `Node ${node} is held by ${previous?.holder ?? 'another process'}, which is running. ` +
+    `Node ${node} is held by ${record()?.holder ?? 'another process'}, which is running. ` +
       'Give each process its own node, or leave node out to have one assigned.',
   );
 }
 
 export async function listNodes(cluster: Cluster): Promise<NodeInfo[]> {
-  const answers = await cluster.ask((database) => readNodes(cluster, database));
-  const records = [...answers.values()].flat().sort((a, b) => a.node - b.node);
+  const kinds: Section[] = cluster.geometry.witness ? ['nodes', 'horizons'] : ['nodes'];
+  const answers = await cluster.ask((database) => Promise.all(kinds.map((kind) => readAll(cluster, database, kind))));
+
+  const byNode = new Map<number, StoredNode>();
+  for (const reading of [...answers.values()].flat()) {
+    for (const [node, record] of reading.records) byNode.set(node, furthest(byNode.get(node), record) ?? record);
+  }
+
+  const records = [...byNode.values()].sort((a, b) => a.node - b.node);
   return records.map(({ node, holder, horizonMs, renewedAtMs, clockOffsetMs, clockRollbackMs }) => ({
     node,
     holder,

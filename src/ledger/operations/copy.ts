@@ -1,6 +1,6 @@
 import { foldName } from '../../core/names.js';
 import { inParallel } from '../../runtime/async.js';
-import { type Geometry, indexOfNode, sectionOf } from '../format/geometry.js';
+import { type Geometry, indexOfNode, sectionOf, witnessIndexOf } from '../format/geometry.js';
 import { type NodeRecord, UNHELD } from '../format/node-record.js';
 import { ANNOUNCEMENT } from '../format/stamp.js';
 import { CLUSTER_SECTION } from '../store.js';
@@ -43,7 +43,10 @@ export async function copyInventory(
 
   await inParallel(numbers, 32, async (node) => {
     const body = JSON.stringify(nodeRecord(inventory, node));
-    await put(targets[indexOfNode(next, node)] as Stamped, sectionOf(next, 'nodes'), `${node}`, body);
+    const index = indexOfNode(next, node);
+    const witness = targets[witnessIndexOf(next, index) ?? -1];
+    await put(targets[index] as Stamped, sectionOf(next, 'nodes'), `${node}`, body);
+    if (witness) await put(witness, sectionOf(next, 'horizons'), `${node}`, body);
     tick();
   });
 

@@ -1,17 +1,12 @@
+import { type Configured, configuredShape, fits } from '../cluster/configured.js';
 import type { Database } from '../cluster/database.js';
 import { listedTwice, mismatch } from '../cluster/refusals.js';
-import type { Geometry } from '../format/geometry.js';
-import type { StoredStamp } from '../format/stamp.js';
-
-/** Databases and tables as a configuration names them. */
-export interface Configured {
-  databases: Database[];
-  tables: number;
-}
+import { type Geometry, identitiesOf } from '../format/geometry.js';
+import { geometryOf, type StoredStamp } from '../format/stamp.js';
 
 /** One generation of a cluster, as an operation works on it: without joining it, so even if it is fenced or sealed. */
 export interface Generation {
-  /** In the order of their indexes. */
+  /** In the order of their indexes, which each knows. A migration's sources may lack those that are lost. */
   databases: Database[];
   geometry: Geometry;
 }
@@ -21,8 +16,9 @@ export interface Stamped extends StoredStamp {
   database: Database;
 }
 
-/** The newest generation that is made of just these databases. */
-export async function findGeneration({ databases, tables }: Configured): Promise<Generation> {
+/** The newest generation that is made of just these databases. It leaves out those in `lost`, and does not ask them. */
+export async function findGeneration(configured: Configured, lost: Database[] = []): Promise<Generation> {
+  const databases = configured.databases.filter((database) => !lost.includes(database));
   const surveys = await Promise.all(databases.map((database) => database.survey()));
   const identities = surveys.map(({ identity }) => identity);
   const labels = databases.map(({ label }) => label);
@@ -31,18 +27,25 @@ export async function findGeneration({ databases, tables }: Configured): Promise
     if (identity && first < i) throw listedTwice(`${labels[first]}`, `${labels[i]}`);
   }
 
-  const [geometry] = surveys
+  const hasItsPlace = (stamp: Geometry, i: number): boolean =>
+    databases[i]?.onlyWitnesses ? stamp.witness === identities[i] : stamp.members.includes(`${identities[i]}`);
+  const [stamp] = surveys
     .flatMap(({ stamps }) => stamps.map(({ stamp }) => stamp))
-    .filter((stamp) => stamp.state !== 'pending' && stamp.tables === tables)
-    .filter((stamp) => `${stamp.members}` === `${identities.toSorted()}`)
+    .filter((stamp) => stamp.state !== 'pending' && fits(stamp, configured))
+    .filter((stamp) => databases.every((_, i) => hasItsPlace(stamp, i)))
     .sort((a, b) => b.generation - a.generation);
-  if (!geometry) {
+  if (!stamp) {
     throw mismatch(
-      `No cluster is made of just ${labels.join(' and ')} with tables: ${tables}. ` +
-        'Set store and tables to where it runs now; idmint doctor shows what they hold.',
+      `No cluster is made of just ${labels.join(' and ')}, as ${configuredShape(configured)}. ` +
+        'Set store, tables and witness to where it runs now; idmint doctor shows what they hold.' +
+        (configured.peers || databases.some(({ onlyWitnesses }) => onlyWitnesses)
+          ? ' If one of them is gone for good, name it with idmint migrate --lost.'
+          : ''),
     );
   }
-  return { databases: geometry.members.map((id) => databases[identities.indexOf(id)] as Database), geometry };
+
+  for (const [i, database] of databases.entries()) database.index = identitiesOf(stamp).indexOf(`${identities[i]}`);
+  return { databases: databases.toSorted((a, b) => Number(a.index) - Number(b.index)), geometry: geometryOf(stamp) };
 }
 
 export function readStamps({ databases, geometry }: Generation): Promise<Stamped[]> {

@@ -4,12 +4,12 @@ import { inParallel } from '../../runtime/async.js';
 import type { Database } from '../cluster/database.js';
 import { Levels } from '../counters/levels.js';
 import { type Baseline, higherBaseline, parseBaseline } from '../format/baseline.js';
-import { counterAddress, type Geometry, placeOf, sectionOf } from '../format/geometry.js';
-import { type KeyRecord, lanesOf, parseKey, rankOf } from '../format/key-record.js';
+import { type Geometry, rowPlaces, sectionOf, witnessIndexOf } from '../format/geometry.js';
+import { isCreated, type KeyRecord, lanesOf, parseKey, rankOf, truest } from '../format/key-record.js';
 import { parseNode, type StoredNode } from '../format/node-record.js';
 import { parseRemembered, type Remembered } from '../format/remembered.js';
 import { requireReadable } from '../format/versions.js';
-import type { Stamped } from './generation.js';
+import type { Generation, Stamped } from './generation.js';
 
 export interface CounterLevel {
   record: KeyRecord;
@@ -28,10 +28,11 @@ export class Inventory {
   /** By folded name. */
   readonly baselines = new Map<string, Baseline>();
   readonly nodes = new Map<number, StoredNode>();
+  /** By processes, or by a witness. */
   readonly rememberedHorizons = new Map<number, number>();
   readonly #geometry: Geometry;
   /** The keys as each database has them. */
-  readonly #copies: KeyRecord[][] = [];
+  readonly #copies = new Map<Database, KeyRecord[]>();
 
   private constructor(geometry: Geometry) {
     this.#geometry = geometry;
@@ -39,16 +40,18 @@ export class Inventory {
     this.remembered = new Levels(geometry);
   }
 
-  /** `databases` are in the order of their indexes. */
-  static async take(databases: Database[], geometry: Geometry): Promise<Inventory> {
+  static async take({ databases, geometry }: Generation): Promise<Inventory> {
     const inventory = new Inventory(geometry);
     for (const database of databases) await inventory.#readRecords(database);
 
+    for (const [{ index }, records] of inventory.#copies) {
+      if (index === witnessIndexOf(geometry, 0)) for (const record of records) inventory.#noteKey(record, record);
+    }
+
     // A counter is read with the record that it was written under, which comes last and so wins.
-    const scans = databases.map((database, index) => {
-      const records = [...inventory.keys.values(), ...(inventory.#copies[index] ?? [])];
-      return inventory.stored.scan(database, index, records, 'all');
-    });
+    const scans = Array.from(inventory.#copies, ([database, copies]) =>
+      inventory.stored.scan(database, [...inventory.keys.values(), ...copies.filter(isCreated)], 'all'),
+    );
     await Promise.all(scans);
     return inventory;
   }
@@ -71,7 +74,7 @@ export class Inventory {
 
   /** The keys whose true record some database lacks. */
   lostKeys(): KeyRecord[] {
-    const ranks = this.#copies.map((copies) => new Map(copies.map((copy) => [copy.id, rankOf(copy)])));
+    const ranks = Array.from(this.#copies.values(), (copies) => new Map(copies.map((copy) => [copy.id, rankOf(copy)])));
     return [...this.keys.values()].filter((record) =>
       ranks.some((byId) => (byId.get(record.id) ?? 0) < rankOf(record)),
     );
@@ -80,7 +83,7 @@ export class Inventory {
   async #readRecords(database: Database): Promise<void> {
     const keys = (await database.list(sectionOf(this.#geometry, 'keys'))).map(parseKey);
     for (const record of keys) this.#noteKey(record);
-    this.#copies.push(keys);
+    this.#copies.set(database, keys);
 
     for (const stored of await database.list(sectionOf(this.#geometry, 'baselines'))) {
       this.baselines.set(stored.name, higherBaseline(parseBaseline(stored), this.baselines.get(stored.name)));
@@ -89,14 +92,16 @@ export class Inventory {
     const nodes = (await database.list(sectionOf(this.#geometry, 'nodes'))).map(parseNode);
     for (const node of nodes) this.nodes.set(node.node, node);
 
+    const horizons = (await database.list(sectionOf(this.#geometry, 'horizons'))).map(parseNode);
+    for (const { node, horizonMs } of horizons) this.#noteRemembered({ node, horizonMs });
+
     const entries = (await database.list(sectionOf(this.#geometry, 'remembered'))).flatMap(parseRemembered);
     for (const entry of entries) this.#noteRemembered(entry);
   }
 
-  #noteKey(record: KeyRecord): void {
+  #noteKey(record: KeyRecord, accepted?: KeyRecord): void {
     const name = foldName(requireReadable(record).name);
-    const known = this.keys.get(name);
-    if (!known || isTruer(record, known)) this.keys.set(name, record);
+    this.keys.set(name, truest([this.keys.get(name), record], accepted) as KeyRecord);
   }
 
   #noteRemembered(entry: Remembered): void {
@@ -110,11 +115,6 @@ export class Inventory {
       this.rememberedHorizons.set(entry.node, Math.max(entry.horizonMs, this.rememberedHorizons.get(entry.node) ?? 0));
     }
   }
-}
-
-/** Of two keys that a restore left under one name, the older has issued more, and its secret must go on. */
-function isTruer(a: KeyRecord, b: KeyRecord): boolean {
-  return a.id === b.id ? rankOf(a) > rankOf(b) : a.createdAt < b.createdAt;
 }
 
 function noteAdvances(levels: Levels, { name, past, marks }: KeyRecord): void {
@@ -132,12 +132,13 @@ export async function liftCounters(
   let refused = false;
   await inParallel(counters, 32, async ({ record, scope, highest }) => {
     for (const { lane, stripes } of refused ? [] : lanesOf(record, geometry)) {
-      const { database, guard } = stamps[placeOf(geometry, lane).index] as Stamped;
-      const address = counterAddress(geometry, lane, record.name, scope);
       const request = { count: 0n, floor: stripes.valueUpTo(highest), limit: MAX_VALUE, create: true };
 
-      const reply = await database.call((store) => store.reserve(address, request, guard));
-      if (reply === 'refused') refused = true;
+      for (const { index, address } of rowPlaces(geometry, lane, record.name, scope)) {
+        const { database, guard } = stamps[index] as Stamped;
+        const reply = await database.call((store) => store.reserve(address, request, guard));
+        if (reply === 'refused') refused = true;
+      }
     }
     onLifted();
   });

@@ -1,22 +1,17 @@
 import { invalid, MintError } from '../../core/errors.js';
+import { type Arrangement, type Configured, shapeOf } from '../cluster/configured.js';
 import type { Database } from '../cluster/database.js';
 import type { Environment } from '../cluster/environment.js';
 import { mismatch } from '../cluster/refusals.js';
 import { identify, openPending, stampPending } from '../cluster/setup.js';
-import { type Geometry, sameGeometry, sectionOf } from '../format/geometry.js';
+import { type Geometry, identitiesOf, sameGeometry, sectionOf } from '../format/geometry.js';
 import { parseKey } from '../format/key-record.js';
 import { isFenced, type Stamp, type Survey, withFence } from '../format/stamp.js';
-import { requireReadable } from '../format/versions.js';
+import { FORMAT, requireReadable } from '../format/versions.js';
 import { type Copied, copyInventory } from './copy.js';
-import {
-  type Configured,
-  findGeneration,
-  type Generation,
-  newestFormat,
-  readStamps,
-  type Stamped,
-} from './generation.js';
+import { type Generation, newestFormat, readStamps, type Stamped } from './generation.js';
 import { Inventory } from './inventory.js';
+import { findSurvivors } from './survivors.js';
 import { setFormat } from './upgrade.js';
 
 export type MigrationProgress = (
@@ -31,31 +26,33 @@ export interface MigrationReport extends Copied {
 }
 
 /**
- * Moves a cluster to other databases or another number of tables. Any step can be cut short and run again.
+ * Moves a cluster to other databases, tables or witnesses. Any step can be cut short and run again.
  *
  * 1. The targets are stamped pending, and so grant nothing.
  * 2. The first source decides where the cluster goes, by naming the targets in its seal. That is final.
- * 3. Counters are read only once every source is sealed, so no grant can follow the reading.
+ * 3. Counters are read only once every source is sealed, witnesses included, so no grant can follow the reading.
  * 4. A source that is fenced is neither sealed nor copied, as only a repair knows how far its counters had got.
  * 5. Copies are guarded by the pending stamps, so a slow rival cannot write over an open target.
  */
 export async function migrate(
-  from: Configured,
+  from: Configured & { lost: Database[] },
   to: Configured,
   environment: Environment,
   progress: MigrationProgress,
 ): Promise<MigrationReport> {
   progress('check', 0, 1);
-  const sources = await findGeneration(from);
+  const sources = await findSurvivors(from, from.lost);
   await requireReadableKeys(sources);
   for (const database of sources.databases) await database.call(async (store) => store.checkSeal?.());
-  const byIdentity = await identify(to.databases, to.tables, environment);
-  const next = await planGeometry(sources, byIdentity, to.tables);
-  const targets = { databases: [...byIdentity.values()], geometry: next };
-  await stampPending(targets.databases, next, newestFormat(await readStamps(sources)));
+  const { databases, arrangement } = await identify(to, environment);
+  const next = await planGeometry(sources, databases, arrangement);
+  const targets = { databases, geometry: next };
+  // Releases of format 1 know no witness, and must not write where there is one.
+  await stampPending(databases, next, next.witness ? FORMAT : newestFormat(await readStamps(sources)));
 
   progress('seal', 0, 1);
-  await fenceLostSeals(sources, targets);
+  // In a pair the other's seal has held meanwhile, so a lost one need only be put back.
+  if (!sources.geometry.witness) await fenceLostSeals(sources, targets);
   for (const database of sources.databases) await seal(database, sources, next);
 
   const copied = (await isUnopened(targets))
@@ -80,14 +77,13 @@ function refuseFenced(stamps: Stamped[]): void {
   throw new MintError('STORE_ROLLED_BACK', message);
 }
 
-async function planGeometry(sources: Generation, targets: Map<string, Database>, tables: number): Promise<Geometry> {
+async function planGeometry(sources: Generation, targets: Database[], arrangement: Arrangement): Promise<Geometry> {
   const { geometry } = sources;
-  const members = [...targets.keys()];
-  const wanted = (generation: number): Geometry => ({ cluster: geometry.cluster, generation, members, tables });
+  const wanted = (generation: number): Geometry => ({ cluster: geometry.cluster, generation, ...arrangement });
   const isWanted = (other: Geometry): boolean => sameGeometry(other, wanted(other.generation));
 
   const surveys = new Map<Database, Survey>();
-  for (const database of targets.values()) surveys.set(database, await database.survey());
+  for (const database of targets) surveys.set(database, await database.survey());
   // Read after the targets, so that one which a rival has opened is known to be this move's.
   const stamps = await readStamps(sources);
 
@@ -99,8 +95,9 @@ async function planGeometry(sources: Generation, targets: Map<string, Database>,
   if (decided && !isWanted(decided)) throw goneElsewhere(decided);
   if (decided) return wanted(decided.generation);
 
-  if (isWanted(geometry)) {
-    throw invalid('The cluster is on these databases and tables already. There is nothing to move.');
+  const isWhole = sources.databases.length === identitiesOf(geometry).length;
+  if (isWanted(geometry) && isWhole) {
+    throw invalid('The cluster is on these databases and tables already, with this witness. There is nothing to move.');
   }
   refuseFenced(stamps);
   for (const [database, survey] of surveys) requireFree(database, survey, geometry);
@@ -123,10 +120,10 @@ function requireFree({ label }: Database, { stamps }: Survey, source: Geometry):
   }
 }
 
-function goneElsewhere({ members, tables }: Geometry): MintError {
+function goneElsewhere(geometry: Geometry): MintError {
   return new MintError(
     'STORE_MOVED',
-    `The cluster was sealed for a move to ${members.length} other database(s) with tables: ${tables}, and that is final. ` +
+    `The cluster was sealed for another move, to ${shapeOf(geometry)}, and that is final. ` +
       'Run idmint migrate again with those targets.',
   );
 }
@@ -171,7 +168,7 @@ async function seal(database: Database, sources: Generation, next: Geometry): Pr
     if (stamp.movedTo) return;
 
     // The first seal is the last chance to turn back, so it looks at every source.
-    if (stamp.index === 0) refuseFenced(await readStamps(sources));
+    if (database === sources.databases[0]) refuseFenced(await readStamps(sources));
     refuseFenced([{ database, ...stored }]);
     if (await database.putStamp({ ...stamp, state: 'moved', movedTo: next }, version)) return;
   }
@@ -186,7 +183,7 @@ async function copy(sources: Generation, targets: Generation, progress: Migratio
   const pending = await readStamps(targets);
   if (pending.some(({ stamp }) => stamp.state !== 'pending')) return { keys: 0, counters: 0, nodes: 0 };
 
-  const inventory = await Inventory.take(sources.databases, sources.geometry);
+  const inventory = await Inventory.take(sources);
   const copied = await copyInventory(inventory, pending, targets.geometry, (...counts) => progress('copy', ...counts));
 
   const sealsNow = await readSeals(sources);
@@ -205,7 +202,7 @@ async function readSeals(sources: Generation): Promise<Stamped[]> {
 function sourceChanged(): MintError {
   return new MintError(
     'STORE_ROLLED_BACK',
-    'A source lost its seal, or was repaired, during the move. If it lost commits, run idmint repair. ' +
+    'A source lost its seal, or was repaired, during the move. If it lost commits and has no witness, run idmint repair. ' +
       'Then run idmint migrate again.',
   );
 }

@@ -4,6 +4,7 @@ import { MintError } from '../../core/errors.js';
 import { foldName } from '../../core/names.js';
 import { inParallel, sleep } from '../../runtime/async.js';
 import type { Host } from '../../runtime/host.js';
+import type { Configured } from '../cluster/configured.js';
 import { moved } from '../cluster/refusals.js';
 import { type Baseline, higherBaseline, parseBaseline } from '../format/baseline.js';
 import { type Geometry, indexOfNode, sectionOf } from '../format/geometry.js';
@@ -12,14 +13,7 @@ import { UNHELD } from '../format/node-record.js';
 import { ANNOUNCEMENT, isFenced } from '../format/stamp.js';
 import { fieldPastFormat1 } from '../format/versions.js';
 import { CLUSTER_SECTION, type RecordWrite } from '../store.js';
-import {
-  type Configured,
-  findGeneration,
-  type Generation,
-  newestFormat,
-  readStamps,
-  type Stamped,
-} from './generation.js';
+import { findGeneration, type Generation, newestFormat, readStamps, type Stamped } from './generation.js';
 import { Inventory, liftCounters } from './inventory.js';
 import { type Margins, type PlannedLifts, RepairPlan } from './repair-plan.js';
 
@@ -33,6 +27,8 @@ export interface RepairOptions extends Margins {
 }
 
 export interface RepairReport extends PlannedLifts {
+  /** False where a witness made it needless. */
+  lifted: boolean;
   fenced: string[];
   /** Keys whose record some database had lost, or lost a change to. */
   keys: string[];
@@ -45,11 +41,20 @@ export interface RepairReport extends PlannedLifts {
   format: number;
 }
 
-/** Lifts every counter past all that is stored or remembered, plus a margin, and opens the fences. */
+/**
+ * Lifts every counter past all that is stored or remembered, plus a margin, and opens the fences. With a witness that is
+ * needed only if both of a pair lost commits, which a fence shows, or else the operator by giving a margin.
+ */
 export async function repair(configured: Configured, options: RepairOptions, host: Host): Promise<RepairReport> {
   const generation = await findGeneration(configured);
   const stamps = await waitForProcesses(generation, host);
-  const inventory = await Inventory.take(generation.databases, generation.geometry);
+  const hasMargin = options.margin !== undefined || Boolean(options.keyMargins?.size);
+  if (generation.geometry.witness && !hasMargin && !stamps.some(({ stamp }) => isFenced(stamp))) {
+    const nothing = { fenced: [], counters: [], baselines: [], keys: [], created: [], nodes: [] };
+    return { lifted: false, ...nothing, ...describe(stamps) };
+  }
+
+  const inventory = await Inventory.take(generation);
   return new Repair(stamps, generation.geometry, inventory, host).run(options);
 }
 
@@ -72,6 +77,10 @@ async function readUnsealed(generation: Generation): Promise<Stamped[]> {
   if (stamps.every(({ stamp }) => stamp.state === 'moved' && !isFenced(stamp)))
     throw moved(`${generation.databases[0]?.label}`);
   return stamps;
+}
+
+function describe(stamps: Stamped[]): Pick<RepairReport, 'migrating' | 'format'> {
+  return { migrating: stamps.some(({ stamp }) => stamp.movedTo), format: newestFormat(stamps) };
 }
 
 function interrupted(): MintError {
@@ -108,13 +117,13 @@ class Repair {
     }
 
     return {
+      lifted: true,
       fenced: this.#stamps.filter(({ stamp }) => isFenced(stamp)).map(({ database }) => database.label),
       ...plan.report,
       keys: lost.map(({ name }) => name),
       created: created.map(({ name, retired }) => ({ key: name, retired })),
       nodes: fallen.map(([node]) => node),
-      migrating: this.#stamps.some(({ stamp }) => stamp.movedTo),
-      format: newestFormat(this.#stamps),
+      ...describe(this.#stamps),
     };
   }
 

@@ -1,8 +1,9 @@
+import type { Configured } from '../cluster/configured.js';
 import type { Database } from '../cluster/database.js';
 import { moved } from '../cluster/refusals.js';
 import type { Geometry } from '../format/geometry.js';
 import { FORMAT } from '../format/versions.js';
-import { type Configured, findGeneration, readStamps } from './generation.js';
+import { findGeneration, readStamps } from './generation.js';
 
 export interface UpgradeReport {
   /** The oldest format that any stamp had. */

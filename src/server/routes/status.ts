@@ -45,14 +45,15 @@ export function statusRoutes(app: App, service: Service): void {
     config: READ,
     schema: { operationId: 'getStatus', summary: "Show this server's figures", response: { 200: Status } },
     handler: async ({ caller, socket }) => {
-      const { workers, ready, nodes, clockOffsetMs, keys, lanes } = await reportFor(caller);
+      const { workers, ready, nodes, clockOffsetMs, keys, lanes, losses, healing } = await reportFor(caller);
       const node = nodes[0] ?? null;
       const server = {
         host: hostname(),
         port: socket.localPort ?? 0,
         pid: cluster.isWorker ? process.ppid : process.pid,
       };
-      return { ...server, workers, ready: ready && !service.draining, node, nodes, clockOffsetMs, keys, lanes };
+      const figures = { node, nodes, clockOffsetMs, keys, lanes, losses, healing };
+      return { ...server, workers, ready: ready && !service.draining, ...figures };
     },
   });
 

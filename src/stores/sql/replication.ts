@@ -4,6 +4,6 @@ import type { Finding } from '../../ledger/store.js';
 export function asynchronousReplication(level: Finding['level'], cause: string, advice: string): Finding {
   const message =
     `Asynchronous replication: ${cause}. A failover to a replica that lags loses commits and can repeat IDs. ` +
-    `${advice}, or run idmint repair after each failover.`;
-  return { level, message };
+    `${advice}, or add a witness with idmint migrate --to-witness. Until then, run idmint repair after each failover.`;
+  return { level, message, failover: true };
 }

@@ -1,0 +1,71 @@
+import type { Database } from './database.js';
+import type { Environment } from './environment.js';
+
+const LONGEST_PATIENCE_MS = 1000;
+const SHORT_PATIENCE_MS = 25;
+
+/**
+ * The losses that a pair survives, because only one of its databases has them. They cost callers a gap, and leave idle
+ * counters in the care of one database until a healing pass has run.
+ */
+export class Recovery {
+  readonly #environment: Environment;
+  readonly #counts = new Map<Database, number>();
+  /** Those with a loss that is not healed yet. Each counter proves it anew, and it is counted once. */
+  readonly #unhealed = new Set<Database>();
+  #due = false;
+  #running = false;
+
+  constructor(environment: Environment) {
+    this.#environment = environment;
+  }
+
+  get healing(): boolean {
+    return this.#due || this.#running;
+  }
+
+  /** How long to wait for a witness that stands still. While a pair is known to disagree, it would mostly be in vain. */
+  get patienceMs(): number {
+    return Math.min(this.healing ? SHORT_PATIENCE_MS : LONGEST_PATIENCE_MS, this.#environment.timeoutMs / 5);
+  }
+
+  lossesOf(database: Database): number {
+    return this.#counts.get(database) ?? 0;
+  }
+
+  /** A write has proved that `database` lost commits. */
+  noteLoss(database: Database): void {
+    this.#due = true;
+    if (this.#unhealed.has(database)) return;
+
+    this.#unhealed.add(database);
+    this.#counts.set(database, this.lossesOf(database) + 1);
+    this.#environment.logger.warn(
+      { store: database.label },
+      'store lost commits; healing it from the other of its pair',
+    );
+  }
+
+  /** A pair disagreed, as it also does after a crash between the two writes. That is worth a pass, and no report. */
+  suspect(): void {
+    if (!this.#running) this.#due = true;
+  }
+
+  /** Runs `pass` if one is due. It stays due if it fails, or if another loss is proved meanwhile. */
+  async heal(pass: () => Promise<unknown>): Promise<void> {
+    if (!this.#due) return;
+    [this.#due, this.#running] = [false, true];
+    try {
+      await pass();
+    } catch (error) {
+      this.#due = true;
+      throw error;
+    } finally {
+      this.#running = false;
+    }
+
+    if (this.#due) return;
+    for (const { label } of this.#unhealed) this.#environment.logger.info({ store: label }, 'store is healed');
+    this.#unhealed.clear();
+  }
+}

@@ -1,0 +1,144 @@
+import { larger, smaller } from '../../core/fields.js';
+import { sleep } from '../../runtime/async.js';
+import type { Cluster } from '../cluster/cluster.js';
+import type { Database } from '../cluster/database.js';
+import type { Purpose } from '../cluster/standing.js';
+import type { LaneGrant } from './grant.js';
+import type { Keeper, Least, Outcome } from './keeper.js';
+import { ABSENT, type Move, type Side, type Written } from './side.js';
+
+/**
+ * A row that the lane's own database and its witness both keep.
+ *
+ * 1. Each of the two is by itself a whole counter, which never grants a value twice. A grant is what both granted, each
+ *    by the reply to a write. So no value repeats while either has kept its commits.
+ * 2. The witness rises after the lane, and falls before it. So a lane that is behind its witness has lost commits.
+ * 3. A row that one has lost is put back from the other. Only if both are lower than remembered is there a fence.
+ */
+export class Pair implements Keeper {
+  readonly #cluster: Cluster;
+  readonly #own: Side;
+  readonly #witness: Side;
+
+  constructor(cluster: Cluster, own: Side, witness: Side) {
+    this.#cluster = cluster;
+    this.#own = own;
+    this.#witness = witness;
+  }
+
+  get databases(): (Database | undefined)[] {
+    return [this.#own.database, this.#witness.database];
+  }
+
+  async write(purpose: Purpose, move: Move, least: Least): Promise<Outcome> {
+    await this.#cluster.ready(this.#witness.index, purpose);
+    // A process that knows nothing of the row could otherwise heal a loss without ever seeing it.
+    let witnessAt = least() < 0n ? await this.#compare(least) : least();
+    let floor = ABSENT;
+
+    for (;;) {
+      const request = { ...move, floor: larger(move.floor, floor), create: least() === ABSENT };
+      const own = await this.#own.write(purpose, request);
+      if (!own.grant || own.found < least()) {
+        floor = witnessAt = await this.#reconcile(least, own);
+        continue;
+      }
+      if (own.found < floor) this.#cluster.recovery.noteLoss(own.database);
+
+      const { from, to } = own.grant;
+      const moved = to > own.found;
+      if (!moved && move.count > 0n) return { grant: own.grant, reached: least(), moved };
+      if (to > from && own.found > witnessAt) await this.#awaitTurn(own.found);
+
+      // A lift must not take the witness past a reservation that is on its way there.
+      const range =
+        to > from ? { count: to - from, floor: from, limit: to } : this.#witness.moveTo(moved ? to : move.floor);
+      const seen = await this.#witness.write(purpose, { ...range, create: true });
+      const witnessed = seen.grant as LaneGrant;
+      if (seen.found < least()) this.#cluster.recovery.noteLoss(seen.database);
+      if (to > from && witnessed.from > from) this.#cluster.recovery.suspect();
+
+      const grant = {
+        ...own.grant,
+        from: smaller(larger(from, witnessed.from), to),
+        witnessVersion: witnessed.version,
+      };
+      if (grant.from < to || from === to) return { grant, reached: smaller(to, witnessed.to), moved };
+      floor = witnessAt = witnessed.to;
+    }
+  }
+
+  async handBack(first: LaneGrant, last: LaneGrant): Promise<void> {
+    if (this.#witness.database?.health.failure) return;
+    const range = { value: last.to, to: first.from };
+    if (!(await this.#witness.handBack({ ...range, version: Number(last.witnessVersion) }))) return;
+    if (await this.#own.handBack({ ...range, version: last.lastVersion })) return;
+
+    // Whoever has reserved at the lane meanwhile is waiting for the witness to get there.
+    await this.#witness.write('mint', { ...this.#witness.moveTo(last.to), create: true });
+  }
+
+  async check(least: Least): Promise<void> {
+    await this.#compare(least);
+  }
+
+  /** Brings both to `value`, which one of them was seen to hold too long ago for a reservation to be on its way still. */
+  async heal(value: bigint): Promise<void> {
+    const reached = await this.#reconcile(() => ABSENT);
+    const target = smaller(value, reached);
+    if (target > ABSENT) await this.#witness.write('administer', { ...this.#witness.moveTo(target), create: true });
+  }
+
+  /** Reads both, and looks closer if either seems to have lost commits. Returns how far the witness seems to be. */
+  async #compare(least: Least): Promise<bigint> {
+    const [witnessed, own] = await Promise.all([this.#witness.read(), this.#own.read()]);
+    if (own < witnessed || smaller(own, witnessed) < least()) await this.#reconcile(least);
+    return larger(witnessed, least());
+  }
+
+  /**
+   * Finds out by writes which of the two has lost commits, if either has, and puts the row back from the other.
+   * `earlier` is a write that has already found the lane too low. Returns how far the lane is.
+   */
+  async #reconcile(least: Least, earlier?: Written): Promise<bigint> {
+    const { losses, recovery } = this.#cluster;
+    // The witness goes first, and its write bars hand-backs. So the lane can be behind it only by a loss.
+    const seen = await this.#witness.write('check', { ...this.#witness.moveTo(-1n), create: false });
+    const own = await this.#own.write('check', { ...this.#own.moveTo(seen.found), create: seen.found > ABSENT });
+    const { database, guard, found } = earlier ?? own;
+    const reached = own.grant?.to ?? ABSENT;
+
+    if (larger(found, seen.found) < least()) {
+      await losses.prove(database, guard);
+      throw database.refusal;
+    }
+
+    if (earlier || found < seen.found) recovery.noteLoss(database);
+    if (seen.found < least()) {
+      recovery.noteLoss(seen.database);
+      await this.#witness.write('check', { ...this.#witness.moveTo(reached), create: true });
+    }
+    return reached;
+  }
+
+  /**
+   * Lets the reservations that came before ours at the lane reach the witness first, or ours would take their values
+   * from them. Safety does not rest on this, so it ends when the witness stands still, as after another's crash.
+   */
+  async #awaitTurn(value: bigint): Promise<void> {
+    const { host, recovery } = this.#cluster;
+    let highest = ABSENT;
+    let movedAt = host.monotonicMs();
+
+    for (;;) {
+      const readAt = host.monotonicMs();
+      const witnessed = await this.#witness.read();
+      if (witnessed >= value) return;
+      if (witnessed > highest) [highest, movedAt] = [witnessed, host.monotonicMs()];
+
+      const stillMs = readAt - movedAt;
+      if (stillMs >= recovery.patienceMs) return recovery.suspect();
+      await sleep(host, Math.max(1, stillMs / 4));
+    }
+  }
+}

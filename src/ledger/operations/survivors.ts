@@ -1,0 +1,39 @@
+import { hasCode, invalid } from '../../core/errors.js';
+import type { Configured } from '../cluster/configured.js';
+import type { Database } from '../cluster/database.js';
+import { witnessIndexOf } from '../format/geometry.js';
+import { stampFor } from '../format/stamp.js';
+import { findGeneration, type Generation } from './generation.js';
+
+/**
+ * A generation without the databases that are gone for good. One of each pair must be left. It knows all that the pair
+ * granted, and once it is sealed the pair grants no more, even if the other comes back.
+ */
+export async function findSurvivors(configured: Configured, lost: Database[]): Promise<Generation> {
+  if (lost.length === configured.databases.length) throw noSurvivor();
+  const survivors = await findGeneration(configured, lost);
+  const { databases, geometry } = survivors;
+
+  const isLeft = (index: number | undefined): boolean => databases.some((database) => database.index === index);
+  if (!geometry.members.every((_, index) => isLeft(index) || isLeft(witnessIndexOf(geometry, index))))
+    throw noSurvivor();
+
+  for (const database of lost) {
+    const survey = await database.survey().catch((error: unknown) => {
+      if (!hasCode(error, 'STORE_UNAVAILABLE')) throw error;
+    });
+    if (!survey) continue;
+    if (stampFor(survey, geometry)) {
+      throw invalid(`--lost: ${database.label} answers, and holds its part of the cluster. Migrate without --lost.`);
+    }
+    await database.sealEarlier(survey, geometry);
+  }
+  return survivors;
+}
+
+function noSurvivor(): Error {
+  return invalid(
+    '--lost: that leaves a lane with neither its database nor a witness, so nobody knows how far it had got. ' +
+      'Restore one of them from a backup, and run idmint repair with a margin.',
+  );
+}
