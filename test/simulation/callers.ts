@@ -12,6 +12,8 @@ type Given = Pick<Outcome, 'texts' | 'values'>;
 export class Callers {
   /** Calls that have not ended. */
   readonly waiting = new Set<Outcome>();
+  /** The errors that calls have met, as `CODE key`. */
+  readonly refusals = new Set<string>();
   readonly #world: World;
   readonly #plan: Plan;
   readonly #judge: Judge;
@@ -124,6 +126,7 @@ export class Callers {
       Object.assign(outcome, await work());
     } catch (error) {
       outcome.error = error;
+      this.refusals.add(`${error.code} ${key.name}`);
     }
     this.waiting.delete(outcome);
     if (minting.process.alive) this.#judge.record(outcome);

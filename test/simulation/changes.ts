@@ -1,7 +1,9 @@
 import type { Callers } from './callers.js';
 import type { Fleet, Minting } from './fleet.js';
 import type { Judge, Outcome, Rule } from './judge.js';
+import type { Stage } from './operations.js';
 import type { Plan, PlannedKey } from './plan.js';
+import type { Records } from './records.js';
 import type { World } from './world.js';
 
 /** An operator who advances, retires, revives and updates keys under load, and then expects it to show. */
@@ -13,11 +15,13 @@ export class Changes {
   readonly #fleet: Fleet;
   readonly #judge: Judge;
   readonly #callers: Callers;
+  readonly #records: Records;
   readonly #highest = new Map<PlannedKey, bigint>();
   /** Revivals begun, those of them that may yet apply, and the rule of the retirement in force. */
   readonly #lives = new Map<PlannedKey, { begun: number; open: number; rule?: Rule }>();
 
-  constructor(world: World, plan: Plan, fleet: Fleet, judge: Judge, callers: Callers) {
+  constructor({ world, plan, fleet, judge }: Stage, callers: Callers, records: Records) {
+    this.#records = records;
     this.#callers = callers;
     this.#world = world;
     this.#plan = plan;
@@ -151,6 +155,7 @@ export class Changes {
       try {
         await work();
         this.#world.trace?.(`** ${what} is acknowledged`);
+        for (const key of this.#plan.keys) this.#records.note(minting, key);
         this.lastAtMs = this.#world.nowMs;
         return process.alive;
       } catch (error) {

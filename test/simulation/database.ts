@@ -1,8 +1,8 @@
 import { inspect } from 'node:util';
 import type { Stamp } from '../../src/ledger/format/stamp.js';
 import type { RecordWrite, Store, StoreOptions } from '../../src/ledger/store.js';
-import { MemoryData, MemoryStore } from '../../src/stores/memory.js';
 import type { SimulatedProcess } from './process.js';
+import { Replica, type State } from './replica.js';
 import type { World } from './world.js';
 
 export const CALL_FAULTS = [
@@ -40,21 +40,27 @@ export class SimulatedDatabase {
   clockSpeed = 1;
   /** Whether anyone has tried to fence it. */
   wasFenced = false;
+  /** Whether it has ever been rolled back or forked. */
+  hasLost = false;
+  /** Every state that it has been in since a set-up or a migration last wrote its stamp. */
+  past: State[] = [];
+  /** Runs before each call is applied. */
+  onStep = (): void => {};
   /** Sees each record before it is written, and may change it. */
   onPut = (_write: RecordWrite): void => {};
-  onNodeWritten = (_process: SimulatedProcess, _node: number, _record, _previous): void => {};
+  onNodeWritten = (_process: SimulatedProcess, _write: RecordWrite, _previous): void => {};
   readonly #world: World;
   readonly #network: Network;
-  readonly #data = new MemoryData();
-  readonly #store: MemoryStore;
   readonly #onLost = new Set<() => void>();
+  #primary = this.#replicaAt(undefined);
+  /** The second primary of a fork, and whether a process's next call goes there. */
+  #fork: { replica: Replica; takes: (process: SimulatedProcess) => boolean } | undefined;
 
   constructor(world: World, url: string, network: Network, clockOffsetMs: number) {
     this.#world = world;
     this.url = url;
     this.#network = network;
     this.clockOffsetMs = clockOffsetMs;
-    this.#store = new MemoryStore({ timeoutMs: 1 }, this.#data, () => this.nowMs());
   }
 
   nowMs(): number {
@@ -70,19 +76,55 @@ export class SimulatedDatabase {
   }
 
   record(section: string, name: string) {
-    const stored = this.#data.sections.get(section)?.get(name);
-    return stored && JSON.parse(stored.body);
+    return this.#primary.record(section, name);
   }
 
   counter({ table, generation, key, scope }): bigint | undefined {
-    return this.#data.counters.get(JSON.stringify([table, generation, key, scope]))?.value;
+    return this.#primary.data.counters.get(JSON.stringify([table, generation, key, scope]))?.value;
   }
 
   /** Takes a backup, and returns the function that restores it. */
   backUp(): () => void {
-    const { sections, counters } = this.#data;
-    const backup = { sections: structuredClone(sections), counters: new Map(counters) };
-    return () => void Object.assign(this.#data, backup);
+    const { state } = this.#primary;
+    return () => this.rollBack(state);
+  }
+
+  rollBack(state: State): void {
+    this.hasLost = true;
+    this.#primary = this.#replicaAt(state);
+  }
+
+  get isForked(): boolean {
+    return this.#fork !== undefined;
+  }
+
+  /** For `ms` a second primary, which starts from `state`, takes the calls of some processes, or any call by chance. */
+  fork(state: State, ms: number): void {
+    const { random } = this.#world;
+    const strayRate = random.pick([0, 0, 0.05, 0.5]);
+    const sides = new Map<SimulatedProcess, boolean>();
+    const takes = (process: SimulatedProcess) => {
+      if (!sides.has(process)) sides.set(process, sides.size % 2 === 0);
+      return sides.get(process) !== random.chance(strayRate);
+    };
+
+    const fork = { replica: this.#replicaAt(state), takes };
+    this.hasLost = true;
+    this.#fork = fork;
+    this.#world.after(ms, () => this.#fork === fork && this.endFork());
+  }
+
+  /** Either primary goes on, and the other's commits are lost. */
+  endFork(): void {
+    if (!this.#fork) return;
+    const survivor = this.#world.random.pick([this.#primary, this.#fork.replica]);
+    this.#world.trace?.(`** the fork of ${this.url} ends with its ${survivor === this.#primary ? 'first' : 'second'}`);
+    this.#keepOnly(survivor);
+  }
+
+  /** No later loss goes back beyond this moment. */
+  forgetPast(): void {
+    this.past = [this.#primary.state];
   }
 
   dropConnections(): void {
@@ -115,6 +157,37 @@ export class SimulatedDatabase {
     return store as Store;
   }
 
+  #replicaAt(state: State | undefined): Replica {
+    return new Replica(() => this.nowMs(), state);
+  }
+
+  #keepOnly(replica: Replica): void {
+    this.#primary = replica;
+    this.#fork = undefined;
+  }
+
+  async #apply(process: SimulatedProcess, method: (typeof METHODS)[number], args): Promise<unknown> {
+    this.onStep();
+    const replica = this.#fork?.takes(process) ? this.#fork.replica : this.#primary;
+    const url = replica === this.#primary ? this.url : `${this.url}'`;
+    const write: RecordWrite | undefined = method === 'put' ? args[0] : undefined;
+    const isNode = write && /^(nodes|horizons)\./.test(write.section);
+    const previous = isNode && replica.record(write.section, write.name);
+
+    const before = replica.state;
+    const applied = replica.apply(method, args);
+    if (replica.state !== before) this.past.push(replica.state);
+    const result = await applied;
+
+    if (isNode && result) this.onNodeWritten(process, write, previous);
+    if (result && write?.name.startsWith('stamp.') && /"state":"(pending|open)"/.test(write.body)) {
+      this.#keepOnly(replica);
+      this.forgetPast();
+    }
+    this.#world.trace?.(`${process.name} ${url} ${method} ${brief(args.slice(0, 2))} -> ${brief(result)}`);
+    return result;
+  }
+
   #send(
     process: SimulatedProcess,
     method: (typeof METHODS)[number],
@@ -140,14 +213,7 @@ export class SimulatedDatabase {
     if (outage) return void (outage.hangs ? answer(timeoutMs, 'timed out') : answer(travelMs(), 'refused'));
     const fault = !world.calm && faults.length > 0 && random.chance(faultRate) ? random.pick(faults) : undefined;
     if (fault) world.note(fault, `${process.name} ${method} at ${this.url}`);
-    const apply = async () => {
-      const isNode = method === 'put' && args[0].section.startsWith('nodes.');
-      const previous = isNode && this.record(args[0].section, args[0].name);
-      const result = await (this.#store[method] as (...args) => Promise<unknown>)(...args);
-      if (isNode && result) this.onNodeWritten(process, Number(args[0].name), JSON.parse(args[0].body), previous);
-      world.trace?.(`${process.name} ${this.url} ${method} ${brief(args.slice(0, 2))} -> ${brief(result)}`);
-      return result;
-    };
+    const apply = () => this.#apply(process, method, args);
     if (fault === 'lost request' || fault === 'lost reply' || fault === 'write applied after its time-out')
       answer(random.chance(0.5) ? timeoutMs : travelMs(), 'connection lost');
     if (fault === 'lost request') return;

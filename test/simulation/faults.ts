@@ -1,5 +1,5 @@
 import type { Fleet } from './fleet.js';
-import type { Plan } from './plan.js';
+import { databasesOf, type Plan } from './plan.js';
 import type { World } from './world.js';
 
 /** Injects the plan's faults of processes, databases and clocks. None lasts into the calm, though clocks stay wrong. */
@@ -14,7 +14,7 @@ export async function injectFaults(world: World, plan: Plan, fleet: Fleet): Prom
     const jumpMs = random.pick([-1, 1]) * Math.round(random.spread(10, random.pick([20_000, 1e8])));
     const process = random.pick(fleet.processes.filter(({ alive }) => alive));
     const minting = random.pick([...fleet.live]);
-    const database = fleet.databases[random.pick([...plan.shape.databases, ...fleet.shape.databases])];
+    const database = fleet.databases[random.pick([plan.shape, fleet.shape].flatMap(databasesOf))];
     if (fault === 'outage') {
       const reach = random.pick([{}, {}, { table: random.integer(0, fleet.shape.tables - 1) }, { process }]);
       const outage = { untilMs: world.nowMs + ms, hangs: random.chance(0.5), ...reach };

@@ -21,6 +21,8 @@ export class Fleet {
   readonly databases: SimulatedDatabase[];
   /** Every process that was ever started. */
   readonly processes: SimulatedProcess[] = [];
+  /** Every one of them that got the library open. */
+  readonly opened: Minting[] = [];
   readonly live = new Set<Minting>();
   /** What a process that starts now is configured with. */
   shape: Shape;
@@ -53,9 +55,10 @@ export class Fleet {
   }
 
   /** Each process lists the databases in an order of its own. */
-  options({ databases, tables }: Shape) {
+  options({ databases, tables, witness }: Shape) {
     const store = this.#world.random.shuffled(databases).map((index) => this.databases[index].url);
-    return { store, tables, timeoutMs: this.#plan.timeoutMs };
+    const witnessUrl = typeof witness === 'number' ? this.databases[witness].url : witness;
+    return { store, tables, witness: witnessUrl, timeoutMs: this.#plan.timeoutMs };
   }
 
   /** Keeps one process running in `slot`. */
@@ -86,6 +89,7 @@ export class Fleet {
         // With the new databases out of reach, a configuration that came too early may join the old cluster.
         const joined = opened.ledger.cluster.geometry.generation === 1 ? this.#plan.shape : shape;
         const minting = { process, ...opened, shape: joined, node, closing: false };
+        this.opened.push(minting);
         this.live.add(minting);
         onOpen(minting);
         await process.death;
@@ -115,7 +119,7 @@ export class Fleet {
 
   #onPut(write): void {
     const isFirstStamp = write.name === 'stamp.1' && write.version === 0;
-    if (isFirstStamp && this.#plan.upgrade) write.body = write.body.replace('"format":2', '"format":1');
+    if (isFirstStamp && this.#plan.format === 1) write.body = write.body.replace('"format":2', '"format":1');
   }
 
   #skew(most: number): number {

@@ -57,8 +57,9 @@ export class Judge {
 
   /** Whether a change that was acknowledged at `ms` must show in this call. */
   hasReached({ minting, calledAtMs }: Outcome, ms: number): boolean {
-    const { faults, network, timeoutMs } = this.#plan;
-    const faultless = network.faults.length === 0 && faults.every((fault) => fault === 'clean close');
+    const { faults, network, timeoutMs, losses } = this.#plan;
+    const faultless =
+      !losses?.kinds.length && network.faults.length === 0 && faults.every((fault) => fault === 'clean close');
     const fromMs = faultless ? ms : Math.max(ms, this.#world.calmAtMs + 1.3 * timeoutMs);
     return minting.process.startedAtMs > ms || calledAtMs > fromMs + REACH_MS;
   }

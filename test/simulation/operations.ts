@@ -1,5 +1,6 @@
 import type { Platform } from '../../src/engine/open.js';
 import { migrate, upgrade } from '../../src/engine/operations.js';
+import type { SimulatedDatabase } from './database.js';
 import type { Fleet } from './fleet.js';
 import type { Judge } from './judge.js';
 import type { Plan } from './plan.js';
@@ -17,7 +18,7 @@ export async function insist(
   { world, fleet, judge }: Stage,
   name: string,
   command: (platform: Platform) => Promise<unknown>,
-  final?: string,
+  { final, allowed }: { final?: string; allowed?: string[] } = {},
 ) {
   const { random } = world;
   for (;;) {
@@ -26,7 +27,7 @@ export async function insist(
     world.note(name, process.name);
     const done = command(fleet.platform(process)).then(
       () => true,
-      (error) => judge.codeOf(error, process.name) === final,
+      (error) => judge.codeOf(error, process.name, allowed) === final,
     );
     const succeeded = await Promise.race([done, process.death]);
     process.kill();
@@ -50,8 +51,17 @@ export async function migrateUnderLoad(stage: Stage): Promise<void> {
     judge.excuses.add('STORE_MISMATCH');
     fleet.shape = plan.migration;
   }
-  const move = (platform) => migrate(fleet.options(plan.shape), fleet.options(plan.migration), undefined, platform);
-  await Promise.all(Array.from({ length: random.pick([1, 1, 2]) }, () => insist(stage, 'migrate', move)));
+  const gone = fleet.databases[plan.losses?.gone];
+  if (gone) await loseForGood(stage, gone);
+  if (plan.losses) world.count(describeMove(plan));
+
+  const move = (platform) => {
+    const { witness = 'none', ...to } = fleet.options(plan.migration);
+    return migrate(fleet.options(plan.shape), { ...to, witness, lost: gone && [gone.url] }, undefined, platform);
+  };
+  // A source that loses its seal during the move has the command say that it must be run again.
+  const allowed = plan.losses?.kinds.length > 0 ? ['STORE_ROLLED_BACK'] : [];
+  await Promise.all(Array.from({ length: random.pick([1, 1, 2]) }, () => insist(stage, 'migrate', move, { allowed })));
   fleet.shape = plan.migration;
   // Again and again, as a start on the old configuration may still be under way.
   const restartOld = () => {
@@ -60,6 +70,18 @@ export async function migrateUnderLoad(stage: Stage): Promise<void> {
     world.after(20_000, restartOld);
   };
   restartOld();
+}
+
+async function loseForGood({ world }: Stage, database: SimulatedDatabase): Promise<void> {
+  const { random } = world;
+  world.note('database gone for good', database.url);
+  database.outages.unshift({ untilMs: Number.POSITIVE_INFINITY, hangs: random.chance(0.3) });
+  await world.sleep(random.spread(1, 2000));
+}
+
+function describeMove({ shape, migration }: Plan): string {
+  if (shape.witness === undefined) return 'migration that adds a witness';
+  return migration.witness === undefined ? 'migration that removes the witness' : 'migration between witnesses';
 }
 
 /** The store was set up in format 1, and nobody may notice that it is upgraded. */

@@ -2,6 +2,7 @@ import type { KeyDefinition } from '../../src/core/api.js';
 import type { KeyRules } from '../checker/history.js';
 import { CALL_FAULTS, type Network } from './database.js';
 import type { Random } from './random.js';
+import type { LossPlan } from './witness-plan.js';
 
 /** A few seconds before a new year in UTC, so that every period ends during a run. */
 export const START_MS = Date.UTC(2027, 0) - 6000;
@@ -23,7 +24,12 @@ export interface Shape {
   /** Indexes into the run's databases. */
   databases: number[];
   tables: number;
+  witness?: number | 'peers';
 }
+
+/** With the witness, if that holds no lane. */
+export const databasesOf = ({ databases, witness }: Shape): number[] =>
+  typeof witness === 'number' ? [...databases, witness] : databases;
 
 /** All that a seed decides before the run begins. Each seed has only some of the faults, so that none hides another. */
 export interface Plan {
@@ -41,8 +47,11 @@ export interface Plan {
   skewed: boolean;
   migration: Shape | undefined;
   restore: boolean;
-  /** Whether the store starts in format 1, and is upgraded. */
+  /** The format that the store is set up in. */
+  format: number;
   upgrade: boolean;
+  /** Only where there is a witness, before the migration or after it. */
+  losses?: LossPlan;
 }
 
 export function plan(random: Random): Plan {
@@ -54,7 +63,7 @@ export function plan(random: Random): Plan {
   const targets = random.shuffled([0, 1, 2, 3]).slice(0, random.integer(1, 3));
   const [databases, tables] = [[0, 1, 2].slice(0, count), random.pick([1, 1, 2, 3])];
   const stays = `${targets.toSorted()}` === `${databases}`;
-  return {
+  const planned = {
     shape: { databases, tables },
     nodes: Array.from({ length: random.pick([1, 2, 2, 2, 3, 3]) }, (_, slot) =>
       numbering === 'fixed' ? slot : numbering === 'mixed' ? random.pick([undefined, 0, 1]) : undefined,
@@ -75,7 +84,8 @@ export function plan(random: Random): Plan {
       : undefined,
     restore: story.includes('restore'),
     upgrade: !story.includes('migration') && random.chance(0.2),
-  };
+  } satisfies Omit<Plan, 'format'>;
+  return { ...planned, format: planned.upgrade ? 1 : 2 };
 }
 
 function planKey(random: Random, name: string): PlannedKey {

@@ -4,7 +4,7 @@ const RESERVE = `const reply = await ${SEND};`;
 /** Bugs that the simulation must catch: a file in src, a text that it holds once, and what to put there. */
 export const PLANTS = {
   'range-used-before-commit': [
-    'ledger/counters/row.ts',
+    'ledger/counters/side.ts',
     RESERVE,
     `const row = await database.callBriefly((store) => store.counter(this.#address));
      const written = ${SEND};
@@ -15,7 +15,7 @@ export const PLANTS = {
   'stripe-off-by-one': ['core/stripes.ts', '((from + 1n - this.#start) %', '((from + this.#width - this.#start) %'],
   'minting-past-horizon': ['minting/snowflake.ts', 'if (startMs + unitMs > window.horizonMs) return false;', ''],
   'late-reply-accepted': [
-    'ledger/counters/row.ts',
+    'ledger/counters/side.ts',
     RESERVE,
     `let sent;
      const keepLate = (error) => {

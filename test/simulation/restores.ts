@@ -37,7 +37,7 @@ export async function restoreUnderLoad(stage: Stage, migrated: Promise<void> | u
     judge.rules.delete(fence);
     // With no margin, only what was remembered can keep later IDs clear.
     const command = (platform) => repair(fleet.options(shape), { margin: 0n }, platform);
-    await insist(stage, 'repair', command, plan.migration && 'STORE_MOVED');
+    await insist(stage, 'repair', command, { final: plan.migration && 'STORE_MOVED' });
     await world.sleep(REACH_MS);
     return isTooLate || (plan.migration && generation === 1 && !wasFenced) ? [] : survivors;
   };

@@ -4,11 +4,15 @@ import { Changes } from './changes.js';
 import { brief } from './database.js';
 import { injectFaults } from './faults.js';
 import { Fleet, type Minting } from './fleet.js';
+import { requireNoGaps } from './gaps.js';
 import { Judge, REACH_MS } from './judge.js';
+import { Losses } from './losses.js';
 import { migrateUnderLoad, type Stage, upgradeUnderLoad } from './operations.js';
-import { plan as makePlan, type Plan, type PlannedKey } from './plan.js';
+import { databasesOf, plan as makePlan, type Plan, type PlannedKey } from './plan.js';
+import { Records } from './records.js';
 import { restoreUnderLoad } from './restores.js';
 import { watchWindows } from './windows.js';
+import { withWitness } from './witness-plan.js';
 import { World } from './world.js';
 
 /** Time for a crashed holder's window to pass, and for a queue to drain. */
@@ -28,15 +32,22 @@ function allNumbersAreParked({ plan, fleet }: Stage): boolean {
 
   for (let node = 0; node < Math.min(...counts); node++) {
     const home = databases.find((one) => one.stamp(generation).index === node % databases.length);
-    if (!(home.record(`nodes.${generation}`, `${node}`)?.horizonMs > home.nowMs())) return false;
+    const witnessed = databasesOf(fleet.shape).map((index) =>
+      fleet.databases[index].record(`horizons.${generation}`, `${node}`),
+    );
+    const copies = [home.record(`nodes.${generation}`, `${node}`), ...witnessed];
+    if (!copies.some((copy) => copy?.horizonMs > home.nowMs())) return false;
   }
   return clocksAreWrong(plan);
 }
 
+export const hasWitness = (seed: number): boolean => seed % 3 === 0;
+
 /** Runs one seed: load and faults, then calm, in which every process must mint every key again. */
 export async function runSeed(seed: number, trace?: (line: string) => void): Promise<World> {
   const world = new World(seed, trace);
-  const plan = makePlan(world.random);
+  const plain = makePlan(world.random);
+  const plan = hasWitness(seed) ? withWitness(plain, world.random) : plain;
   trace?.(brief(plan));
   world.calmAtMs = plan.loadMs;
   const fleet = new Fleet(world, plan);
@@ -52,7 +63,8 @@ export async function runSeed(seed: number, trace?: (line: string) => void): Pro
 async function script(stage: Stage): Promise<void> {
   const { world, plan, fleet, judge } = stage;
   const callers = new Callers(world, plan, judge);
-  const changes = new Changes(world, plan, fleet, judge, callers);
+  const records = new Records(stage);
+  const changes = new Changes(stage, callers, records);
   watchWindows(stage);
   let refusal: string | undefined;
   const refusedStart = (error) => {
@@ -67,9 +79,13 @@ async function script(stage: Stage): Promise<void> {
     migrated,
     plan.restore && restoreUnderLoad(stage, migrated),
     plan.upgrade && upgradeUnderLoad(stage),
+    plan.losses && new Losses(stage).run(),
+    plan.losses?.nothingFails && requireNoGaps(stage, callers),
   ]);
   if (changes.lastAtMs > 0) {
+    const requireChanges = records.expectation();
     await world.sleep(REACH_MS);
+    fleet.current().forEach(requireChanges);
     await Promise.all(fleet.current().flatMap((one) => plan.keys.map((key) => callers.next(one, key))));
   }
   await changes.reviveAll();
@@ -85,9 +101,20 @@ async function script(stage: Stage): Promise<void> {
   await Promise.all([...fleet.live].map((minting) => fleet.close(minting)));
   for (const outcome of callers.waiting) judge.recordUnanswered(outcome);
   for (const database of plan.restore ? [] : fleet.databases) {
-    if (database.wasFenced) world.fail('fence', `${database.url} was fenced, though it lost nothing`);
+    if (database.wasFenced) world.fail('fence', `${database.url} was fenced, though no commit was lost for good`);
   }
+  if (plan.losses) requireTrueReports(stage);
   judge.finish(progress);
+}
+
+function requireTrueReports({ world, fleet }: Stage): void {
+  for (const { engine, process } of fleet.opened) {
+    for (const { store } of engine.status().losses.filter(({ count }) => count > 0)) {
+      world.count('reported loss');
+      if (!fleet.databases.find(({ url }) => url === store).hasLost)
+        world.fail('report', `${process.name} says that ${store} lost commits, and it lost none`);
+    }
+  }
 }
 
 /** Asks until it gets an ID. Returns the pair for the progress check, unless the key has a right to refuse. */

@@ -11,12 +11,13 @@ function whole(text) {
   throw new InvalidArgumentError('Give a whole number.');
 }
 
-const { seeds, from, seed, plant, trace, digests, keepGoing } = program
+const { seeds, from, seed, witnessed, plant, trace, digests, keepGoing } = program
   .name('npm run simulate --')
   .description('Runs the engine on virtual time under seeded faults, and stops at the first seed that fails.')
   .option('--seeds <count>', 'how many seeds to run', whole, 300)
   .option('--from <seed>', 'the first of them', whole, 1)
   .addOption(new Option('--seed <seed>', 'run just this one').argParser(whole).conflicts(['seeds', 'from']))
+  .option('--witnessed', 'run only seeds that have a witness, which every third has')
   .addOption(new Option('--plant <bug>', 'put a bug in the code as it loads').choices(Object.keys(PLANTS)))
   .option('--trace', 'print every store call, fault and result')
   .option('--digests', "print a digest of each seed's events, to compare runs")
@@ -45,7 +46,7 @@ async function load() {
   }
 }
 
-const { runSeed } = await load();
+const { hasWitness, runSeed } = await load();
 
 // Stack traces would take much of the time, and a replay of the one seed has them.
 if (seed === undefined) Error.stackTraceLimit = 0;
@@ -53,8 +54,9 @@ const [first, count] = seed === undefined ? [from, seeds] : [seed, 1];
 const totals = {};
 const startCpu = process.cpuUsage();
 let [ran, failed, virtualMs] = [0, 0, 0];
-while (ran < count && (failed === 0 || keepGoing)) {
-  const current = first + ran++;
+for (let current = first; ran < count && (failed === 0 || keepGoing); current++) {
+  if (witnessed && seed === undefined && !hasWitness(current)) continue;
+  ran++;
   const world = await runSeed(current, trace ? console.log : undefined);
   virtualMs += world.nowMs;
   for (const [what, times] of Object.entries(world.counts)) totals[what] = (totals[what] ?? 0) + times;

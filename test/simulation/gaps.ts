@@ -1,0 +1,28 @@
+import type { Callers } from './callers.js';
+import type { Stage } from './operations.js';
+import type { PlannedKey } from './plan.js';
+
+/** For a run in which nothing fails: once the load is over, a strict key must have given every value up to its last. */
+export async function requireNoGaps({ world, plan, judge }: Stage, callers: Callers): Promise<void> {
+  const counters = new Map<string, { key: PlannedKey; count: bigint; highest: bigint }>();
+  judge.rules.add(({ key }, scope, [first, last]) => {
+    if (!key.definition.strict) return false;
+    const name = `${key.name} (${scope})`;
+    const { count = 0n, highest = last } = counters.get(name) ?? {};
+    counters.set(name, { key, count: count + last - first + 1n, highest: last > highest ? last : highest });
+    return false;
+  });
+
+  await world.sleep(plan.loadMs);
+  world.idle = true;
+  while (callers.waiting.size > 0) await world.sleep(50);
+  world.idle = false;
+
+  for (const [name, { key, count, highest }] of counters) {
+    // Such a call has reserved values that it cannot return.
+    if (callers.refusals.has(`NOT_SAFE_INTEGER ${key.name}`) || callers.refusals.has(`EXHAUSTED ${key.name}`)) continue;
+    world.count('counter with no gap');
+    const lost = highest - key.rules.start + 1n - count;
+    if (lost > 0n) world.fail('gap', `${name} lost ${lost} values up to ${highest}, though nothing failed`);
+  }
+}
