@@ -35,6 +35,26 @@ export function world() {
     down,
     data,
     platform,
+    /** For an operation that pauses between its calls: a timer that it waits for fires once it makes no more calls. */
+    withoutPauses() {
+      let calls = 0;
+      const { host, ...rest } = platform((_, run) => {
+        calls++;
+        return run();
+      });
+
+      const after = (ms, action, place) => {
+        if (place === 'background') return host.after(ms, action, place);
+        let timer;
+        const look = (seen, quietTurns) => {
+          if (quietTurns === 5) action();
+          else timer = setImmediate(() => look(calls, calls === seen ? quietTurns + 1 : 0));
+        };
+        look(calls, 0);
+        return () => clearImmediate(timer);
+      };
+      return { ...rest, host: { ...host, after } };
+    },
     dropConnections() {
       for (const lost of onLost) lost?.();
     },
