@@ -8,6 +8,7 @@ const layers = [
   'stores/',
   'ledger/operations/',
   'ledger/ledger\\.ts',
+  'ledger/healing/',
   'ledger/nodes/',
   'ledger/counters/',
   'ledger/keys/',

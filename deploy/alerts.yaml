@@ -42,7 +42,7 @@ groups:
           or (idmint_store_losses_total > 0 unless idmint_store_losses_total offset 15m)
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.store }} lost commits, and the other of its pair had them. Find out why."
+          summary: "{{ $labels.store }} or the other of its pair lost commits. No ID repeats, but find out why."
 
       - alert: IdmintHealingStuck
         expr: idmint_healing == 1

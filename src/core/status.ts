@@ -44,7 +44,7 @@ export interface MintStatus {
   /** The keys that it has used or declared. */
   keys: KeyStatus[];
   lanes: LaneStatus[];
-  /** With a witness, for each database: how often this process has found that it lost commits which the other kept. */
+  /** With a witness, for each database: how often this process has found it behind the other of its pair after a loss. */
   losses: { store: string; count: number }[];
   /** Whether this process has yet to finish bringing the databases of each pair level. */
   healing: boolean;

@@ -71,7 +71,7 @@ export function printMetrics(report: Report): Promise<string> {
     ),
     counter(
       'store_losses_total',
-      'Times that a database was found to have lost commits which the other of its pair had kept.',
+      'Times that a loss of commits left a database behind the other of its pair.',
       report.losses.map(({ store, count }) => ({ value: count, labels: { store } })),
     ),
     gauge('healing', 'One until the databases of each pair are level again.', Number(report.healing)),

@@ -156,7 +156,7 @@ export const Status = z
     lanes: z.array(Lane),
     losses: z
       .array(z.object({ store: z.string(), count: z.number() }))
-      .describe('With a witness: how often each database was found to have lost commits.'),
+      .describe('With a witness: how often a loss of commits left each database behind the other of its pair.'),
     healing: z.boolean().describe('Whether a worker is still bringing the databases of a pair level.'),
   })
   .describe("The figures of this server's workers together.");

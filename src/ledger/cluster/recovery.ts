@@ -33,7 +33,7 @@ export class Recovery {
     return this.#counts.get(database) ?? 0;
   }
 
-  /** A write has proved that `database` lost commits. */
+  /** A write has proved a loss. `database` is the one that is behind, though its witness may have lost a hand-back instead. */
   noteLoss(database: Database): void {
     this.#due = true;
     if (this.#unhealed.has(database)) return;
@@ -42,7 +42,7 @@ export class Recovery {
     this.#counts.set(database, this.lossesOf(database) + 1);
     this.#environment.logger.warn(
       { store: database.label },
-      'store lost commits; healing it from the other of its pair',
+      'store is behind the other of its pair, so one of them lost commits; healing it',
     );
   }
 

@@ -12,7 +12,7 @@ import { ABSENT, type Move, type Side, type Written } from './side.js';
  *
  * 1. Each of the two is by itself a whole counter, which never grants a value twice. A grant is what both granted, each
  *    by the reply to a write. So no value repeats while either has kept its commits.
- * 2. The witness rises after the lane, and falls before it. So a lane that is behind its witness has lost commits.
+ * 2. The witness rises after the lane, and falls before it. So a lane that is behind its witness proves a loss.
  * 3. A row that one has lost is put back from the other. Only if both are lower than remembered is there a fence.
  */
 export class Pair implements Keeper {
