@@ -5,11 +5,11 @@ import { messageOf } from '../core/errors.js';
 import type { LaneStatus } from '../core/status.js';
 import type { Database } from '../ledger/cluster/database.js';
 import { placeOf } from '../ledger/format/geometry.js';
-import { type Tally, tally } from '../ledger/healing/differences.js';
-import type { Ledger } from '../ledger/ledger.js';
+import type { Tally } from '../ledger/healing/differences.js';
 import type { Finding } from '../ledger/store.js';
+import { checkPairs } from './doctor-pairs.js';
 import { type Opened, type Platform, systemPlatform } from './open.js';
-import { findLasting, openAsItIs, withDatabases } from './operations.js';
+import { openAsItIs, withDatabases } from './operations.js';
 import { readOptions, type Settings } from './options.js';
 
 const CLOCK_TOLERANCE_MS = 1000;
@@ -100,7 +100,11 @@ async function checkCluster({ engine, ledger }: Opened, settings: Settings, chec
     checkup.lanes.push({ lane, store, witness, table, state: fault ? 'down' : state, latencyMs });
     if (fault || error) checkup.findings.push(danger(`${fault ?? error}`));
   }
-  if (geometry.witness) await checkPairs(ledger, checkup);
+  if (geometry.witness) {
+    const { differences, warnings } = await checkPairs(ledger);
+    checkup.differences = differences;
+    checkup.findings.push(...warnings.map(warning));
+  }
 
   const nowMs = ledger.nowMs();
   checkup.findings.push(
@@ -117,39 +121,6 @@ async function checkCluster({ engine, ledger }: Opened, settings: Settings, chec
       checkup.findings.push(danger(messageOf(error)));
     }
   }
-}
-
-async function checkPairs(ledger: Ledger, checkup: Checkup): Promise<void> {
-  for (const { store, witness } of checkup.lanes) {
-    if (!witness || !hostsOf(store).some((host) => hostsOf(witness).includes(host))) continue;
-    const [a, b] = [store, witness].sort();
-    checkup.findings.push(
-      warning(`${a} and ${b} share a server, so one fault or restore can take the same commits from both. Move one.`),
-    );
-  }
-  if (checkup.lanes.some(({ state }) => state !== 'up')) return;
-
-  const differences = await findLasting(ledger);
-  checkup.differences = tally(differences);
-  const { keys, counters, nodes } = checkup.differences;
-  if (differences.length === 0) return;
-  checkup.findings.push(
-    warning(
-      `${keys} key(s), ${counters} counter(s) and ${nodes} node number(s) are behind in one database of their pair, ` +
-        'as after a restore or a crash. They are safe while the other loses nothing. Run idmint repair to level them.',
-    ),
-  );
-}
-
-/** The machines in a database's label. A file is on this one. */
-function hostsOf(label: string): string[] {
-  const [, list = 'localhost'] = /^(?!sqlite:)\w+:\/\/([^/]+)/.exec(label) ?? [];
-  return list.split(',').map((host) =>
-    host
-      .toLowerCase()
-      .replace(/:\d+$/, '')
-      .replace(/^(127\.0\.0\.1|\[::1\])$/, 'localhost'),
-  );
 }
 
 function checkKey(key: KeyInfo, nowMs: number): Finding[] {

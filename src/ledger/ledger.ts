@@ -173,7 +173,11 @@ export class Ledger {
       });
     }
     this.#repeat(() => this.registry.finishChanges().then(() => this.#listener.onPoll()));
-    if (this.cluster.geometry.witness) this.#repeat(() => this.#heal());
+    if (!this.cluster.geometry.witness) return;
+
+    this.#repeat(() => this.#heal());
+    // Only now that all have been read can it show that one lacks a key which another has.
+    for (const database of databases) losses.doubt(database);
   }
 
   async #heal(): Promise<void> {

@@ -1,5 +1,45 @@
-const SEND = 'database.callInTurn(this.#address.key, (store) => store.reserve(this.#address, request, guard))';
+const SEND = 'database.callBriefly((store) => store.reserve(this.#address, request, guard))';
 const RESERVE = `const reply = await ${SEND};`;
+
+/** Bugs that only a seed with a witness can show. The fourth of each is the check that must catch it. */
+export const WITNESS_PLANTS = {
+  'witness-read-as-floor': [
+    'ledger/counters/pair.ts',
+    'let floor = ABSENT;',
+    `let floor = ABSENT;
+     if (move.count > 0n) {
+       floor = larger(move.floor, await this.#witness.read());
+       const { grant, found } = await this.#own.write(purpose, { ...move, floor, create: true });
+       const seen = await this.#witness.write(purpose, { ...this.#witness.moveTo(grant.to), create: true });
+       return { grant: { ...grant, witnessVersion: seen.grant.version }, reached: least(), moved: grant.to > found };
+     }`,
+    'repeat',
+  ],
+  'minting-before-witness': [
+    'ledger/counters/pair.ts',
+    'const { from, to } = own.grant;',
+    `const { from, to } = own.grant;
+     if (from < to) {
+       this.#witness.write(purpose, { count: to - from, floor: from, limit: to, create: true }).catch(() => {});
+       return { grant: own.grant, reached: least(), moved };
+     }`,
+    'repeat',
+  ],
+  'horizon-unwitnessed': [
+    'ledger/nodes/claim.ts',
+    'for (const copy of this.#copies()) {',
+    'for (const copy of this.#leastMs > 0 ? [this.#home] : this.#copies()) {',
+    'rule',
+  ],
+  'key-unwitnessed': ['ledger/keys/copies.ts', '!(await this.#propose(witness, record))', 'false', 'key'],
+  'witness-overtaken': ['ledger/counters/pair.ts', 'if (own.found > witnessAt)', 'if (false)', 'gap'],
+  'overtaking-taken-for-loss': [
+    'ledger/counters/pair.ts',
+    'if (seen.from < to)',
+    'if (seen.from > from) this.#cluster.recovery.noteLoss(own.database); if (seen.from < to)',
+    'report',
+  ],
+};
 
 /** Bugs that the simulation must catch: a file in src, a text that it holds once, and what to put there. */
 export const PLANTS = {
@@ -37,6 +77,7 @@ export const PLANTS = {
   'case-not-folded': ['core/template.ts', ".join('/').toLowerCase()", ".join('/')"],
   'wait-never-ends': ['minting/buffer.ts', 'this.#serve(() => this.#queue.expired && error);', ''],
   'repair-forgets': ['ledger/operations/inventory.ts', ', ...this.remembered.of(name)]', ']'],
+  ...WITNESS_PLANTS,
 };
 
 export function withPlant(name, code) {

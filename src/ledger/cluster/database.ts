@@ -79,9 +79,9 @@ export class Database {
     return this.call(work, this.#roster?.shareMs);
   }
 
-  /** A brief call that waits for its key's turn. That wait is no sign that the database has failed. */
-  callInTurn<T>(key: string, work: (store: Store) => Promise<T>): Promise<T> {
-    return this.#turns.run(key, this.#roster?.shareMs ?? this.#environment.timeoutMs, () => this.callBriefly(work));
+  /** Runs `work` when it is its key's turn. That wait is no sign that the database has failed. */
+  inTurn<T>(key: string, work: () => Promise<T>): Promise<T> {
+    return this.#turns.run(key, this.#roster?.shareMs ?? this.#environment.timeoutMs, work);
   }
 
   /** Each page has a deadline of its own, so a long section is slow to read but not a failure. */

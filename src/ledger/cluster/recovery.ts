@@ -1,9 +1,6 @@
 import type { Database } from './database.js';
 import type { Environment } from './environment.js';
 
-const LONGEST_PATIENCE_MS = 1000;
-const SHORT_PATIENCE_MS = 25;
-
 /**
  * The losses that a pair survives, because only one of its databases has them. They cost callers a gap, and leave idle
  * counters in the care of one database until a healing pass has run.
@@ -22,11 +19,6 @@ export class Recovery {
 
   get healing(): boolean {
     return this.#due || this.#running;
-  }
-
-  /** How long to wait for a witness that stands still. While a pair is known to disagree, it would mostly be in vain. */
-  get patienceMs(): number {
-    return Math.min(this.healing ? SHORT_PATIENCE_MS : LONGEST_PATIENCE_MS, this.#environment.timeoutMs / 5);
   }
 
   lossesOf(database: Database): number {
@@ -48,10 +40,10 @@ export class Recovery {
 
   /** A pair disagreed, as it also does after a crash between the two writes. That is worth a pass, and no report. */
   suspect(): void {
-    if (!this.#running) this.#due = true;
+    this.#due = true;
   }
 
-  /** Runs `pass` if one is due. It stays due if it fails, or if another loss is proved meanwhile. */
+  /** Runs `pass` if one is due. It stays due if it fails, or if there is news of a loss meanwhile. */
   async heal(pass: () => Promise<unknown>): Promise<void> {
     if (!this.#due) return;
     [this.#due, this.#running] = [false, true];

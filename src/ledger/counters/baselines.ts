@@ -2,7 +2,7 @@ import { periodTest } from '../../core/counters.js';
 import type { Definition } from '../../core/definition.js';
 import { foldName } from '../../core/names.js';
 import type { Database } from '../cluster/database.js';
-import { type Baseline, parseBaseline } from '../format/baseline.js';
+import { type Baseline, higherBaseline, parseBaseline } from '../format/baseline.js';
 import { type Geometry, sectionOf } from '../format/geometry.js';
 
 interface Reading {
@@ -17,6 +17,8 @@ export class Baselines {
   readonly #name: string;
   readonly #beginsAfter: (scope: string, ms: number) => boolean;
   readonly #readings = new Map<Database, Reading>();
+  /** Of all that were read. A database that had lost the baseline may have been healed since its reading. */
+  #highest: Baseline | undefined;
 
   constructor(geometry: Geometry, key: string, definition: Definition) {
     this.#section = sectionOf(geometry, 'baselines');
@@ -26,7 +28,10 @@ export class Baselines {
 
   /** The ID that the scope's counter must stay above, by the last repair that `database` has shown; -1 if none. */
   async of(scope: string, database: Database): Promise<bigint> {
-    const baseline = await this.#read(database);
+    const read = await this.#read(database);
+    if (read) this.#highest = higherBaseline(read, this.#highest);
+
+    const baseline = this.#highest;
     return baseline && !this.#beginsAfter(scope, baseline.atMs) ? BigInt(baseline.past) : -1n;
   }
 

@@ -1,11 +1,11 @@
 import { larger, smaller } from '../../core/fields.js';
-import { sleep } from '../../runtime/async.js';
 import type { Cluster } from '../cluster/cluster.js';
 import type { Database } from '../cluster/database.js';
 import type { Purpose } from '../cluster/standing.js';
 import type { LaneGrant } from './grant.js';
 import type { Keeper, Least, Outcome } from './keeper.js';
 import { ABSENT, type Move, type Side, type Written } from './side.js';
+import { awaitWitness } from './waiting.js';
 
 /**
  * A row that the lane's own database and its witness both keep.
@@ -45,26 +45,24 @@ export class Pair implements Keeper {
       }
       if (own.found < floor) this.#cluster.recovery.noteLoss(own.database);
 
-      const { from, to } = own.grant;
-      const moved = to > own.found;
+      // At the key's end there is nothing to witness.
+      const moved = own.grant.to > own.found;
       if (!moved && move.count > 0n) return { grant: own.grant, reached: least(), moved };
-      if (to > from && own.found > witnessAt) await this.#awaitTurn(own.found);
 
-      // A lift must not take the witness past a reservation that is on its way there.
-      const range =
-        to > from ? { count: to - from, floor: from, limit: to } : this.#witness.moveTo(moved ? to : move.floor);
-      const seen = await this.#witness.write(purpose, { ...range, create: true });
-      const witnessed = seen.grant as LaneGrant;
-      if (seen.found < least()) this.#cluster.recovery.noteLoss(seen.database);
-      if (to > from && witnessed.from > from) this.#cluster.recovery.suspect();
+      const { from, to } = own.grant;
+      if (from === to) {
+        // A lift must not take the witness past a reservation that is on its way there.
+        const seen = await this.#raiseWitness(purpose, this.#witness.moveTo(moved ? to : move.floor), least);
+        return { grant: own.grant, reached: smaller(to, seen.to), moved };
+      }
 
-      const grant = {
-        ...own.grant,
-        from: smaller(larger(from, witnessed.from), to),
-        witnessVersion: witnessed.version,
-      };
-      if (grant.from < to || from === to) return { grant, reached: smaller(to, witnessed.to), moved };
-      floor = witnessAt = witnessed.to;
+      if (own.found > witnessAt) await awaitWitness(this.#cluster, this.#witness, own.found);
+      const seen = await this.#raiseWitness(purpose, { count: to - from, floor: from, limit: to }, least);
+      // A reservation that overtook ours would have left the witness past `to`.
+      if (seen.from > from && seen.to === to) this.#cluster.recovery.suspect();
+      if (seen.from < to)
+        return { grant: { ...own.grant, from: seen.from, witnessVersion: seen.version }, reached: to, moved };
+      floor = witnessAt = seen.to;
     }
   }
 
@@ -75,7 +73,7 @@ export class Pair implements Keeper {
     if (await this.#own.handBack({ ...range, version: last.lastVersion })) return;
 
     // Whoever has reserved at the lane meanwhile is waiting for the witness to get there.
-    await this.#witness.write('mint', { ...this.#witness.moveTo(last.to), create: true });
+    await this.#raiseWitness('mint', this.#witness.moveTo(last.to));
   }
 
   async check(least: Least): Promise<void> {
@@ -86,13 +84,22 @@ export class Pair implements Keeper {
   async heal(value: bigint): Promise<void> {
     const reached = await this.#reconcile(() => ABSENT);
     const target = smaller(value, reached);
-    if (target > ABSENT) await this.#witness.write('administer', { ...this.#witness.moveTo(target), create: true });
+    if (target > ABSENT) await this.#raiseWitness('administer', this.#witness.moveTo(target));
+  }
+
+  /** Returns what the witness by itself has granted. */
+  async #raiseWitness(purpose: Purpose, move: Move, least: Least = () => ABSENT): Promise<LaneGrant> {
+    const { database, found, grant } = await this.#witness.write(purpose, { ...move, create: true });
+    if (found < least()) this.#cluster.recovery.noteLoss(database);
+    return grant as LaneGrant;
   }
 
   /** Reads both, and looks closer if either seems to have lost commits. Returns how far the witness seems to be. */
   async #compare(least: Least): Promise<bigint> {
     const [witnessed, own] = await Promise.all([this.#witness.read(), this.#own.read()]);
-    if (own < witnessed || smaller(own, witnessed) < least()) await this.#reconcile(least);
+    // A reservation may have come between the two reads, and a needless write would bar its hand-back.
+    const isBehind = own < witnessed && (await this.#own.read()) < witnessed;
+    if (isBehind || smaller(own, witnessed) < least()) await this.#reconcile(least);
     return larger(witnessed, least());
   }
 
@@ -116,29 +123,8 @@ export class Pair implements Keeper {
     if (earlier || found < seen.found) recovery.noteLoss(database);
     if (seen.found < least()) {
       recovery.noteLoss(seen.database);
-      await this.#witness.write('check', { ...this.#witness.moveTo(reached), create: true });
+      await this.#raiseWitness('check', this.#witness.moveTo(reached));
     }
     return reached;
-  }
-
-  /**
-   * Lets the reservations that came before ours at the lane reach the witness first, or ours would take their values
-   * from them. Safety does not rest on this, so it ends when the witness stands still, as after another's crash.
-   */
-  async #awaitTurn(value: bigint): Promise<void> {
-    const { host, recovery } = this.#cluster;
-    let highest = ABSENT;
-    let movedAt = host.monotonicMs();
-
-    for (;;) {
-      const readAt = host.monotonicMs();
-      const witnessed = await this.#witness.read();
-      if (witnessed >= value) return;
-      if (witnessed > highest) [highest, movedAt] = [witnessed, host.monotonicMs()];
-
-      const stillMs = readAt - movedAt;
-      if (stillMs >= recovery.patienceMs) return recovery.suspect();
-      await sleep(host, Math.max(1, stillMs / 4));
-    }
   }
 }

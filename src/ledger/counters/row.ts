@@ -108,7 +108,7 @@ export class Row implements Observer {
     // Forgotten first, as the write may apply without our hearing of it.
     this.#handBacks++;
     this.#lastSeen = smaller(this.#lastSeen ?? first.from, first.from);
-    await this.#keeper.handBack(first, last);
+    await last.database.inTurn(this.#key, () => this.#keeper.handBack(first, last));
   }
 
   check(): Promise<void> {
@@ -138,8 +138,11 @@ export class Row implements Observer {
   }
 
   async #write(purpose: Purpose, move: Move): Promise<LaneGrant> {
+    const database = this.#own.database ?? (await this.#cluster.find(this.index));
     if (this.#root) await this.#root.#requireExisting();
-    const outcome = await this.#keeper.write(purpose, move, this.#recall());
+
+    // One turn covers the witness too. A range that had to queue again could be given up halfway.
+    const outcome = await database.inTurn(this.#key, () => this.#keeper.write(purpose, move, this.#recall()));
     this.#remember(outcome);
     return outcome.grant;
   }

@@ -70,7 +70,7 @@ export class Side {
   handBack(request: HandBackRequest): Promise<boolean> {
     const database = this.database as Database;
     const guard = database.guardFor('mint');
-    return database.callInTurn(this.#address.key, (store) => store.handBack(this.#address, request, guard));
+    return database.callBriefly((store) => store.handBack(this.#address, request, guard));
   }
 
   /** False if the guard refused. */
@@ -79,7 +79,7 @@ export class Side {
     const baseline = this.#baselineIn ? this.#stripes.valueUpTo(await this.#baselineIn(database)) : -1n;
     const request = { ...wanted, floor: larger(wanted.floor, baseline) };
 
-    const reply = await database.callInTurn(this.#address.key, (store) => store.reserve(this.#address, request, guard));
+    const reply = await database.callBriefly((store) => store.reserve(this.#address, request, guard));
     if (reply === 'refused') return false;
     if (reply === 'missing') return { database, guard, found: ABSENT, grant: undefined };
 

@@ -11,14 +11,16 @@ import { horizonOf, UNHELD } from '../format/node-record.js';
 import { problemWith } from '../format/versions.js';
 import type { Registry } from '../keys/registry.js';
 import { NodeCopy, readNode } from '../nodes/copy.js';
-import type { Difference, Item } from './differences.js';
+import { type Difference, type Item, tally } from './differences.js';
 
 /** Copies the higher of each difference to the databases that lack it, so that either of a pair may lose commits next. */
 export async function heal(cluster: Cluster, registry: Registry, differences: Difference[]): Promise<void> {
+  if (differences.length === 0) return;
+  cluster.logger.info(tally(differences), 'levelling the databases of each pair');
+
   // Keys come first, as a counter is read by its key's record.
   await inParallel(differences, 8, async ({ item }) => {
-    // A key that only a later version can read is left to that version.
-    if (item.kind === 'key') await registry.finish(item.name).catch(ignoreRefusal);
+    if (item.kind === 'key') await registry.finish(item.name).catch(leaveToNewerVersion);
   });
   await registry.catchUp();
 
@@ -29,8 +31,8 @@ export async function heal(cluster: Cluster, registry: Registry, differences: Di
   });
 }
 
-function ignoreRefusal(error: unknown): void {
-  if (hasCode(error, 'STORE_UNAVAILABLE', 'STORE_MOVED', 'CLOSED')) throw error;
+function leaveToNewerVersion(error: unknown): void {
+  if (!hasCode(error, 'KEY_CONFLICT')) throw error;
 }
 
 async function healCounter(

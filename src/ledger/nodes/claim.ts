@@ -58,11 +58,7 @@ export class Claim {
     const record = this.#record(this.#sentMs, `${this.#holder.host}:${this.#holder.pid}`);
 
     for (const copy of this.#copies()) {
-      while (!(await copy.write(record))) {
-        const stored = await this.#readAndCheck(copy);
-        if (!this.#mayWriteOver(stored)) return false;
-        copy.version = stored?.version ?? 0;
-      }
+      if (!(await this.#write(copy, record, (stored) => this.#mayWriteOver(stored)))) return false;
     }
     this.window.horizonMs = this.#leastMs = horizonMs;
     return true;
@@ -76,11 +72,7 @@ export class Claim {
 
     try {
       for (const copy of this.#copies().reverse()) {
-        while (!(await copy.write(record))) {
-          const stored = await this.#readAndCheck(copy);
-          if (stored?.claim !== this.#id) return;
-          copy.version = stored.version;
-        }
+        if (!(await this.#write(copy, record, (stored) => stored?.claim === this.#id))) return;
       }
     } catch {
       // The number comes back when its horizon passes.
@@ -103,9 +95,29 @@ export class Claim {
     return { holder, claim: this.#id, host: this.#holder.host, ...times };
   }
 
+  /** False if the database holds a record that must not be replaced. */
+  async #write(
+    copy: NodeCopy,
+    record: NodeRecord,
+    mayReplace: (stored: StoredNode | undefined) => boolean,
+  ): Promise<boolean> {
+    if (this.#witness) {
+      // After a loss a version comes round again, so it does not show that the record is still ours.
+      const stored = await readNode(copy.place);
+      if (stored?.version === copy.version && !mayReplace(stored)) return false;
+    }
+
+    while (!(await copy.write(record))) {
+      const stored = await this.#readAndCheck(copy);
+      if (!mayReplace(stored)) return false;
+      copy.version = stored?.version ?? 0;
+    }
+    return true;
+  }
+
   /**
-   * After a write was turned down. An earlier one of ours may have applied without our hearing of it. And one of a pair
-   * may have lost ours, which does no harm if what it holds instead grants no time past our window.
+   * An earlier write of ours may have applied without our hearing of it. And one of a pair may have lost ours, which does
+   * no harm if what it holds instead grants no time past our window.
    */
   #mayWriteOver(stored: StoredNode | undefined): boolean {
     if (stored?.claim === this.#id) return true;

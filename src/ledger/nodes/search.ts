@@ -108,8 +108,11 @@ export async function* fixedNumber(cluster: Cluster, node: number, isClosed: () 
   let latest = first;
   const record = (): StoredNode | undefined => furthest(latest.home.previous, latest.witness?.previous);
   const isHeld = (): boolean => record()?.holder != null && !isFree(record(), database.nowMs());
+  const isRenewal = (now: StoredNode | undefined, then: StoredNode | undefined): boolean =>
+    now?.holder != null && now.version !== then?.version;
   const wasRenewed = (): boolean =>
-    (['home', 'witness'] as const).some((copy) => latest[copy]?.previous?.version !== first[copy]?.previous?.version);
+    isRenewal(latest.home.previous, first.home.previous) ||
+    isRenewal(latest.witness?.previous, first.witness?.previous);
 
   const until = host.monotonicMs() + WATCH_MS;
   while (isHeld() && !wasRenewed() && host.monotonicMs() < until) {

@@ -14,22 +14,27 @@ export interface Copied {
 }
 
 /**
- * Writes a generation's inventory to the targets of a migration, guarded by their pending stamps. A guard refuses only
- * once a rival has finished the same copy and opened the target.
+ * Writes a generation's inventory to the targets of a migration, guarded by their pending stamps. Undefined if a guard
+ * refused, which leaves the copy unfinished.
  */
 export async function copyInventory(
   inventory: Inventory,
   targets: Stamped[],
   next: Geometry,
   progress: (done: number, total: number) => void,
-): Promise<Copied> {
+): Promise<Copied | undefined> {
   const { keys, nodes, rememberedHorizons } = inventory;
   const counters = inventory.counters();
   const numbers = new Set([...nodes.keys(), ...rememberedHorizons.keys()]);
   let done = 0;
   const tick = (): void => progress(++done, counters.length + keys.size + numbers.size);
 
-  await liftCounters(targets, next, counters, tick);
+  if (!(await liftCounters(targets, next, counters, tick))) return undefined;
+
+  let refused = false;
+  const put = async ({ database, guard }: Stamped, section: string, name: string, body: string): Promise<void> => {
+    if (!(await database.call((store) => store.put({ section, name, body, version: 'any' }, guard)))) refused = true;
+  };
 
   await inParallel(keys.values(), 32, async (record) => {
     const body = JSON.stringify({ ...record, complete: true });
@@ -51,14 +56,10 @@ export async function copyInventory(
   });
 
   for (const target of targets) await put(target, CLUSTER_SECTION, ANNOUNCEMENT, `generation ${next.generation}`);
-  return { keys: keys.size, counters: counters.length, nodes: numbers.size };
+  return refused ? undefined : { keys: keys.size, counters: counters.length, nodes: numbers.size };
 }
 
 function nodeRecord({ nodes, rememberedHorizons }: Inventory, node: number): NodeRecord {
   const { node: _, version: __, ...stored } = nodes.get(node) ?? { node, version: 0, ...UNHELD };
   return { ...stored, horizonMs: Math.max(stored.horizonMs, rememberedHorizons.get(node) ?? 0) };
-}
-
-function put({ database, guard }: Stamped, section: string, name: string, body: string): Promise<boolean> {
-  return database.call((store) => store.put({ section, name, body, version: 'any' }, guard));
 }

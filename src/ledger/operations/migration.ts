@@ -25,6 +25,8 @@ export interface MigrationReport extends Copied {
   generation: number;
 }
 
+const NOTHING: Copied = { keys: 0, counters: 0, nodes: 0 };
+
 /**
  * Moves a cluster to other databases, tables or witnesses. Any step can be cut short and run again.
  *
@@ -55,9 +57,7 @@ export async function migrate(
   if (!sources.geometry.witness) await fenceLostSeals(sources, targets);
   for (const database of sources.databases) await seal(database, sources, next);
 
-  const copied = (await isUnopened(targets))
-    ? await copy(sources, targets, progress)
-    : { keys: 0, counters: 0, nodes: 0 };
+  const copied = (await isUnopened(targets)) ? await copy(sources, targets, progress) : NOTHING;
 
   progress('open', 0, 1);
   await openPending(targets.databases, next);
@@ -181,14 +181,18 @@ async function copy(sources: Generation, targets: Generation, progress: Migratio
   for (const database of targets.databases) await setFormat(database, targets.geometry, newestFormat(seals));
 
   const pending = await readStamps(targets);
-  if (pending.some(({ stamp }) => stamp.state !== 'pending')) return { keys: 0, counters: 0, nodes: 0 };
+  if (pending.some(({ stamp }) => stamp.state !== 'pending')) return NOTHING;
 
   const inventory = await Inventory.take(sources);
   const copied = await copyInventory(inventory, pending, targets.geometry, (...counts) => progress('copy', ...counts));
 
   const sealsNow = await readSeals(sources);
   if (sealsNow.some(({ guard }, i) => guard.body !== seals[i]?.guard.body)) throw sourceChanged();
-  return copied;
+  if (copied) return copied;
+
+  // A guard refuses once a rival has finished and opened the target, or else because the target has lost its stamp.
+  if (!(await isUnopened(targets))) return NOTHING;
+  throw new MintError('STORE_UNAVAILABLE', 'A target changed while it was being filled. Run idmint migrate again.');
 }
 
 /** A source that has lost its seal has lost commits, and may be granting again. */

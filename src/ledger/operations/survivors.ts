@@ -1,9 +1,9 @@
 import { hasCode, invalid } from '../../core/errors.js';
 import type { Configured } from '../cluster/configured.js';
 import type { Database } from '../cluster/database.js';
-import { witnessIndexOf } from '../format/geometry.js';
-import { stampFor } from '../format/stamp.js';
-import { findGeneration, type Generation } from './generation.js';
+import { sameGeometry, witnessIndexOf } from '../format/geometry.js';
+import type { StoredStamp } from '../format/stamp.js';
+import { findGeneration, type Generation, readStamps } from './generation.js';
 
 /**
  * A generation without the databases that are gone for good. One of each pair must be left. It knows all that the pair
@@ -18,13 +18,21 @@ export async function findSurvivors(configured: Configured, lost: Database[]): P
   if (!geometry.members.every((_, index) => isLeft(index) || isLeft(witnessIndexOf(geometry, index))))
     throw noSurvivor();
 
+  // A later generation is this very move, if a seal names it. Otherwise the survivors are the ones that fell behind.
+  const seals = (await readStamps(survivors)).flatMap(({ stamp }) => stamp.movedTo ?? []);
+  const isInUse = ({ stamp }: StoredStamp): boolean =>
+    stamp.cluster === geometry.cluster &&
+    (stamp.generation === geometry.generation ||
+      (stamp.generation > geometry.generation && stamp.state !== 'pending')) &&
+    !seals.some((next) => sameGeometry(next, stamp));
+
   for (const database of lost) {
     const survey = await database.survey().catch((error: unknown) => {
       if (!hasCode(error, 'STORE_UNAVAILABLE')) throw error;
     });
     if (!survey) continue;
-    if (stampFor(survey, geometry)) {
-      throw invalid(`--lost: ${database.label} answers, and holds its part of the cluster. Migrate without --lost.`);
+    if (survey.stamps.some(isInUse)) {
+      throw invalid(`--lost: ${database.label} answers, and holds its part of the cluster. It is not the lost one.`);
     }
     await database.sealEarlier(survey, geometry);
   }

@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { doctor } from '../../../src/engine/doctor.js';
 import { openAsItIs, repair } from '../../../src/engine/operations.js';
+import { Recovery } from '../../../src/ledger/cluster/recovery.js';
 import { findDifferences } from '../../../src/ledger/healing/differences.js';
 import { holding, world } from '../../harness/world.js';
 
@@ -68,6 +69,42 @@ describe.each([
     expect(await (await here.open(options)).next('busy')).toBe('5001');
     await expectSafeWithoutOther(here, ids, restoreOther);
   });
+});
+
+it.each(['a', 'w:'])('puts back a key that %s lacks and that nobody uses', async (name) => {
+  const { open, backUp, record } = world();
+  const first = await open(options);
+  const restore = backUp(name);
+  await first.keys.create('flake', { kind: 'snowflake' });
+  await first.close();
+  restore();
+
+  await open(options);
+  await expect.poll(() => record(name, 'keys.1', 'flake')?.complete).toBe(true);
+});
+
+it('runs again for a suspicion that comes during a pass', async () => {
+  const recovery = new Recovery({});
+  recovery.suspect();
+  await recovery.heal(async () => recovery.suspect());
+  expect(recovery.healing).toBe(true);
+  await recovery.heal(async () => {});
+  expect(recovery.healing).toBe(false);
+});
+
+it('keeps to a baseline that one database had lost when it was read', async () => {
+  const { open, backUp, withoutPauses } = world();
+  const declared = { ...options, keys: { t: { kind: 'template', pattern: '{shop}-{seq:6}' } } };
+  await (await open(declared)).close();
+  const [restoreOwn, restoreWitness] = [backUp('a'), backUp('w:')];
+  await repair(declared, { margin: 500n }, withoutPauses());
+  restoreOwn();
+
+  const mint = await open(declared);
+  expect(await mint.next('t', shop)).toBe('x-000501');
+  await repair(declared, {}, withoutPauses());
+  restoreWitness();
+  expect(await mint.next('t', { params: { shop: 'y' } })).toBe('y-000501');
 });
 
 it('leaves alone a reservation that is on its way to the witness', async () => {

@@ -120,6 +120,40 @@ describe('a counter with a witness', () => {
     for (const each of [mint, stalled]) expect(lossesOf(each)).toEqual({ a: 0, 'w:': 0 });
   });
 
+  it('stays patient after an advance has overtaken a reservation', async () => {
+    const { open } = world();
+    const hold = holding(reserving('w:'));
+    const mint = await open(options, hold);
+    hold.armed = true;
+    const next = mint.next('strict');
+    await hold.reached;
+
+    await (await open(options)).keys.advance('strict', 100);
+    hold.release();
+    expect(await next).toBe('101');
+    expect(mint.status().healing).toBe(false);
+  });
+
+  it('lets a burst of counters queue before the lane, and not between the two writes', async () => {
+    const { open } = world();
+    let [between, most] = [0, 0];
+    const counting = async (call, run) => {
+      if (reserving('a')(call)) most = Math.max(most, ++between);
+      if (!reserving('w:')(call)) return run();
+      await new Promise((resolve) => setTimeout(resolve, 5));
+      return run().finally(() => between--);
+    };
+    const mint = await open(
+      { ...options, keys: { t: { kind: 'template', pattern: '{shop}-{seq:6}', strict: true } } },
+      counting,
+    );
+
+    const shops = Array.from({ length: 200 }, (_, i) => `s${i}`);
+    const ids = await Promise.all(shops.map((shop) => mint.next('t', { params: { shop } })));
+    expect(ids).toEqual(shops.map((shop) => `${shop}-000001`));
+    expect(most).toBeLessThanOrEqual(16);
+  });
+
   it('mints what it holds while the witness is down, and wastes no range on each try', async () => {
     const { open, down, data } = world();
     const mint = await open({ ...options, timeoutMs: 3000 });

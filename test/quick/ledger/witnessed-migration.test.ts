@@ -95,6 +95,21 @@ describe('a migration', () => {
     }
   });
 
+  it('opens no target if one loses its stamp while it is being filled', async () => {
+    const here = world();
+    const { highest } = await use(here, paired);
+    const to = { store: 'b', witness: 'x:' };
+    const losing = ({ database, method }, run) => {
+      if (database === 'x:' && method === 'reserve') here.data('x:').sections.get('cluster').delete('stamp.2');
+      return run();
+    };
+
+    await expect(migrate(paired, to, undefined, here.platform(losing))).rejects.toThrow('x:');
+    expect(here.record('b', 'cluster', 'stamp.2').state).toBe('pending');
+    expect(await migrate(paired, to, undefined, here.platform())).toMatchObject({ keys: 2, counters: 1 });
+    expect((await use(here, to)).lowest).toBe(highest + 1);
+  });
+
   it('needs no repair if one source loses its seal', async () => {
     const here = world();
     const running = await here.open({ ...paired, keys: { strict: { strict: true } } });
@@ -139,6 +154,19 @@ describe('a migration from the survivor of a pair', () => {
 
     here.down.clear();
     expect(await codeOf(use(here, paired))).toMatch(/STORE_MOVED|STORE_MISMATCH/);
+  });
+
+  it('refuses to go on from a database that is a generation behind the one named as lost', async () => {
+    const here = world();
+    await use(here, paired);
+    const restore = here.backUp('a');
+    await migrate(paired, { witness: 'x:' }, undefined, here.platform());
+    restore();
+
+    const move = { witness: 'y:', lost: ['x:'] };
+    await expect(migrate({ store: 'a', witness: 'x:' }, move, undefined, here.platform())).rejects.toThrow(
+      'x: answers',
+    );
   });
 
   it('fills a database that was emptied', async () => {

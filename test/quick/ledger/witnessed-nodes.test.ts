@@ -42,6 +42,44 @@ it('does not stretch a window over the time of a successor whom only the witness
   expect(record('w:', 'horizons.1', '0').claim).toBe(claim);
 });
 
+it("does not take another's record for its own when healing has given it the same version", async () => {
+  const { open, data, record } = world();
+  const cut = cuttable();
+  const paused = await open(options, cut);
+  cut.cut = true;
+  const horizonMs = Date.now() + 3_600_000;
+  for (const [name, section] of [
+    ['a', 'nodes.1'],
+    ['w:', 'horizons.1'],
+  ]) {
+    data(name).sections.get(section).get('0').body = JSON.stringify({
+      ...record(name, section, '0'),
+      claim: 'another',
+      horizonMs,
+    });
+  }
+
+  cut.cut = false;
+  await expect.poll(() => paused.status().node).toBe(1);
+  expect([record('a', 'nodes.1', '0'), record('w:', 'horizons.1', '0')]).toMatchObject([{ horizonMs }, { horizonMs }]);
+});
+
+it("takes a healing write for no sign that a fixed number's holder is alive", async () => {
+  const { open, edit } = world();
+  const cut = cuttable();
+  await open(options, cut);
+  cut.cut = true;
+
+  const healing = ({ database, method, args }, run) => {
+    if (database === 'a' && method === 'get' && args[0] === 'nodes.1' && !healing.done) {
+      healing.done = true;
+      edit('w:', 'horizons.1', '0', (stored) => ({ ...stored, holder: null, claim: '' }));
+    }
+    return run();
+  };
+  expect((await open({ ...options, node: 0 }, healing)).status().node).toBe(0);
+});
+
 it.each(['a', 'w:'])('keeps its number, and reports the loss, when %s forgets it', async (name) => {
   const { open, backUp, record } = world();
   await open({ store: 'a', witness: 'w:' }).then((mint) => mint.keys.create('flake', options.keys.flake));
