@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 export const TIMEOUT_MS = 1000;
 /** Longer than the window of a node number whose keys ask for little runway. */
 const PAST_HORIZON_MS = 5500;
+const SOME_RESERVATIONS = 50;
 
 const between = (least, most) => least + Math.random() * (most - least);
 export const pick = (items) => items[Math.floor(Math.random() * items.length)];
@@ -10,27 +11,13 @@ export const pick = (items) => items[Math.floor(Math.random() * items.length)];
 const spell = () => sleep(between(0.2, 1.5) * TIMEOUT_MS);
 
 /**
- * The faults, by name, in tracks that run side by side. Each is given a seat of its own (a `worker` with its `link`
- * and `clock`), and ends with all mended.
+ * The faults, by name, in tracks that run side by side. Each is given a seat of its own (a `worker` with its `clock`,
+ * and its `links` to the `databases`), and ends with all mended.
  */
-export function tracksOf({ fleet, server, reserves, refill, withSeat }) {
+export function tracksOf({ fleet, databases, refill, withSeat }) {
   const replace = (end) => async (seat) => {
     await fleet[end](seat.worker);
     await refill(seat);
-  };
-  const onLink = (fault) => async (seat) => {
-    await fault(seat.link);
-    seat.link.heal();
-  };
-  const lasting = (begin) =>
-    onLink(async (link) => {
-      await begin(link);
-      await spell();
-    });
-  const onServer = (begin, end) => async () => {
-    await server[begin]();
-    await spell();
-    await server[end]();
   };
 
   const processes = {
@@ -55,8 +42,43 @@ export function tracksOf({ fleet, server, reserves, refill, withSeat }) {
       await rival;
     },
   };
-  if (!server) return [processes, pauses, { 'file locked': lasting((link) => link.cut()) }];
-  const store = {
+  if (databases.length === 1) return [processes, pauses, outagesOf(databases[0])];
+
+  // A pair is down if either is. So each fault waits for the processes to recover, or they would hardly mint.
+  const recovered = (fault) => async (seat) => {
+    await untilReserved(fleet);
+    await fault(seat);
+  };
+  const onEach = (faultsOf) =>
+    Object.fromEntries(
+      databases.flatMap((database) =>
+        Object.entries(faultsOf(database)).map(([title, fault]) => [`${database.role} ${title}`, recovered(fault)]),
+      ),
+    );
+  // Restores share a track, so that the two never lose the same commits.
+  return [processes, pauses, onEach(outagesOf), onEach((database) => ({ restored: () => rollBack(database, fleet) }))];
+}
+
+function outagesOf(database) {
+  const { role, server, reserves } = database;
+  const onLink = (fault) => async (seat) => {
+    await fault(seat.links[role]);
+    seat.links[role].heal();
+  };
+  const lasting = (begin) =>
+    onLink(async (link) => {
+      await begin(link);
+      await spell();
+    });
+  const onServer = (begin, end) => () =>
+    inTurn(database, async () => {
+      await server[begin]();
+      await spell();
+      await server[end]();
+    });
+
+  if (!server) return { 'file locked': lasting((link) => link.cut()) };
+  return {
     'link cut': lasting((link) => link.cut()),
     'link slow': lasting((link) => link.delay(between(20, 300))),
     'replies lost': lasting((link) => link.swallow('replies')),
@@ -65,5 +87,23 @@ export function tracksOf({ fleet, server, reserves, refill, withSeat }) {
     'server frozen': onServer('freeze', 'thaw'),
     'server killed': onServer('kill', 'restart'),
   };
-  return [processes, pauses, store];
+}
+
+/** Takes a backup, lets the processes reserve past it, and restores it. Nothing is run to repair that. */
+async function rollBack(database, fleet) {
+  const restore = await inTurn(database, () => database.backUp(database.url));
+  await untilReserved(fleet);
+  await spell();
+  await inTurn(database, restore);
+}
+
+async function untilReserved(fleet) {
+  const goal = fleet.total('reservations') + SOME_RESERVATIONS;
+  while (fleet.total('reservations') < goal) await sleep(100);
+}
+
+/** Two tracks must not stop and start one server at once. */
+function inTurn(database, work) {
+  database.turn = Promise.resolve(database.turn).then(work);
+  return database.turn;
 }

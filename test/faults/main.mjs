@@ -1,4 +1,4 @@
-// npm run faults -- [--ids COUNT] [--store NAME]...
+// npm run faults -- [--ids COUNT] [--store NAME]... [--witness NAME]
 import { fileURLToPath } from 'node:url';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { runnerImport } from 'vite';
@@ -16,19 +16,28 @@ const command = new Command('npm run faults --')
   .description('Mints with real processes on real stores, under faults, and checks every ID.')
   .option('--ids <count>', 'the least number of IDs to check on each store', readCount, 1_000_000)
   .addOption(new Option('--store <name...>', 'by default, all').choices(Object.keys(STORES)))
+  .addOption(
+    new Option('--witness <name>', 'give each a witness, and restore both in turn').choices(Object.keys(STORES)),
+  )
   .parse();
-const { ids, store: names = Object.keys(STORES) } = command.opts();
+const { ids, store: names = Object.keys(STORES), witness } = command.opts();
+const rounds = names.map((store) => (witness ? { store, witness } : { store }));
+const storesOf = (kinds) => Object.values(kinds).map((kind) => STORES[kind]);
+const titleOf = (kinds) =>
+  storesOf(kinds)
+    .map(({ title }) => title)
+    .join(' witnessed by ');
 
-const programs = Object.assign({}, faketimePrograms, ...names.map((name) => STORES[name].programs));
+const programs = Object.assign({}, faketimePrograms, ...rounds.flatMap(storesOf).map((store) => store.programs));
 const missing = Object.keys(programs).filter((name) => !programs[name]);
 if (missing.length > 0) command.error(`${missing.join(', ')} not found. Run scripts/install-test-servers.sh.`);
 // Without a handler, Ctrl-C would skip the exit hook that ends frozen processes.
 process.on('SIGINT', () => process.exit(130));
 
 const reports = [];
-for (const name of names) {
-  console.error(`${STORES[name].title}: minting ${ids.toLocaleString('en')} IDs under faults`);
-  const report = await runRound(name, ids);
+for (const kinds of rounds) {
+  console.error(`${titleOf(kinds)}: minting ${ids.toLocaleString('en')} IDs under faults`);
+  const report = await runRound(kinds, ids);
   for (const { check, message } of report.violations) console.error(`  FAILED (${check}): ${message}`);
   reports.push(report);
 }
@@ -44,6 +53,7 @@ const rows = [
   ['reservations', (report) => report.reservations],
   ['faults injected', (report) => sum(report.faults)],
   ...rowsOf('faults', 'fault'),
+  ...(witness ? [['losses that processes reported', (report) => report.losses]] : []),
   ['errors seen', (report) => sum(report.errors)],
   ...rowsOf('errors', 'error'),
   ['starts that had to be retried', (report) => report.failedStarts],
@@ -53,7 +63,7 @@ const rows = [
   ['repeats', (report) => report.repeats],
 ];
 const table = [
-  ['', ...names.map((name) => STORES[name].title)],
+  ['', ...rounds.map(titleOf)],
   ['---', ...names.map(() => '---:')],
   ...rows.map(([label, figure]) => [
     label,

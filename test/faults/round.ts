@@ -1,4 +1,4 @@
-// One round of faults on one store. Nothing here needs vitest.
+// One round of faults on one store, with or without a witness. Nothing here needs vitest.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -34,13 +34,18 @@ function keysFor(ids) {
   };
 }
 
+async function startDatabase([role, kind]) {
+  const store = await STORES[kind].start();
+  return { ...store, role, reserves: STORES[kind].reserves, url: await store.newUrl() };
+}
+
 /**
- * Runs processes on the store called `name`, under faults, until they have minted `ids` IDs and every fault has
- * struck. Gives the checker's report, with the `faults` counted by name.
+ * Runs processes on the kinds of `store` and, if it is given, `witness`, under faults, until they have minted `ids` IDs
+ * and every fault has struck. Gives the checker's report, with the `faults` counted by name.
  */
-export async function runRound(name, ids) {
+export async function runRound(kinds, ids) {
   const begunMs = performance.now();
-  const store = await STORES[name].start();
+  const databases = await Promise.all(Object.entries(kinds).map(startDatabase));
   const folder = mkdtempSync(join(tmpdir(), 'idmint-'));
   const fleet = new Fleet(folder, keysFor(ids), { tables: 2, timeoutMs: TIMEOUT_MS });
   const seats = [];
@@ -51,7 +56,10 @@ export async function runRound(name, ids) {
   async function refill(seat) {
     for (const untilMs = performance.now() + GIVE_UP_MS; !over; await sleep(100)) {
       try {
-        seat.worker = await fleet.start({ store: seat.link.url }, seat.clock.env);
+        seat.worker = await fleet.start(
+          { store: seat.links.store.url, witness: seat.links.witness?.url },
+          seat.clock.env,
+        );
         return;
       } catch (error) {
         if (error.code !== 'STORE_UNAVAILABLE' || performance.now() > untilMs) throw error;
@@ -81,11 +89,13 @@ export async function runRound(name, ids) {
     }
   }
 
-  const tracks = tracksOf({ fleet, server: store.server, reserves: STORES[name].reserves, refill, withSeat });
+  const tracks = tracksOf({ fleet, databases, refill, withSeat });
   let firstLaps = tracks.length;
   try {
-    const url = await store.newUrl();
-    for (let i = 0; i < SEATS; i++) seats.push({ link: await store.link(url), clock: fakeClock(join(folder, `${i}`)) });
+    for (let i = 0; i < SEATS; i++) {
+      seats.push({ links: {}, clock: fakeClock(join(folder, `${i}`)) });
+      for (const { role, link, url } of databases) seats[i].links[role] = await link(url);
+    }
     await Promise.all(seats.map(refill));
     await Promise.all(tracks.map(follow));
     const report = await fleet.finish();
@@ -93,8 +103,8 @@ export async function runRound(name, ids) {
   } finally {
     over = true;
     await fleet.close();
-    await Promise.all(seats.map(({ link }) => link.stop()));
-    await store.stop();
+    await Promise.all(seats.flatMap(({ links }) => Object.values(links)).map((link) => link.stop()));
+    await Promise.all(databases.map((database) => database.stop()));
     rmSync(folder, { recursive: true, force: true });
   }
 }

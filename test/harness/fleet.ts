@@ -20,7 +20,6 @@ export class Fleet {
   /** Those that are running, or frozen. */
   workers = new Set();
   ids = 0;
-  #reservations = 0;
   #folder;
   #options;
   #plans = [];
@@ -104,6 +103,12 @@ export class Fleet {
     return [...this.workers].some((worker) => this.#journals.get(worker).failingSince[key] !== undefined);
   }
 
+  /** The 'reservations' or 'losses' that all processes have counted, up to a moment ago. */
+  total(what) {
+    this.read();
+    return [...this.#journals.values()].reduce((sum, { totals }) => sum + (totals?.[what] ?? 0), 0);
+  }
+
   /** Takes in what the journals have gained. */
   read() {
     for (const journal of this.#journals.values()) {
@@ -128,7 +133,7 @@ export class Fleet {
     const awakeMs = ({ fromMs, toMs, pauses }) =>
       pauses.reduce((ms, [from, to]) => ms - Math.max(0, Math.min(to, toMs) - Math.max(from, fromMs)), toMs - fromMs);
     const longestStallMs = this.#stalls.reduce((most, stall) => Math.max(most, awakeMs(stall)), 0);
-    return { ...report, longestStallMs, reservations: this.#reservations };
+    return { ...report, longestStallMs, reservations: this.total('reservations'), losses: this.total('losses') };
   }
 
   /** Ends whatever is left. */
@@ -137,9 +142,10 @@ export class Fleet {
     for (const { file } of this.#journals.values()) closeSync(file);
   }
 
-  #record({ name, counts, failingSince, pauses }, { count, ids, reservations, ...call }) {
-    this.#reservations += reservations ?? 0;
+  #record(journal, { count, ids, totals, ...call }) {
+    if (totals) journal.totals = totals;
     if (!ids) return;
+    const { name, counts, failingSince, pauses } = journal;
     const { key, error, calledAtMs, returnedAtMs } = call;
     this.#history.record({ ...call, process: name, ids: ids.map((id) => (id.map ? id.map(BigInt) : id)) });
     this.ids += count;

@@ -8,19 +8,22 @@ const CATCH_UP_MS = 4000;
 /** One clock for all processes of the machine, which libfaketime leaves alone. */
 export const nowMs = () => Number(process.hrtime.bigint()) / 1e6;
 
+const sumOf = (items, field) => items.reduce((sum, item) => sum + item[field], 0);
+
 /**
  * Mints each plan's `key` one ID at a time, at about `perSecond`, with `as` and `params`. Returns a function that
  * ends it. The journal gets a line for each call that waited and each burst of calls that did not. A line is written
- * before the next wait, so a SIGKILL can take only the burst that is under way. Other lines count reservations.
+ * before the next wait, so a SIGKILL can take only the burst that is under way. Other lines count reservations,
+ * and the losses that the process has reported.
  */
 export function startLoad(mint, journal, plans) {
   const file = openSync(journal, 'a');
   let running = true;
-  let reservations = 0;
   const tally = setInterval(() => {
-    const total = mint.status().lanes.reduce((sum, lane) => sum + lane.reservations, 0);
-    writeSync(file, `${JSON.stringify({ reservations: total - reservations })}\n`);
-    reservations = total;
+    // The release's status has no losses.
+    const { lanes, losses = [] } = mint.status();
+    const totals = { reservations: sumOf(lanes, 'reservations'), losses: sumOf(losses, 'count') };
+    writeSync(file, `${JSON.stringify({ totals })}\n`);
   }, 250);
 
   async function spell(key, work) {

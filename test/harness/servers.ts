@@ -1,5 +1,5 @@
 // Throw-away servers on loopback. Nothing here needs vitest: a plain script loads it with Vite's `runnerImport`.
-import { execFileSync, spawn, spawnSync } from 'node:child_process';
+import { execFile, execFileSync, spawn, spawnSync } from 'node:child_process';
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { chownSync, closeSync, existsSync, mkdtempSync, openSync, readdirSync, readFileSync } from 'node:fs';
@@ -7,6 +7,7 @@ import { connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
 
 const START_TIMEOUT_MS = 100_000;
 
@@ -134,18 +135,39 @@ export class Server {
     if (this.#child) signalTree(this.pid, 'SIGCONT');
   }
 
+  /**
+   * Copies the `data` folder as a snapshot of its disk would. Returns a function that restarts the server on that copy,
+   * once.
+   */
+  async snapshot(data) {
+    const copy = mkdtempSync(join(this.folder, 'snapshot-'));
+    const shell = (script) => promisify(execFile)('sh', ['-ec', script, data, copy], { cwd: this.folder });
+    this.freeze();
+    await shell('cp -a "$0" "$1"').finally(() => this.thaw());
+
+    return async () => {
+      await this.#shutDown();
+      await shell('rm -r "$0"; mv "$1/$0" .; rmdir "$1"');
+      await this.restart();
+    };
+  }
+
   /** Ends the server for good and removes its folder. */
   async stop() {
+    await this.#shutDown();
+    if (this.#watchdog.stdin.writableEnded) return;
+    this.#watchdog.ref();
+    this.#watchdog.stdin.end();
+    await once(this.#watchdog, 'exit');
+  }
+
+  async #shutDown() {
     if (this.#child && this.#command && this.#command.stopSignal !== 'SIGKILL') {
       this.thaw();
       signal(this.pid, this.#command.stopSignal);
       await this.#exited();
     }
     await this.kill();
-    if (this.#watchdog.stdin.writableEnded) return;
-    this.#watchdog.ref();
-    this.#watchdog.stdin.end();
-    await once(this.#watchdog, 'exit');
   }
 
   #exited() {

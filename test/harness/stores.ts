@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { DatabaseSync } from '@photostructure/sqlite';
+import { backup, DatabaseSync } from '@photostructure/sqlite';
 import { mariaDbPrograms, mySqlPrograms, startMariaDb, startMySql } from './mysql.js';
 import { postgresPrograms, startPostgres } from './postgres.js';
 import { startProxy } from './proxy.js';
@@ -15,6 +15,7 @@ const ZOOKEEPER_MULTI = 14;
 /**
  * `start` gives a running store with `newUrl`, `link(url)`, `stop` and, except for SQLite, its `server`. A link has
  * a `url` of its own, and can be `cut` and `heal`ed without disturbing the server; with a server it is a proxy.
+ * `backUp(url)` gives a function that restores that database, and all others on its server.
  * `reserves` tells the bytes of a reservation.
  */
 export const STORES = {
@@ -28,7 +29,7 @@ export const STORES = {
     reserves: (bytes) => bytes.length > 12 && bytes.readInt32BE(8) === ZOOKEEPER_MULTI && bytes.includes('/counters'),
     async start() {
       const { servers, newUrl } = await startZooKeeper({ settings: { maxSessionTimeout: ZOOKEEPER_SESSION_MS } });
-      return served(servers[0], newUrl);
+      return served(servers[0], newUrl, 'version-2');
     },
   },
 };
@@ -40,17 +41,17 @@ function sqlStore(title, programs, startServer) {
     reserves: (bytes) => bytes.includes('last_reserved = GREATEST'),
     async start() {
       const server = await startServer();
-      return served(server, () => server.newDatabase());
+      return served(server, () => server.newDatabase(), 'db');
     },
   };
 }
 
-function served(server, newUrl) {
+function served(server, newUrl, dataFolder) {
   async function link(url) {
     const proxy = await startProxy(server.port);
     return Object.assign(proxy, { url: url.replace(`:${server.port}/`, `:${proxy.port}/`) });
   }
-  return { server, newUrl, link, stop: () => server.stop() };
+  return { server, newUrl, link, backUp: () => server.snapshot(dataFolder), stop: () => server.stop() };
 }
 
 async function startSqlite() {
@@ -75,9 +76,21 @@ async function startSqlite() {
     }
     return { url, cut, heal, stop: heal };
   }
+  async function backUp(url) {
+    const [file, copy] = [url.slice('sqlite:'.length), `${folder}/backup${++files}.db`];
+    await copySqlite(file, copy);
+    return () => copySqlite(copy, file);
+  }
   return {
     newUrl: () => `sqlite:${folder}/ids${++files}.db`,
     link,
+    backUp,
     stop: async () => rmSync(folder, { recursive: true, force: true }),
   };
+}
+
+/** As the shell's .backup and .restore do it: under SQLite's locks, so that processes may have either file open. */
+async function copySqlite(from, to) {
+  const source = new DatabaseSync(from);
+  await backup(source, to, { rate: -1 }).finally(() => source.close());
 }

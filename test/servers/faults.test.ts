@@ -9,7 +9,7 @@ const IDS = 200_000;
 for (const [name, { title, programs }] of Object.entries(STORES)) {
   describeWith({ ...programs, ...faketimePrograms }, `a short round of faults on ${title}`, () => {
     it('breaks no guarantee', async () => {
-      const { violations, ids, errors, faults } = await runRound(name, IDS);
+      const { violations, ids, errors, faults } = await runRound({ store: name }, IDS);
       expect(violations).toEqual([]);
       expect(Object.keys(errors).filter((code) => code !== 'STORE_UNAVAILABLE')).toEqual([]);
       expect(ids).toBeGreaterThanOrEqual(IDS);
