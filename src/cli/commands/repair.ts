@@ -47,7 +47,9 @@ export function addRepair(program: Command): void {
       else tell('No counter needs a margin. If both databases of a pair were restored, run it again with --margin.');
       if (report.healed) {
         const { keys, counters, nodes } = report.healed;
-        tell(`Behind in one database of their pair: ${keys} key(s), ${counters} counter(s), ${nodes} node number(s).`);
+        const what = `${keys} key(s), ${counters} counter(s) and ${nodes} node number(s)`;
+        if (keys + counters + nodes === 0) tell('The databases and their witnesses agree.');
+        else tell(`${flags.dryRun ? 'To level' : 'Levelled'}: ${what}.`);
       }
       tell(flags.dryRun ? 'Nothing was changed. Run it without --dry-run to repair.' : nextStep(report));
     });

@@ -25,7 +25,7 @@ export function fits(arrangement: Arrangement, configured: Configured): boolean 
 
 export function shapeOf({ members, tables, witness }: Arrangement): string {
   const witnessed = witness === PEERS ? 'witness: peers' : witness === undefined ? 'no witness' : 'a witness';
-  return `${members.length} database(s) with tables: ${tables} and ${witnessed}`;
+  return `${members.length} database(s) with tables: ${tables} (${witnessed})`;
 }
 
 export function configuredShape(configured: Configured): string {

@@ -202,8 +202,10 @@ export class Database {
 
     const { stamp, version } = stored;
     if (this.onlyWitnesses !== (stamp.index === geometry.members.length)) {
-      const role = this.onlyWitnesses ? 'holds lanes of this cluster' : "is this cluster's witness";
-      throw mismatch(`${this.label} ${role}, which the configuration does not say. Check the store and witness URLs.`);
+      const role = this.onlyWitnesses
+        ? 'holds lanes, and so cannot be the witness'
+        : 'is the witness, and so holds no lane';
+      throw mismatch(`${this.label} ${role}. Check the store and witness URLs.`);
     }
     if (stamp.state === 'pending') {
       // The cluster was joined through a stamp that is not pending, so all were written and anyone may open the rest.

@@ -34,7 +34,7 @@ export class Recovery {
     this.#counts.set(database, this.lossesOf(database) + 1);
     this.#environment.logger.warn(
       { store: database.label },
-      'store is behind the other of its pair, so one of them lost commits; healing it',
+      'store is behind the other of its pair, so one of them lost commits; healing it (if this process ends first, run idmint repair)',
     );
   }
 

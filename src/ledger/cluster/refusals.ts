@@ -9,7 +9,7 @@ export function mismatch(message: string): MintError {
 export function moved(label: string): MintError {
   return new MintError(
     'STORE_MOVED',
-    `${label} was migrated elsewhere. Set store, tables and witness to where it moved.`,
+    `The cluster in ${label} was migrated. Set store, tables and witness as they are now.`,
   );
 }
 

@@ -5,7 +5,7 @@ import type { Database } from '../cluster/database.js';
 import { scanRows } from '../counters/levels.js';
 import { ABSENT } from '../counters/side.js';
 import { parseBaseline } from '../format/baseline.js';
-import { type Section, sectionOf } from '../format/geometry.js';
+import { indexOfNode, placeOf, type Section, sectionOf, witnessIndexOf } from '../format/geometry.js';
 import { parseKey, rankOf } from '../format/key-record.js';
 import { parseNode } from '../format/node-record.js';
 import type { StoredRecord } from '../store.js';
@@ -19,6 +19,8 @@ export type Item =
 /** An item that is not equally far in all that should keep it. */
 export interface Difference {
   item: Item;
+  /** The database that has least of it. */
+  behind: Database;
   lowest: bigint;
   highest: bigint;
 }
@@ -32,9 +34,9 @@ export async function findDifferences(cluster: Cluster, pause: () => Promise<voi
   if (before.size === 0) return [];
   await pause();
 
-  return [...(await compare(cluster))].flatMap(([id, { item, lowest, highest }]) => {
-    const lasting = smaller(highest, before.get(id)?.highest ?? ABSENT);
-    return lowest < lasting ? { item, lowest, highest: lasting } : [];
+  return [...(await compare(cluster))].flatMap(([id, difference]) => {
+    const lasting = smaller(difference.highest, before.get(id)?.highest ?? ABSENT);
+    return difference.lowest < lasting ? { ...difference, highest: lasting } : [];
   });
 }
 
@@ -54,21 +56,33 @@ export function tally(differences: Difference[]): Tally {
 async function compare(cluster: Cluster): Promise<Map<string, Difference>> {
   const databases = await cluster.all();
   const found = new Map<string, { item: Item; levels: bigint[] }>();
-  const note = (item: Item, level: bigint): void => {
-    const id = JSON.stringify(item);
-    const entry = found.get(id) ?? { item, levels: [] };
-    found.set(id, entry);
-    entry.levels.push(level);
-  };
-  await Promise.all(databases.map((database) => readLevels(cluster, database, note)));
+  const readings = databases.map((database, index) =>
+    readLevels(cluster, database, (item, level) => {
+      const id = JSON.stringify(item);
+      const entry = found.get(id) ?? { item, levels: [] };
+      found.set(id, entry);
+      entry.levels[index] = level;
+    }),
+  );
+  await Promise.all(readings);
 
   const differences = new Map<string, Difference>();
   for (const [id, { item, levels }] of found) {
-    const keepers = item.kind === 'counter' || item.kind === 'horizon' ? 2 : databases.length;
-    const [lowest, highest] = [levels.length < keepers ? ABSENT : levels.reduce(smaller), levels.reduce(larger)];
-    if (lowest < highest) differences.set(id, { item, lowest, highest });
+    const levelIn = ({ index }: Database): bigint => levels[Number(index)] ?? ABSENT;
+    const keepers = keepersOf(item, cluster, databases);
+    const behind = keepers.reduce((a, b) => (levelIn(b) < levelIn(a) ? b : a));
+    const [lowest, highest] = [levelIn(behind), keepers.map(levelIn).reduce(larger)];
+    if (lowest < highest) differences.set(id, { item, behind, lowest, highest });
   }
   return differences;
+}
+
+/** `databases` are in the order of their indexes. */
+function keepersOf(item: Item, cluster: Cluster, databases: Database[]): Database[] {
+  if ('name' in item) return databases;
+  const { geometry } = cluster;
+  const index = 'node' in item ? indexOfNode(geometry, item.node) : placeOf(geometry, item.lane).index;
+  return databases.filter((database) => database.index === index || database.index === witnessIndexOf(geometry, index));
 }
 
 async function readLevels(

@@ -35,8 +35,9 @@ export async function findGeneration(configured: Configured, lost: Database[] = 
     .filter((stamp) => databases.every((_, i) => hasItsPlace(stamp, i)))
     .sort((a, b) => b.generation - a.generation);
   if (!stamp) {
+    const empty = labels.filter((_, i) => surveys[i]?.stamps.length === 0).map((label) => `${label} is empty. `);
     throw mismatch(
-      `No cluster is made of just ${labels.join(' and ')}, as ${configuredShape(configured)}. ` +
+      `No cluster is made of just ${labels.join(' and ')}, as ${configuredShape(configured)}. ${empty.join('')}` +
         'Set store, tables and witness to where it runs now; idmint doctor shows what they hold.' +
         (configured.peers || databases.some(({ onlyWitnesses }) => onlyWitnesses)
           ? ' If one of them is gone for good, name it with idmint migrate --lost.'

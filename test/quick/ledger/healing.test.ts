@@ -60,7 +60,7 @@ describe.each([
     expect(checkup.differences).toEqual(differences);
     expect(checkup.findings).toContainEqual({
       level: 'warning',
-      message: expect.stringContaining('Run idmint repair'),
+      message: expect.stringContaining(`behind in ${name},`),
     });
     expect(await repair(options, { dryRun: true }, platform)).toMatchObject({ lifted: false, healed: differences });
     expect(await repair(options, {}, platform)).toMatchObject({ lifted: false, healed: differences });
