@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { describe, expect, test } from 'vitest';
-import { PLANTS, withPlant } from '../simulation/plants.mjs';
+import { PLANTS, WITNESS_PLANTS, withPlant } from '../simulation/plants.mjs';
 
 const QUICK = ['--seeds', '500'];
 
@@ -23,6 +23,9 @@ test('the guarantees hold on every seed of the quick run, which meets every faul
     ['repeated request', 'commit that reports failure', 'write applied after its time-out'],
     ['advance', 'retire', 'revive', 'update', 'migrate', 'upgrade', 'repair'],
     ['restore', 'restore in place', 'restore with a migration', 'visible loss', 'fence', 'fence behind a seal'],
+    ['rollback', 'fork', 'loss that no process outlives', 'reported loss', 'turn after healing', 'counter with no gap'],
+    ['migration that adds a witness', 'migration between witnesses', 'migration that removes the witness'],
+    ['database gone for good'],
   ];
   expect(faults.flat().filter((fault) => !met.includes(fault))).toEqual([]);
 });
@@ -36,6 +39,12 @@ test('a seed gives the same events alone, traced or after other seeds, and anoth
   expect(await digests('--seed', '40')).toEqual(all.slice(39));
 });
 
+test('--witnessed runs every third seed, and those are the ones with a witness', async () => {
+  const { lines } = await simulate('--witnessed', '--from', '4', '--seeds', '5', '--digests', '--trace');
+  expect(lines.flatMap((line) => /^Seed (\d+) has digest/.exec(line)?.[1] ?? [])).toEqual(['6', '9', '12', '15', '18']);
+  expect(lines.filter((line) => /^{ shape: .* witness: (\d|'peers')/.test(line))).toHaveLength(5);
+});
+
 test('the command that a failure prints gives the same failure', async () => {
   const [failure, command] = (await simulate(...QUICK, '--plant', 'seal-ignored')).lines;
   const replay = await simulate(...command.split(' -- ')[1].split(' '));
@@ -44,12 +53,21 @@ test('the command that a failure prints gives the same failure', async () => {
 });
 
 describe('a planted bug', () => {
-  test.each(Object.keys(PLANTS))('is caught by the quick run: %s', async (plant) => {
-    const { failed, lines } = await simulate(...QUICK, '--plant', plant);
-    // A plant that merely breaks the code would show nothing.
-    expect(lines[0]).toMatch(
-      /^Seed \d+ failed\. (repeat|rising|strict|wait|progress|rule|fence|error: \S+ got STORE_)/,
-    );
+  test.each(Object.keys(PLANTS).filter((plant) => !(plant in WITNESS_PLANTS)))(
+    'is caught by the quick run: %s',
+    async (plant) => {
+      const { failed, lines } = await simulate(...QUICK, '--plant', plant);
+      // A plant that merely breaks the code would show nothing.
+      expect(lines[0]).toMatch(
+        /^Seed \d+ failed\. (repeat|rising|strict|wait|progress|rule|key|fence|error: \S+ got STORE_)/,
+      );
+      expect(failed).toBe(true);
+    },
+  );
+
+  test.each(Object.keys(WITNESS_PLANTS))('is caught by its witnessed seeds: %s', async (plant) => {
+    const { failed, lines } = await simulate('--witnessed', '--seeds', '166', '--plant', plant);
+    expect(lines[0]).toMatch(new RegExp(`^Seed \\d+ failed\\..*(${WITNESS_PLANTS[plant][3]})`));
     expect(failed).toBe(true);
   });
 

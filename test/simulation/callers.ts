@@ -1,7 +1,7 @@
 import type { IdGenerator } from '../../src/core/api.js';
 import { idsPerSecond, resolveLayout } from '../../src/core/layout.js';
 import type { Run } from '../checker/history.js';
-import type { Minting } from './fleet.js';
+import type { Fleet, Minting } from './fleet.js';
 import type { Judge, Outcome, Values } from './judge.js';
 import type { Plan, PlannedKey } from './plan.js';
 import type { World } from './world.js';
@@ -44,6 +44,18 @@ export class Callers {
     }
   }
 
+  /** Now and then all processes ask for one key at once, so that their writes cross between a lane and its witness. */
+  async crowd(fleet: Fleet): Promise<void> {
+    const world = this.#world;
+    const { random } = world;
+    const { keys, network } = this.#plan;
+    for (await world.sleep(random.spread(50, 1000)); !world.calm; await world.sleep(random.spread(200, 4000))) {
+      const key = random.pick(keys);
+      for (const minting of fleet.live)
+        minting.process.deliver(network.latencyMs * random.next(), () => void this.#any(minting, key, new Map()));
+    }
+  }
+
   /** Resolves to the error, if there is one. */
   next(minting: Minting, key: PlannedKey): Promise<unknown> {
     const params = this.#world.random.pick(key.params);
@@ -65,7 +77,9 @@ export class Callers {
     const most = layout ? Math.max(1, idsPerSecond(resolveLayout(layout as never))) : pattern ? 12 : 3 * step + 5;
     const count = Math.floor(random.spread(1, Math.min(most, pattern?.includes('scrambled') ? 2 : 25) + 1));
     const call = (work: () => Promise<Given>) => this.#call({ minting, key, allowed }, work);
-    switch (random.integer(0, kind === 'sequence' ? 5 : 3)) {
+    // A generator or a run can reserve more than it uses, and a rival can bar the hand-back, with a witness or without.
+    const leavesNoGap = strict && this.#plan.losses?.nothingFails;
+    switch (random.integer(0, leavesNoGap ? 2 : kind === 'sequence' ? 5 : 3)) {
       case 0:
         return this.next(minting, key);
       case 1:

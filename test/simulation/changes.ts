@@ -33,16 +33,24 @@ export class Changes {
   async run(): Promise<void> {
     const world = this.#world;
     const { random } = world;
-    const { changes, keys, loadMs } = this.#plan;
+    const { changes, keys, loadMs, losses } = this.#plan;
     while (changes.length > 0) {
       await world.sleep((loadMs / 2) * random.next());
       if (world.calm) return;
-      const [change, key, minting] = [random.pick(changes), random.pick(keys), random.pick([...this.#fleet.live])];
-      if (!minting) continue;
-      if (change === 'advance') void this.#advance(minting, key);
-      else if (change === 'update') void this.#update(minting, key);
-      else void (this.#lives.has(key) && random.chance(0.7) ? this.#revive(minting, key) : this.#retire(minting, key));
+      const [change, key] = [random.pick(changes), random.pick(keys)];
+      this.#begin(change, key);
+      // Two primaries each accept one of two rival changes, and the witness must choose.
+      if (losses && random.chance(0.5)) this.#begin(random.pick(changes), key);
     }
+  }
+
+  #begin(change: Plan['changes'][number], key: PlannedKey): void {
+    const { random } = this.#world;
+    const minting = random.pick([...this.#fleet.live]);
+    if (!minting) return;
+    if (change === 'advance') void this.#advance(minting, key);
+    else if (change === 'update') void this.#update(minting, key);
+    else void (this.#lives.has(key) && random.chance(0.7) ? this.#revive(minting, key) : this.#retire(minting, key));
   }
 
   /** Leaves time for a retirement to show, and then undoes each. */

@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import type { Stamp } from '../../src/ledger/format/stamp.js';
-import type { RecordWrite, Store, StoreOptions } from '../../src/ledger/store.js';
+import type { RecordWrite, Reserved, Store, StoreOptions } from '../../src/ledger/store.js';
 import type { SimulatedProcess } from './process.js';
 import { Replica, type State } from './replica.js';
 import type { World } from './world.js';
@@ -44,11 +44,12 @@ export class SimulatedDatabase {
   hasLost = false;
   /** Every state that it has been in since a set-up or a migration last wrote its stamp. */
   past: State[] = [];
-  /** Runs before each call is applied. */
-  onStep = (): void => {};
+  /** Runs before each call is applied, and sees the record if the call writes one. */
+  onStep = (_write: RecordWrite | undefined): void => {};
   /** Sees each record before it is written, and may change it. */
   onPut = (_write: RecordWrite): void => {};
   onNodeWritten = (_process: SimulatedProcess, _write: RecordWrite, _previous): void => {};
+  onReserved = (_process: SimulatedProcess, _args, _reply: Reserved): void => {};
   readonly #world: World;
   readonly #network: Network;
   readonly #onLost = new Set<() => void>();
@@ -167,10 +168,10 @@ export class SimulatedDatabase {
   }
 
   async #apply(process: SimulatedProcess, method: (typeof METHODS)[number], args): Promise<unknown> {
-    this.onStep();
+    const write: RecordWrite | undefined = method === 'put' ? args[0] : undefined;
+    this.onStep(write);
     const replica = this.#fork?.takes(process) ? this.#fork.replica : this.#primary;
     const url = replica === this.#primary ? this.url : `${this.url}'`;
-    const write: RecordWrite | undefined = method === 'put' ? args[0] : undefined;
     const isNode = write && /^(nodes|horizons)\./.test(write.section);
     const previous = isNode && replica.record(write.section, write.name);
 
@@ -179,6 +180,7 @@ export class SimulatedDatabase {
     if (replica.state !== before) this.past.push(replica.state);
     const result = await applied;
 
+    if (method === 'reserve' && typeof result === 'object') this.onReserved(process, args, result as Reserved);
     if (isNode && result) this.onNodeWritten(process, write, previous);
     if (result && write?.name.startsWith('stamp.') && /"state":"(pending|open)"/.test(write.body)) {
       this.#keepOnly(replica);

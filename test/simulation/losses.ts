@@ -22,7 +22,12 @@ export class Losses {
     const { kinds, rate, inTurns } = plan.losses;
     if (kinds.length === 0) return;
 
-    for (const database of fleet.databases) database.onStep = () => void (random.chance(rate) && this.#lose(database));
+    for (const database of fleet.databases) {
+      // Writes to keys are few, and have the most steps to come between.
+      database.onStep = (write) => {
+        if (random.chance(write?.section.startsWith('keys.') ? 0.2 : rate)) this.#lose(database);
+      };
+    }
     if (inTurns) void this.#takeTurns();
 
     // Losses also come while nobody calls.

@@ -1,7 +1,7 @@
 const SEND = 'database.callBriefly((store) => store.reserve(this.#address, request, guard))';
 const RESERVE = `const reply = await ${SEND};`;
 
-/** Bugs that only a seed with a witness can show. The fourth of each is the check that must catch it. */
+/** Bugs that only a seed with a witness can show. The fourth of each matches the failure that it must cause. */
 export const WITNESS_PLANTS = {
   'witness-read-as-floor': [
     'ledger/counters/pair.ts',
@@ -13,7 +13,7 @@ export const WITNESS_PLANTS = {
        const seen = await this.#witness.write(purpose, { ...this.#witness.moveTo(grant.to), create: true });
        return { grant: { ...grant, witnessVersion: seen.grant.version }, reached: least(), moved: grant.to > found };
      }`,
-    'repeat',
+    'witness had not granted',
   ],
   'minting-before-witness': [
     'ledger/counters/pair.ts',
@@ -23,21 +23,26 @@ export const WITNESS_PLANTS = {
        this.#witness.write(purpose, { count: to - from, floor: from, limit: to, create: true }).catch(() => {});
        return { grant: own.grant, reached: least(), moved };
      }`,
-    'repeat',
+    'witness had not granted',
   ],
   'horizon-unwitnessed': [
     'ledger/nodes/claim.ts',
     'for (const copy of this.#copies()) {',
     'for (const copy of this.#leastMs > 0 ? [this.#home] : this.#copies()) {',
-    'rule',
+    'had not reserved at the witness',
   ],
-  'key-unwitnessed': ['ledger/keys/copies.ts', '!(await this.#propose(witness, record))', 'false', 'key'],
-  'witness-overtaken': ['ledger/counters/pair.ts', 'if (own.found > witnessAt)', 'if (false)', 'gap'],
+  'key-unwitnessed': [
+    'ledger/keys/copies.ts',
+    '!(await this.#propose(witness, record))',
+    'false',
+    'key: |two different keys',
+  ],
+  'witness-overtaken': ['ledger/counters/pair.ts', 'if (own.found > witnessAt)', 'if (false)', 'gap: '],
   'overtaking-taken-for-loss': [
     'ledger/counters/pair.ts',
     'if (seen.from < to)',
     'if (seen.from > from) this.#cluster.recovery.noteLoss(own.database); if (seen.from < to)',
-    'report',
+    'report: ',
   ],
 };
 

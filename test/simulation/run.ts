@@ -5,6 +5,7 @@ import { brief } from './database.js';
 import { injectFaults } from './faults.js';
 import { Fleet, type Minting } from './fleet.js';
 import { requireNoGaps } from './gaps.js';
+import { watchGrants } from './grants.js';
 import { Judge, REACH_MS } from './judge.js';
 import { Losses } from './losses.js';
 import { migrateUnderLoad, type Stage, upgradeUnderLoad } from './operations.js';
@@ -66,6 +67,7 @@ async function script(stage: Stage): Promise<void> {
   const records = new Records(stage);
   const changes = new Changes(stage, callers, records);
   watchWindows(stage);
+  if (plan.losses) watchGrants(stage);
   let refusal: string | undefined;
   const refusedStart = (error) => {
     refusal = judge.codeOf(error, 'a start', ['NO_FREE_NODE', 'NODE_IN_USE']);
@@ -80,6 +82,7 @@ async function script(stage: Stage): Promise<void> {
     plan.restore && restoreUnderLoad(stage, migrated),
     plan.upgrade && upgradeUnderLoad(stage),
     plan.losses && new Losses(stage).run(),
+    plan.losses && callers.crowd(fleet),
     plan.losses?.nothingFails && requireNoGaps(stage, callers),
   ]);
   if (changes.lastAtMs > 0) {
@@ -107,12 +110,15 @@ async function script(stage: Stage): Promise<void> {
   judge.finish(progress);
 }
 
+/** A witness that loses a hand-back or a release is ahead of the lane, and nothing tells that from the lane's loss. */
 function requireTrueReports({ world, fleet }: Stage): void {
-  for (const { engine, process } of fleet.opened) {
-    for (const { store } of engine.status().losses.filter(({ count }) => count > 0)) {
+  const hasLost = (label?: string) => fleet.databases.some(({ url, hasLost }) => url === label && hasLost);
+  for (const { ledger, process } of fleet.opened) {
+    const { cluster } = ledger;
+    for (const database of cluster.databases.filter((one) => cluster.recovery.lossesOf(one) > 0)) {
       world.count('reported loss');
-      if (!fleet.databases.find(({ url }) => url === store).hasLost)
-        world.fail('report', `${process.name} says that ${store} lost commits, and it lost none`);
+      if (hasLost(database.label) || hasLost(cluster.witnessOf(database)?.label)) continue;
+      world.fail('report', `${process.name} says that ${database.label} lost commits, and it lost none`);
     }
   }
 }
