@@ -98,7 +98,7 @@ export interface Move {
   store?: unknown;
   tables?: unknown;
   witness?: unknown;
-  /** The URLs of databases that are gone for good, as the configuration has them. */
+  /** The URLs of databases that are gone for good, as the configuration has them or as `doctor` shows them. */
   lost?: string[];
 }
 
@@ -118,13 +118,17 @@ export async function migrate(
     witness: readWitness('--to-witness', to.witness ?? settings.witness ?? 'none', stores),
   };
 
-  const lostPlaces = (to.lost ?? []).map((url) => urlsOf(settings).indexOf(url.trim()));
-  if (lostPlaces.includes(-1)) throw invalid('--lost: give the URL just as store or witness has it.');
-
   return withDatabases(settings, settings, platform, (from) => {
-    const lost = from.databases.filter((_, i) => lostPlaces.includes(i));
+    const lost = [...new Set(to.lost?.map((url) => lostDatabase(url.trim(), urlsOf(settings), from.databases)))];
     return withDatabases(site, settings, platform, (targets) =>
       migrateLedger({ ...from, lost }, targets, environment, progress),
     );
   });
+}
+
+/** A label will do, so that no password need be on the command line. */
+function lostDatabase(url: string, urls: string[], databases: Database[]): Database {
+  const database = databases.find(({ label }, i) => url === label || url === urls[i]);
+  if (database) return database;
+  throw invalid(`--lost: it must be one of ${databases.map(({ label }) => label).join(', ')}.`);
 }

@@ -183,7 +183,7 @@ describe('a migration from the survivor of a pair', () => {
     ['both of a pair', paired, ['a', 'w:'], ['a', 'w:'], 'neither'],
     ['two of three peers', { store: ['a', 'b', 'c'], witness: 'peers', keys }, ['a', 'b'], ['a', 'b'], 'neither'],
     ['a database with no witness', { store: ['a', 'b'], keys }, ['a'], ['a'], 'neither'],
-    ['a URL that is not configured', paired, [], ['z'], 'just as store or witness has it'],
+    ['a URL that is not configured', paired, [], ['z'], 'one of a, w:'],
   ])('refuses %s, and seals nothing', async (_, options, down, lost, text) => {
     const here = world();
     await use(here, options);
