@@ -147,6 +147,7 @@ export class Buffer<G extends Grant = Grant> {
   /** Resolves once it holds something, or at once if it may hold nothing. */
   async fill(): Promise<void> {
     if (this.#halted) throw this.#halted;
+    if (this.#sizing.strict) return;
     this.#settle();
     if (this.#held.count === 0 && this.#due('fill').count > 0) await this.#request(1, 'any IDs', () => undefined);
   }
@@ -263,8 +264,11 @@ export class Buffer<G extends Grant = Grant> {
 
   #due(refill: Refill = 'top-up'): Ask {
     const { strict, first, last } = this.#sizing;
-    const { head, demand } = this.#queue;
+    const { head } = this.#queue;
     const held = strict && this.#stale() ? 0 : this.#held.count;
+    // What joins a strict counter's held values is of no use to those who came later, and would be handed back.
+    const demand =
+      strict && held > 0 ? this.#queue.demandWhile(({ arrival }) => arrival <= this.#heldFor) : this.#queue.demand;
     // What is held may not join up with the next grant, so a run that does not fit asks for its whole length.
     const run = head?.wants === 'one run' && held < head.count ? head.count : 0;
     const need = Math.max(demand - held, run);

@@ -37,6 +37,13 @@ export class Queue<W extends Waiter> {
     return this.#first !== undefined && this.#first.expiresAt <= this.#context.host.monotonicMs();
   }
 
+  /** The demand of the waiters at the front for which `test` holds. */
+  demandWhile(test: (waiter: W) => boolean): number {
+    let demand = 0;
+    for (let place = this.#first; place && test(place.waiter); place = place.behind) demand += place.waiter.count;
+    return demand;
+  }
+
   push(waiter: W): void {
     const place = { waiter, expiresAt: this.#context.host.monotonicMs() + this.#context.timeoutMs };
     if (this.#last) this.#last.behind = place;

@@ -48,10 +48,10 @@ export async function inParallel<T>(
 }
 
 /** Callers who arrive during one run of `work` share the next, so each gets a run that began after its call. */
-export function shared(work: () => Promise<void>): () => Promise<void> {
-  let running: Promise<void> | undefined;
-  let queued: Promise<void> | undefined;
-  const start = (): Promise<void> => {
+export function shared<T>(work: () => Promise<T>): () => Promise<T> {
+  let running: Promise<T> | undefined;
+  let queued: Promise<T> | undefined;
+  const start = (): Promise<T> => {
     queued = undefined;
     running = work().finally(() => {
       running = undefined;

@@ -112,6 +112,13 @@ export class Cluster implements Roster, Environment {
     throw mostTelling(errors) ?? new MintError('STORE_UNAVAILABLE', 'No database answered.');
   }
 
+  /** With a witness, a thing is known to be absent only if both of a pair say so, as one may have lost it. */
+  requireWholePair(answers: ReadonlyMap<Database | undefined, unknown>): void {
+    const isWhole = (member: Database): boolean => answers.has(member) && answers.has(this.witnessOf(member));
+    if (!this.geometry.witness || this.members.some(isWhole)) return;
+    throw mostTelling(this.databases.filter((database) => !answers.has(database)).map(({ refusal }) => refusal));
+  }
+
   /** The store's format is the oldest that any of its stamps has. */
   get format(): number {
     return Math.min(...this.databases.map(({ standing }) => standing.stored?.stamp.format ?? 1));

@@ -71,26 +71,25 @@ export class Registry {
     await this.sync(database);
   }
 
-  /** Learns all that was acknowledged before this call. */
-  readonly catchUp = shared(async () => {
-    await this.#cluster.ask((database) => this.catchUpWith(database));
-  });
+  /** Learns all that was acknowledged before this call. Returns the databases that answered. */
+  readonly catchUp = shared(() => this.#cluster.ask((database) => this.catchUpWith(database)));
 
   readonly #pacedCatchUp = shared(async () => {
     await sleep(this.#cluster.host, LOOKUP_PAUSE_MS);
-    await this.catchUp();
+    return this.catchUp();
   });
 
   /** A key that may have been made a moment ago. */
   async find(name: string): Promise<KeyRecord> {
-    if (!this.known(name)) {
-      if (this.#payForLookup()) return this.read(name);
-      await this.#pacedCatchUp();
-    }
+    const known = this.known(name);
+    if (known) return known;
+    if (this.#payForLookup()) return this.read(name);
 
+    const answers = await this.#pacedCatchUp();
     const record = this.known(name);
     if (record) return record;
     if (this.#unfinished.has(foldName(name))) return this.read(name);
+    this.#cluster.requireWholePair(answers);
     throw unknownKey(name, []);
   }
 
@@ -110,6 +109,7 @@ export class Registry {
 
     const record = this.known(name);
     if (record) return record;
+    cluster.requireWholePair(copies);
     const active = this.all().flatMap((key) => (key.retired ? [] : key.name));
     throw unknownKey(name, active);
   }

@@ -105,6 +105,25 @@ describe('a counter with a witness', () => {
     expect(await Promise.all([first, quick.next('strict')])).toEqual(['1', '2']);
   });
 
+  it('reserves no more of a strict key than its callers use, so that a rival cannot bar the return', async () => {
+    const { open } = world();
+    const hold = holding(reserving('a'), 'reply');
+    let reserved = 0n;
+    const counting = (call, run) => {
+      if (reserving('a')(call)) reserved += call.args[1].count;
+      return hold(call, run);
+    };
+    const mint = await open({ ...options, keys: { s: { strict: true, step: 1, maxStep: 4 } } }, counting);
+
+    hold.armed = true;
+    const split = mint.take('s', 5);
+    await hold.reached;
+    const later = [mint.take('s', 2), mint.generator('s')];
+    hold.release();
+    await Promise.all([split, ...later]);
+    expect(reserved).toBe(7n);
+  });
+
   it('takes a crash between the two writes for no loss', async () => {
     const { open } = world();
     const hold = holding(reserving('w:'));

@@ -78,6 +78,23 @@ describe('a key with a witness', () => {
     await retiring;
   });
 
+  it('is not called unknown on the word of one database alone', async () => {
+    const { open, backUp, down } = world();
+    const first = await open(options);
+    const restore = backUp('a');
+    await first.keys.create('k');
+    await first.close();
+    restore();
+    down.add('w:');
+
+    const mint = await open(options);
+    const codes = await Promise.all(Array.from({ length: 30 }, () => codeOf(mint.next('k'))));
+    expect(new Set(codes)).toEqual(new Set(['STORE_UNAVAILABLE']));
+    down.clear();
+    await expect.poll(() => codeOf(mint.next('k'))).toBe('ok');
+    expect(await codeOf(mint.next('other'))).toBe('UNKNOWN_KEY');
+  });
+
   it('cannot be made while the witness is down', async () => {
     const { open, record } = world();
     const cut = cuttable();
