@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
-export const TIMEOUT_MS = 1000;
+/** A machine that is busy with other work needs more, or no process can start. Outages grow with it. */
+export const TIMEOUT_MS = Number(process.env.IDMINT_TIMEOUT_MS ?? 1000);
 /** Longer than the window of a node number whose keys ask for little runway. */
 const PAST_HORIZON_MS = 5500;
 const SOME_RESERVATIONS = 50;

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
@@ -12,6 +13,7 @@ export const mariaDbPrograms = {
   'mariadb-install-db': findProgram('mariadb-install-db'),
 };
 export const mySqlPrograms = { mysqld: existsSync(cachedMysqld) ? cachedMysqld : undefined };
+export const dumpPrograms = { 'mariadb-dump': findProgram('mariadb-dump') };
 
 const GALERA = '/usr/lib/galera/libgalera_smm.so';
 export const galeraPrograms = {
@@ -103,6 +105,22 @@ export async function startReplicated(start) {
     },
     stop: () => Promise.all([primary.stop(), replica.stop()]),
   };
+}
+
+/** Dumps the database of a URL, on either kind of server. Returns a function that loads the dump again. */
+export function dump(server, url) {
+  const flags = [
+    '--no-defaults',
+    '--user=root',
+    `--socket=${server.folder}/s.sock`,
+    '--single-transaction',
+    '--hex-blob',
+  ];
+  const text = execFileSync(dumpPrograms['mariadb-dump'], [...flags, new URL(url).pathname.slice(1)], {
+    encoding: 'utf8',
+  });
+  // That line is for the mariadb client alone.
+  return () => server.query(text.replace(/^.*sandbox mode.*$/m, ''), url);
 }
 
 async function serve(server, program, args) {

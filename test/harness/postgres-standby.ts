@@ -1,4 +1,5 @@
 import { writeFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { postgresPrograms } from './postgres.js';
 import { findProgram, freePort, Server } from './servers.js';
@@ -6,11 +7,11 @@ import { findProgram, freePort, Server } from './servers.js';
 const folder = postgresPrograms.postgres?.replace(/\/postgres$/, '');
 
 /** For `describeWith`. */
-export const pgpoolPrograms = {
+export const standbyPrograms = {
   ...postgresPrograms,
   pg_basebackup: findProgram('pg_basebackup', folder ? [folder] : []),
-  pgpool: findProgram('pgpool'),
 };
+export const pgpoolPrograms = { ...standbyPrograms, pgpool: findProgram('pgpool') };
 
 async function ask(config, sql) {
   const client = new pg.Client(config).on('error', () => {});
@@ -18,21 +19,30 @@ async function ask(config, sql) {
   return (await client.query(sql).finally(() => client.end())).rows;
 }
 
-/** An asynchronous hot standby of a PostgreSQL: a `Server` with `port` and `query`. */
+/**
+ * An asynchronous hot standby of a PostgreSQL: a `Server` with `port` and `query`. After `disconnect` it falls behind,
+ * and `promote` makes it a primary.
+ */
 export async function startStandby(primary) {
   const server = new Server({ unprivileged: true });
   const port = await freePort();
   const query = (sql) => ask({ host: server.folder, port, user: 'postgres' }, sql);
 
   const source = ['-h', primary.folder, '-p', primary.port, '-U', 'postgres'];
-  await server.run(pgpoolPrograms.pg_basebackup, [...source, '-D', 'db', '-R', '--checkpoint=fast', '--no-sync']);
+  await server.run(standbyPrograms.pg_basebackup, [...source, '-D', 'db', '-R', '--checkpoint=fast', '--no-sync']);
   const settings = ['--max_connections=200', '--shared_buffers=32MB', '--dynamic_shared_memory_type=mmap'];
   const network = ['-h', '127.0.0.1', '-p', port, '-k', server.folder];
   await server.start(postgresPrograms.postgres, ['-D', 'db', ...network, ...settings], {
     ready: () => query('SELECT 1'),
     stopSignal: 'SIGQUIT',
   });
-  return Object.assign(server, { port, query });
+
+  async function disconnect() {
+    await query("ALTER SYSTEM SET primary_conninfo = ''");
+    await query('SELECT pg_reload_conf()');
+    while ((await query('SELECT 1 FROM pg_stat_wal_receiver')).length > 0) await sleep(20);
+  }
+  return Object.assign(server, { port, query, disconnect, promote: () => query('SELECT pg_promote()') });
 }
 
 /** Pgpool-II, which sends every read that it can to the standby: a `Server` with `port` and `query(sql, url)`. */

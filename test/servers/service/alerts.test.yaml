@@ -26,6 +26,10 @@ tests:
       - { series: 'idmint_key_used_ratio{instance="b",key="orders"}', values: 0.5x9 0.85x20 }
       - { series: 'idmint_clock_offset_seconds{instance="a"}', values: 0.1x30 }
       - { series: 'idmint_clock_offset_seconds{instance="b"}', values: 0x9 -3600x20 }
+      - { series: 'idmint_store_losses_total{instance="a",store="mysql://db/ids"}', values: 0x30 }
+      - { series: 'idmint_store_losses_total{instance="b",store="mysql://db/ids"}', values: 0x9 1x20 }
+      - { series: 'idmint_healing{instance="a"}', values: 0x30 }
+      - { series: 'idmint_healing{instance="b"}', values: 0x9 1x20 }
     promql_expr_test:
       - { expr: ALERTS, eval_time: 9m, exp_samples: [] }
     alert_rule_test:
@@ -54,6 +58,18 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, instance: b, lane: "1", state: fenced }
             exp_annotations: { summary: "Lane 1 is in the state fenced. Run idmint doctor." }
+      - alertname: IdmintStoreLostCommits
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: b, store: "mysql://db/ids" }
+            exp_annotations: &lost
+              summary: "mysql://db/ids or the other of its pair lost commits. No ID repeats, but find out why."
+      - alertname: IdmintHealingStuck
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: b }
+            exp_annotations:
+              summary: "b cannot bring a pair level, so a second loss could repeat IDs. Run idmint doctor."
       - alertname: IdmintRunwayShort
         eval_time: 25m
         exp_alerts:
@@ -74,3 +90,17 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, instance: b }
             exp_annotations: { summary: "The clocks of b and the store disagree. Check NTP on both." }
+  # A node starts in the tenth minute, finds a loss before its first scrape, and heals it.
+  - interval: 1m
+    input_series:
+      - { series: 'idmint_store_losses_total{instance="c",store="mysql://db/ids"}', values: _x10 1x20 }
+      - { series: 'idmint_healing{instance="c"}', values: _x10 1x2 0x17 }
+    alert_rule_test:
+      - alertname: IdmintStoreLostCommits
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: c, store: "mysql://db/ids" }
+            exp_annotations: *lost
+      - { alertname: IdmintHealingStuck, eval_time: 12m, exp_alerts: [] }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 27m, exp_samples: [] }
