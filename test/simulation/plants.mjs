@@ -29,7 +29,7 @@ export const WITNESS_PLANTS = {
     'ledger/nodes/claim.ts',
     'for (const copy of this.#copies()) {',
     'for (const copy of this.#leastMs > 0 ? [this.#home] : this.#copies()) {',
-    'had not reserved at the witness',
+    'had not reserved at the witness|is fenced',
   ],
   'key-unwitnessed': [
     'ledger/keys/copies.ts',

@@ -75,9 +75,10 @@ function planMove(story: string, from: Shape, gone: number | undefined, random: 
 function faultless(plan: Plan): Plan {
   const keys = plan.keys.map((key) => {
     if (key.definition.kind !== 'sequence' && key.definition.kind !== 'template') return key;
+    // A take that `maxStep` splits can reserve too much, and a rival can bar the hand-back, with a witness or without.
     return {
       ...key,
-      definition: { ...key.definition, strict: true },
+      definition: { ...key.definition, strict: true, maxStep: null },
       rules: { ...key.rules, order: 'strict' as const },
     };
   });
