@@ -77,9 +77,9 @@ export class Callers {
     const most = layout ? Math.max(1, idsPerSecond(resolveLayout(layout as never))) : pattern ? 12 : 3 * step + 5;
     const count = Math.floor(random.spread(1, Math.min(most, pattern?.includes('scrambled') ? 2 : 25) + 1));
     const call = (work: () => Promise<Given>) => this.#call({ minting, key, allowed }, work);
-    // A generator or a run can reserve more than it uses, and a rival can bar the hand-back, with a witness or without.
+    // A run can reserve more than it uses, and a rival can bar the hand-back, with a witness or without.
     const leavesNoGap = strict && this.#plan.losses?.nothingFails;
-    switch (random.integer(0, leavesNoGap ? 2 : kind === 'sequence' ? 5 : 3)) {
+    switch (random.integer(0, kind === 'sequence' && !leavesNoGap ? 5 : 3)) {
       case 0:
         return this.next(minting, key);
       case 1:

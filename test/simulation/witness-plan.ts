@@ -75,10 +75,9 @@ function planMove(story: string, from: Shape, gone: number | undefined, random: 
 function faultless(plan: Plan): Plan {
   const keys = plan.keys.map((key) => {
     if (key.definition.kind !== 'sequence' && key.definition.kind !== 'template') return key;
-    // A take that `maxStep` splits can reserve too much, and a rival can bar the hand-back, with a witness or without.
     return {
       ...key,
-      definition: { ...key.definition, strict: true, maxStep: null },
+      definition: { ...key.definition, strict: true },
       rules: { ...key.rules, order: 'strict' as const },
     };
   });
