@@ -66,7 +66,7 @@ async function healHorizon(cluster: Cluster, node: number, horizonMs: number): P
       // The witness falls first. So if it is still ahead, the home has not fallen by a release.
       if (place === home && horizonOf(await readNode(witness)) < horizonMs) return;
       const record = { ...UNHELD, horizonMs, renewedAtMs: Math.floor(database.nowMs()) };
-      const written = await new NodeCopy(place, stored).write(record);
+      const written = await new NodeCopy(place, stored).write(record, (now) => horizonOf(now) < horizonMs);
       if (written && place === home) recovery.noteLoss(database);
     }
   }

@@ -4,7 +4,7 @@ import type { Cluster } from '../cluster/cluster.js';
 import type { Database } from '../cluster/database.js';
 import { horizonOf, type NodeRecord, type StoredNode } from '../format/node-record.js';
 import type { ClockCheck } from './clock-check.js';
-import { NodeCopy, readNode } from './copy.js';
+import { type MayReplace, NodeCopy, readNode } from './copy.js';
 import type { Candidate } from './search.js';
 
 export interface Holder {
@@ -96,18 +96,8 @@ export class Claim {
   }
 
   /** False if the database holds a record that must not be replaced. */
-  async #write(
-    copy: NodeCopy,
-    record: NodeRecord,
-    mayReplace: (stored: StoredNode | undefined) => boolean,
-  ): Promise<boolean> {
-    if (this.#witness) {
-      // After a loss a version comes round again, so it does not show that the record is still ours.
-      const stored = await readNode(copy.place);
-      if (stored?.version === copy.version && !mayReplace(stored)) return false;
-    }
-
-    while (!(await copy.write(record))) {
+  async #write(copy: NodeCopy, record: NodeRecord, mayReplace: MayReplace): Promise<boolean> {
+    while (!(await copy.write(record, mayReplace))) {
       const stored = await this.#readAndCheck(copy);
       if (!mayReplace(stored)) return false;
       copy.version = stored?.version ?? 0;

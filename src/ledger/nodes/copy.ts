@@ -14,6 +14,8 @@ export async function readNode({ database, section, node }: NodePlace): Promise<
   return stored && parseNode(stored);
 }
 
+export type MayReplace = (stored: StoredNode | undefined) => boolean;
+
 /** A claim's writes to one such record. Each is a compare-and-swap. */
 export class NodeCopy {
   readonly place: NodePlace;
@@ -21,16 +23,19 @@ export class NodeCopy {
   version: number;
   /** The guard of our last acknowledged write. */
   guard: Guard | undefined;
+  readonly #guardAtStart: Guard | undefined;
 
   constructor(place: NodePlace, previous: StoredNode | undefined) {
     this.place = place;
     this.version = previous?.version ?? 0;
+    this.#guardAtStart = place.database.standing.stored?.guard;
   }
 
-  /** False if the record is no longer at `version`. */
-  write(record: NodeRecord): Promise<boolean> {
+  /** False if the record is no longer at `version`, or is another that has come to have that version. */
+  write(record: NodeRecord, mayReplace: MayReplace): Promise<boolean> {
     const { database, section, node } = this.place;
     return database.guarded('mint', async (guard) => {
+      if (await this.#isAnother(mayReplace)) return false;
       const write = { section, name: `${node}`, body: JSON.stringify(record), version: this.version };
       if (!(await database.callBriefly((store) => store.put(write, guard)))) return false;
 
@@ -38,5 +43,16 @@ export class NodeCopy {
       this.guard = guard;
       return true;
     });
+  }
+
+  /** After a loss, versions come round again. A repair tells of such a loss, and with a witness nothing need tell. */
+  async #isAnother(mayReplace: MayReplace): Promise<boolean> {
+    const { standing } = this.place.database;
+    const known = this.guard ?? this.#guardAtStart;
+    const wasRepaired = known !== undefined && standing.wasRepairedSince(known);
+    if (!wasRepaired && !standing.stored?.stamp.witness) return false;
+
+    const stored = await readNode(this.place);
+    return (stored?.version ?? 0) === this.version ? !mayReplace(stored) : wasRepaired;
   }
 }

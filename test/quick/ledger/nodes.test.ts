@@ -1,6 +1,6 @@
 import { expect, it, onTestFinished, vi } from 'vitest';
 import { Lease } from '../../../src/ledger/nodes/lease.js';
-import { codeOf, holding, world } from '../../harness/world.js';
+import { codeOf, cuttable, holding, world } from '../../harness/world.js';
 
 const coarse = { kind: 'snowflake', layout: { unitMs: 1000, timeBits: 32, nodeBits: 4, sequenceBits: 2 } };
 const keys = { fine: { kind: 'snowflake' }, coarse };
@@ -17,6 +17,21 @@ it('pulls the horizon back to the end of the last tick that any key used', async
   const next = await open({ store: 'a', keys });
   expect(next.status().node).toBe(0);
   expect(BigInt(await next.next('coarse'))).toBeGreaterThan(BigInt(last));
+});
+
+it("does not renew over another's claim that has its version again after a repair", async () => {
+  const { open, data, edit, record } = world();
+  const cut = cuttable();
+  const mint = await open({ store: 'a', keys }, cut);
+  cut.cut = true;
+  const horizonMs = Date.now() + 3_600_000;
+  const another = { ...record('a', 'nodes.1', '0'), claim: 'another', horizonMs };
+  data('a').sections.get('nodes.1').get('0').body = JSON.stringify(another);
+  edit('a', 'cluster', 'stamp.1', (stamp) => ({ ...stamp, repair: 'done' }));
+
+  cut.cut = false;
+  await expect.poll(() => mint.status().node).toBe(1);
+  expect(record('a', 'nodes.1', '0')).toEqual(another);
 });
 
 it('never pulls the horizon below the start of its window', async () => {
