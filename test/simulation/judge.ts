@@ -61,7 +61,9 @@ export class Judge {
     const faultless =
       !losses?.kinds.length && network.faults.length === 0 && faults.every((fault) => fault === 'clean close');
     const fromMs = faultless ? ms : Math.max(ms, this.#world.calmAtMs + 1.3 * timeoutMs);
-    return minting.process.startedAtMs > ms || calledAtMs > fromMs + REACH_MS;
+    // A process may start on the word of the database that lost the change, and hears from the other at its next poll.
+    const startedSince = minting.process.startedAtMs > ms && !losses?.kinds.length;
+    return startedSince || calledAtMs > fromMs + REACH_MS;
   }
 
   record(outcome: Outcome): void {
