@@ -18,9 +18,9 @@ for (const [name, { title, programs }] of Object.entries(STORES)) {
   });
 }
 
-describeWith({ ...STORES.postgres.programs, ...faketimePrograms }, 'a short round of faults with a witness', () => {
+describeWith(faketimePrograms, 'a short round of faults on SQLite with a witness', () => {
   it('breaks no guarantee, though each of the pair is restored', async () => {
-    const { violations, errors, faults, losses } = await runRound({ store: 'postgres', witness: 'sqlite' }, IDS);
+    const { violations, errors, faults, losses } = await runRound({ store: 'sqlite', witness: 'sqlite' }, IDS);
     expect(violations).toEqual([]);
     expect(Object.keys(errors).filter((code) => code !== 'STORE_UNAVAILABLE')).toEqual([]);
     expect(Object.keys(faults)).toEqual(expect.arrayContaining(['store restored', 'witness restored']));
