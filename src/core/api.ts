@@ -1,6 +1,6 @@
 import type { Definition, KeyKind } from './definition.js';
 import type { Layout, LayoutName } from './layout.js';
-import type { Reset } from './pattern.js';
+import type { Reset } from './periods.js';
 import type { MintStatus } from './status.js';
 
 /** The type that an ID comes in. Template and custom keys give only strings. */
@@ -8,13 +8,19 @@ export type IdFormat = 'string' | 'bigint' | 'number';
 export type Id = string | bigint | number;
 export type IdOf<F extends IdFormat> = { string: string; bigint: bigint; number: number }[F];
 
-/** A template's parameters by name. `date`, like `2026-12-25`, stands in for today. */
-export type Params = Readonly<Record<string, string | number>>;
+/** A template's parameters by name. `date` stands in for now: a day like `2026-12-25`, an ISO time or a Date. */
+export type Params = Readonly<Record<string, string | number | Date>>;
 
-export interface IdOptions<F extends IdFormat = IdFormat> {
+/** Picks one of a key's counters. */
+export interface CounterOptions {
+  /** 1 to 128 characters, compared exactly. A scoped key needs one, and any other key refuses it. */
+  scope?: string;
+  params?: Params;
+}
+
+export interface IdOptions<F extends IdFormat = IdFormat> extends CounterOptions {
   /** Defaults to 'string'. A 'number' is never rounded: past 2^53 - 1 the call fails with NOT_SAFE_INTEGER. */
   as?: F;
-  params?: Params;
 }
 
 /** One key's IDs, in one format. */
@@ -29,6 +35,18 @@ export interface IdGenerator<T extends Id = string> {
 export type DecodedId =
   | { kind: 'snowflake'; time: Date; node: number; sequence: number }
   | { kind: 'template'; fields: Record<string, string> };
+
+/** Each end is a Date, Unix ms or an ISO time, which is in UTC unless it has an offset. Both are included. */
+export interface TimeRange {
+  from: Date | number | string;
+  to: Date | number | string;
+}
+
+/** The lowest and the highest ID of a range of time. */
+export interface Bounds {
+  first: string;
+  last: string;
+}
 
 /** What the library and the client have in common. Every failure is a `MintError`. */
 export interface IdSource extends AsyncDisposable {
@@ -54,7 +72,7 @@ export interface KeyChanges {
   runwaySeconds?: number;
   /** The last counter value, which may only rise. Defaults to 2^63 - 1. */
   max?: CounterValue;
-  /** The smallest reservation. Defaults to 1000, and to 1 for a template. */
+  /** The smallest reservation. Defaults to 1000, and to 1 for a template or a scoped key. */
   step?: number;
   /** The largest reservation. Defaults to null, which is unbounded. */
   maxStep?: number | null;
@@ -67,14 +85,22 @@ export interface KeyDefinition extends KeyChanges {
   start?: CounterValue;
   /** Holds nothing, so that values rise across all processes. Each call waits for the store. */
   strict?: boolean;
+  /** For a sequence or a template: each `scope` counts by itself, so an ID is unique only within its scope. */
+  scoped?: boolean;
   /** For a snowflake. A custom layout takes what it leaves out from 'default'; `epoch` may be an ISO time. */
   layout?: LayoutName | (Partial<Omit<Layout, 'epoch'>> & { epoch?: number | string | Date });
+  /** For a snowflake: the highest ID of the system that it replaces. A layout that would not pass it is refused. */
+  above?: CounterValue;
   /** For a template: the text of the ID, such as `{tenant}-{date:yyyy}-{seq:6}`. */
   pattern?: string;
   /** For a template. Defaults to 'UTC'. */
   timeZone?: string;
   /** For a template: when its counter starts again. Defaults to the finest period that the pattern prints. */
   reset?: Reset;
+  /** For a template: the month, 1 to 12, in which its fiscal year begins. `reset: 'year'` follows it. */
+  yearStart?: number;
+  /** For a template: a call whose ID could have more characters is refused. */
+  maxLength?: number;
   /** For a custom key: a name from `strategies`. */
   strategy?: string;
 }
@@ -91,9 +117,16 @@ export type KeyInfo = Definition & {
   used: number;
   /** For a snowflake: what its layout allows. The rate is for each node. */
   capacity?: { endsAt: Date; nodes: number; idsPerSecond: number };
+  /** For a snowflake: its layout in full, also when that is a preset. */
+  layoutFields?: Layout;
+  /** Set if its pattern prints something that is unlikely to be meant. Each names the cure. */
+  warnings?: string[];
   /** Set if the key needs a newer version of idmint. Its kind may then be unknown, and its other settings are left out. */
   problem?: string;
 };
+
+/** How far one counter has got. */
+export type CounterInfo = Pick<KeyInfo, 'maxId' | 'updatedAt' | 'used'>;
 
 /** The keys in the store. A change needs every database, and reaches running processes within 5 s. */
 export interface Keys {
@@ -103,8 +136,8 @@ export interface Keys {
   /** Every key, retired ones too, by name. */
   list(): Promise<KeyInfo[]>;
   update(name: string, changes: KeyChanges): Promise<KeyInfo>;
-  /** Makes later counter values exceed `past`. It never lowers one. `params` picks a template's counter. */
-  advance(name: string, past: CounterValue, options?: { params?: Params }): Promise<KeyInfo>;
+  /** Makes later counter values exceed `past`. It never lowers one. The options pick the counter. */
+  advance(name: string, past: CounterValue, options?: CounterOptions): Promise<KeyInfo>;
   /** Stops the key from minting. Its counters are kept. */
   retire(name: string): Promise<KeyInfo>;
 }

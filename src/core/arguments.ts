@@ -1,19 +1,39 @@
 import type { IdFormat } from './api.js';
+import { type Definition, isScoped } from './definition.js';
 import { invalid } from './errors.js';
-import { readChoice, readMap, wrong } from './fields.js';
+import { FieldError, readChoice, readMap, wrong } from './fields.js';
 
 const MAX_TAKE = 1_000_000;
 const FORMATS = ['string', 'bigint', 'number'] as const;
+/** At four bytes each, 128 characters fit a counter's name. Half a surrogate pair would not survive being stored. */
+const SCOPE = /^[^\p{Cc}\p{Cs}]{1,128}$/u;
 
 export function readCount(count: unknown, most = MAX_TAKE): number {
   if (typeof count === 'number' && Number.isInteger(count) && count >= 1 && count <= most) return count;
   throw wrong('count', count, `a whole number from 1 to ${most}`);
 }
 
-export function readIdOptions(options: unknown): { as: IdFormat; params: unknown } {
-  if (options === undefined) return { as: 'string', params: undefined };
-  const given = readMap(options, ['as', 'params']);
-  return { as: readChoice('as', given.get('as') ?? 'string', FORMATS), params: given.get('params') };
+export function readIdOptions(options: unknown): { as: IdFormat; params: unknown; scope: unknown } {
+  if (options === undefined) return { as: 'string', params: undefined, scope: undefined };
+  const given = readMap(options, ['as', 'params', 'scope']);
+  const as = readChoice('as', given.get('as') ?? 'string', FORMATS);
+  return { as, params: given.get('params'), scope: given.get('scope') };
+}
+
+export function readCounterOptions(options: unknown = {}): { params: unknown; scope: unknown } {
+  const given = readMap(options, ['params', 'scope']);
+  return { params: given.get('params'), scope: given.get('scope') };
+}
+
+/** A call's scope, exactly as it was given. It is empty for a key that is not scoped. */
+export function readScope(definition: Definition, scope: unknown): string {
+  if (!isScoped(definition)) {
+    if (scope === undefined) return '';
+    throw new FieldError(['scope'], 'this key is not scoped. Leave it out, or create a key with scoped: true.');
+  }
+  if (scope === undefined) throw new FieldError(['scope'], 'this key is scoped, so every call needs one.');
+  if (typeof scope === 'string' && SCOPE.test(scope)) return scope;
+  throw wrong('scope', scope, 'text of 1 to 128 characters with no control character');
 }
 
 export function refuseParams(key: string, params: unknown): void {

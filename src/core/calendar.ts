@@ -2,11 +2,9 @@ import { show } from './errors.js';
 import { FieldError } from './fields.js';
 
 /** A local date and time, under the letters that print each part. */
-export type DateText = Record<DateLetters, string>;
-export type DateLetters = (typeof DATE_LETTERS)[number];
-export const DATE_LETTERS = ['yyyy', 'yy', 'MM', 'dd', 'HH', 'mm', 'ss', 'SSS'] as const;
+export type DateText = Record<'yyyy' | 'yy' | 'MM' | 'dd' | 'HH' | 'mm' | 'ss' | 'SSS', string>;
 
-const ISO = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d)?(\.\d{1,3})?(Z|[+-]\d\d:\d\d)?)?$/;
+const ISO = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d)?(\.\d{1,9})?(Z|[+-]\d\d:\d\d)?)?$/;
 /** The forms of an offset that Intl takes on Node 24, with a true minus sign among them. On Node 20 it takes none. */
 const OFFSET = /^([+\u2212-])([01]\d|2[0-3])(?::?([0-5]\d))?$/;
 

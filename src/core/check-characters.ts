@@ -1,8 +1,11 @@
-export interface CheckScheme {
+interface CheckScheme {
   /** The characters that it can print, as the inside of a regular expression's class. */
   alphabet: string;
   width: number;
-  /** The check for `text`. Separators do not count, and nor do letters except in mod97-10. */
+  /** Whether A to Z count, in either case. Separators and other letters never do. */
+  countsLetters?: true;
+  /** Whether it also covers the text after it, which is then read first. */
+  coversRest?: true;
   over(text: string): string;
 }
 
@@ -36,23 +39,59 @@ function verhoeff(digits: number[]): number {
 /** Damm's quasigroup of order 10, row by row. */
 const DAMM = '0317598642709215486342068713591750983426612304597836742095815869720134894536201794386172052581436790';
 
-export const CHECK_SCHEMES = {
+const remainder97 = (digits: number[]): number => digits.reduce((sum, digit) => (sum * 10 + digit) % 97, 0);
+
+const MOD_97_10: CheckScheme = {
+  alphabet: '0-9',
+  width: 2,
+  countsLetters: true,
+  over(text) {
+    // A to Z count as 10 to 35.
+    const digits = digitsOf(text.replace(/[A-Za-z]/g, (letter) => String(Number.parseInt(letter, 36))));
+    return String(98 - ((remainder97(digits) * 100) % 97)).padStart(2, '0');
+  },
+};
+
+/** What brings a weighted sum up to a multiple of 11: 0 to 10. Places count from the right, from 0. */
+function shortOf11(digits: number[], weightAt: (place: number) => number): number {
+  return (11 - (digits.reverse().reduce((sum, digit, place) => sum + digit * weightAt(place), 0) % 11)) % 11;
+}
+
+/** A character's value in a container's number is its place here. Letters pass over the multiples of 11. */
+const ISO_6346 = '0123456789A BCDEFGHIJK LMNOPQRSTU VWXYZ';
+
+function iso6346(text: string): string {
+  const values = Array.from(text.replace(/[^0-9A-Za-z]/g, '').toUpperCase(), (sign) => ISO_6346.indexOf(sign));
+  return String(values.reduceRight((sum, value) => (sum * 2 + value) % 11, 0) % 10);
+}
+
+const SCHEMES = {
   'mod11-2': {
     alphabet: '0-9X',
     width: 1,
     over: (text) => '10X98765432'.charAt(digitsOf(text).reduce((sum, digit) => ((sum + digit) * 2) % 11, 0)),
   },
-  'mod97-10': {
-    alphabet: '0-9',
-    width: 2,
-    over(text) {
-      // A to Z count as 10 to 35, as in an IBAN.
-      const digits = digitsOf(text.replace(/[A-Za-z]/g, (letter) => String(Number.parseInt(letter, 36))));
-      return String(98 - ((digits.reduce((sum, digit) => (sum * 10 + digit) % 97, 0) * 100) % 97)).padStart(2, '0');
-    },
-  },
+  'mod97-10': MOD_97_10,
   luhn: alternating((digit) => (digit < 5 ? digit * 2 : digit * 2 - 9)),
   gs1: alternating((digit) => digit * 3),
   verhoeff: decimal(verhoeff),
   damm: decimal((digits) => digits.reduce((row, digit) => Number(DAMM[row * 10 + digit]), 0)),
+  iban: { ...MOD_97_10, coversRest: true },
+  mod97: { alphabet: '0-9', width: 2, over: (text) => String(remainder97(digitsOf(text)) || 97).padStart(2, '0') },
+  mod11: decimal((digits) => shortOf11(digits, (place) => 2 + (place % 8)) % 10),
+  isbn10: {
+    alphabet: '0-9X',
+    width: 1,
+    over: (text) => '0123456789X'.charAt(shortOf11(digitsOf(text), (place) => 2 + place)),
+  },
+  iso6346: { alphabet: '0-9', width: 1, countsLetters: true, over: iso6346 },
 } satisfies Record<string, CheckScheme>;
+
+export type CheckName = keyof typeof SCHEMES;
+export const CHECK_SCHEMES: Record<CheckName, CheckScheme> = SCHEMES;
+
+/** The check that stands between two texts. */
+export function checkBetween(name: CheckName, before: string, after: string): string {
+  const { over, coversRest } = CHECK_SCHEMES[name];
+  return over(coversRest ? after + before : before);
+}

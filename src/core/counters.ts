@@ -1,10 +1,25 @@
-import type { Definition } from './definition.js';
+import { readScope, refuseParams } from './arguments.js';
+import { type Definition, isScoped } from './definition.js';
+import { seqOf } from './parts.js';
 import { parsePattern } from './pattern.js';
 import { Template } from './template.js';
 
 /** Whether the key has counters besides its root, which then only mirrors the highest of them. */
 export function hasManyCounters(definition: Definition): boolean {
-  return definition.kind === 'template' && new Template(definition).scoped;
+  return definition.kind === 'template' ? new Template(definition).hasManyCounters : isScoped(definition);
+}
+
+/** The name of the counter that a call picks; the root's is empty. `template` is the key's own, if it has one. */
+export function counterName(
+  key: string,
+  definition: Definition,
+  template: Template | undefined,
+  { params, scope }: { params?: unknown; scope?: unknown },
+  nowMs: number,
+): string {
+  if (template) return template.surround(template.bind(params, scope), nowMs).counter;
+  refuseParams(key, params);
+  return readScope(definition, scope);
 }
 
 /** Tells whether a counter's period begins after an instant. One with no period never does. */
@@ -16,6 +31,5 @@ export function periodTest(definition: Definition): (counter: string, ms: number
 
 /** Whether its IDs depend on the key's secret. */
 export function isScrambled(definition: Definition): boolean {
-  const parts = definition.kind === 'template' ? parsePattern(definition.pattern) : [];
-  return parts.some((part) => part.type === 'seq' && part.scrambled);
+  return definition.kind === 'template' && seqOf(parsePattern(definition.pattern)).scrambled;
 }

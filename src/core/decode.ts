@@ -1,7 +1,8 @@
-import type { DecodedId } from './api.js';
+import type { Bounds, DecodedId } from './api.js';
 import type { Definition } from './definition.js';
 import { invalid } from './errors.js';
-import { decodeSnowflake, resolveLayout } from './layout.js';
+import { readMap } from './fields.js';
+import { decodeSnowflake, readTime, resolveLayout, snowflakeBounds } from './layout.js';
 import type { Template } from './template.js';
 
 /** The fields of one of a key's IDs. `template` is the key's own, if it has one. */
@@ -10,4 +11,14 @@ export function decodeId(key: string, definition: Definition, template: Template
     return { kind: 'snowflake', ...decodeSnowflake(resolveLayout(definition.layout), id) };
   if (template) return { kind: 'template', fields: template.decode(id) };
   throw invalid(`Key "${key}" is a ${definition.kind} key. Only snowflake and template IDs have fields to decode.`);
+}
+
+/** The lowest and highest ID that a snowflake key can have made in a range of time. */
+export function boundsOf(key: string, definition: Definition, range: unknown): Bounds {
+  if (definition.kind !== 'snowflake') {
+    throw invalid(`Key "${key}" is a ${definition.kind} key. Only a snowflake's IDs have bounds in time.`);
+  }
+  const given = readMap(range ?? {}, ['from', 'to']);
+  const layout = resolveLayout(definition.layout);
+  return snowflakeBounds(layout, readTime('from', given.get('from')), readTime('to', given.get('to')));
 }

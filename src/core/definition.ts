@@ -12,7 +12,11 @@ import {
   smaller,
 } from './fields.js';
 import { type Layout, type LayoutName, readLayout, resolveLayout } from './layout.js';
-import { MAX_PATTERN_LENGTH, parsePattern, printedPeriods, RESETS, type Reset } from './pattern.js';
+import { checkMaxLength, longestWithoutParams } from './lengths.js';
+import { radixOf } from './numerals.js';
+import { seqOf } from './parts.js';
+import { MAX_PATTERN_LENGTH, parsePattern } from './pattern.js';
+import { periodLetters, printedPeriods, RESETS, type Reset } from './periods.js';
 
 export type KeyKind = (typeof KINDS)[number];
 const KINDS = ['sequence', 'snowflake', 'template', 'custom'] as const;
@@ -30,12 +34,26 @@ interface Counted extends Common {
   maxStep: number | null;
 }
 
-/** A key's definition with every default filled in, as it is stored and shown. */
+export interface TemplateDefinition extends Counted {
+  kind: 'template';
+  strict: boolean;
+  pattern: string;
+  timeZone: string;
+  reset: Reset;
+  scoped?: true;
+  yearStart?: number;
+  maxLength?: number;
+}
+
+/**
+ * A key's definition with every default filled in, as it is stored and shown. The optional fields are there only when
+ * they are set, since versions that do not know a field refuse the key.
+ */
 export type Definition =
-  | (Counted & { kind: 'sequence'; strict: boolean })
-  | (Counted & { kind: 'template'; strict: boolean; pattern: string; timeZone: string; reset: Reset })
+  | (Counted & { kind: 'sequence'; strict: boolean; scoped?: true })
+  | TemplateDefinition
   | (Counted & { kind: 'custom'; strategy: string })
-  | (Common & { kind: 'snowflake'; layout: LayoutName | Layout });
+  | (Common & { kind: 'snowflake'; layout: LayoutName | Layout; above?: string });
 
 export type CountedDefinition = Exclude<Definition, { kind: 'snowflake' }>;
 
@@ -50,10 +68,14 @@ const READERS = {
   step: (value: unknown) => readInteger('step', value, 1, MAX_STEP),
   maxStep: (value: unknown) => (value === null ? null : readInteger('maxStep', value, 1, MAX_STEP)),
   strict: (value: unknown) => readBoolean('strict', value),
+  scoped: (value: unknown) => readBoolean('scoped', value),
   layout: readLayout,
+  above: (value: unknown) => String(readBigInt('above', value)),
   pattern: (value: unknown) => readText('pattern', value, MAX_PATTERN_LENGTH),
   timeZone: (value: unknown) => readText('timeZone', value, 100),
   reset: (value: unknown) => readChoice('reset', value, RESETS),
+  yearStart: (value: unknown) => readInteger('yearStart', value, 1, 12),
+  maxLength: (value: unknown) => readInteger('maxLength', value, 1, 1000),
   strategy: (value: unknown) => readText('strategy', value, 128),
 };
 
@@ -63,6 +85,9 @@ type FieldName = keyof typeof READERS;
 export type Named = { [F in FieldName]?: ReturnType<(typeof READERS)[F]> };
 
 const MUTABLE: FieldName[] = ['description', 'runwaySeconds', 'step', 'maxStep', 'max'];
+
+/** What it means when an optional field is absent. */
+const UNSET: Named = { scoped: false, yearStart: 1 };
 
 export function readNamed(input: unknown): Named {
   const given = readMap(input ?? {}, Object.keys(READERS));
@@ -74,9 +99,11 @@ const fieldsOf = (named: Named): FieldName[] => Object.keys(named) as FieldName[
 /** Fills in the defaults, and checks the fields against each other. */
 export function define(named: Named): Definition {
   const definition = withDefaults(named);
-  const stray = fieldsOf(named).find((field) => !(field in definition));
+  const stray = fieldsOf(named).find((field) => !(field in definition) && named[field] !== UNSET[field]);
   if (stray) throw new FieldError([stray], `a ${definition.kind} key has no such field. Remove it, or set kind.`);
   if (definition.kind === 'snowflake') return definition;
+  if (definition.kind === 'template') checkTemplate(definition);
+
   const { start, step, maxStep } = definition;
   if (maxStep !== null && maxStep < step) {
     throw new FieldError(['maxStep'], `${maxStep} is below step ${step}. Raise maxStep or lower step.`);
@@ -88,38 +115,43 @@ export function define(named: Named): Definition {
 }
 
 function withDefaults(named: Named): Definition {
-  const { kind = 'sequence', description = '', runwaySeconds = 300, maxStep = null, strict = false } = named;
-  if (kind === 'snowflake') return { kind, description, runwaySeconds, layout: named.layout ?? 'default' };
-  const {
-    start = '1',
-    max = String(MAX_VALUE),
-    step = kind === 'template' ? 1 : Math.min(1000, maxStep ?? 1000),
-  } = named;
+  const { kind = 'sequence', description = '', runwaySeconds = 300, layout = 'default', above } = named;
+  if (kind === 'snowflake') return { kind, description, runwaySeconds, layout, ...(above && { above }) };
+
+  const { start = '1', max = String(MAX_VALUE), maxStep = null, strict = false, scoped } = named;
+  const step = named.step ?? (kind === 'template' || scoped ? 1 : Math.min(1000, maxStep ?? 1000));
   const counted = { description, runwaySeconds, start, max, step, maxStep };
-  if (kind === 'sequence') return { kind, ...counted, strict };
+  if (kind === 'sequence') return { kind, ...counted, strict, ...(scoped && { scoped }) };
   if (kind === 'custom') {
     if (!named.strategy) throw new FieldError(['strategy'], 'a custom key needs the name of one of your strategies.');
     return { kind, ...counted, strategy: named.strategy };
   }
-  const { pattern, timeZone = 'UTC' } = named;
+
+  const { pattern, timeZone = 'UTC', yearStart = 1, maxLength } = named;
   if (pattern === undefined) throw new FieldError(['pattern'], 'a template key needs one, such as "INV-{seq:6}".');
-  calendar(timeZone);
-  const periods = printedPeriods(parsePattern(pattern));
-  const reset = named.reset ?? periods.at(-1) ?? 'never';
-  if (!periods.includes(reset)) {
-    throw new FieldError(
-      ['reset'],
-      `${pattern} does not print the ${reset}, so IDs would repeat. Print it, or use one of: ${periods.join(', ')}.`,
-    );
-  }
-  return { kind, ...counted, strict, pattern, timeZone, reset };
+  const reset = named.reset ?? printedPeriods(parsePattern(pattern)).at(-1) ?? 'never';
+  const optional = { ...(scoped && { scoped }), ...(yearStart > 1 && { yearStart }), ...(maxLength && { maxLength }) };
+  return { kind, ...counted, strict, pattern, timeZone, reset, ...optional };
+}
+
+function checkTemplate(definition: TemplateDefinition): void {
+  const parts = parsePattern(definition.pattern);
+  calendar(definition.timeZone);
+  periodLetters(parts, definition);
+  if (definition.maxLength) checkMaxLength(parts, definition.max, definition.maxLength);
 }
 
 /** The last counter value that a key can give: `max`, or less if its pattern has no room for that. */
 export function lastValue(definition: CountedDefinition): bigint {
-  const parts = definition.kind === 'template' ? parsePattern(definition.pattern) : [];
-  const [width = 19] = parts.flatMap((part) => (part.type === 'seq' && part.width ? [part.width] : []));
-  return smaller(BigInt(definition.max), 10n ** BigInt(width) - 1n);
+  const max = BigInt(definition.max);
+  if (definition.kind !== 'template') return max;
+
+  const { width, base } = seqOf(parsePattern(definition.pattern));
+  return width === undefined ? max : smaller(max, BigInt(radixOf(base)) ** BigInt(width) - 1n);
+}
+
+export function isScoped(definition: Definition): boolean {
+  return 'scoped' in definition && definition.scoped === true;
 }
 
 export function isStrict(definition: Definition): boolean {
@@ -128,7 +160,7 @@ export function isStrict(definition: Definition): boolean {
 
 /** Refuses another value for a frozen field. Returns the mutable fields that differ. */
 export function compare(key: string, stored: Definition, named: Named): FieldName[] {
-  const held: Named = stored;
+  const held: Named = { ...UNSET, ...stored };
   const plain = ({ layout, ...rest }: Named): Named => ({ ...rest, layout: layout && resolveLayout(layout) });
   const differing = fieldsOf(named).filter(
     (field) => JSON.stringify(plain(named)[field]) !== JSON.stringify(plain(held)[field]),
@@ -153,5 +185,17 @@ export function update(key: string, stored: Definition, named: Named): Definitio
       `The max of key "${key}" is ${stored.max} and cannot fall to ${named.max}, as processes may hold values up to it.`,
     );
   }
-  return define({ ...stored, ...named });
+
+  const updated = define({ ...stored, ...named });
+  if (lengthTaken(updated) === lengthTaken(stored)) return updated;
+  throw new MintError(
+    'KEY_CONFLICT',
+    `Key "${key}" has a maxLength, so its max cannot gain a digit: parameters that fit now could give longer IDs.`,
+  );
+}
+
+/** How much of `maxLength` the pattern itself can take. Running processes rely on that staying as it is. */
+function lengthTaken(definition: Definition): number | undefined {
+  if (definition.kind !== 'template' || !definition.maxLength) return undefined;
+  return longestWithoutParams(parsePattern(definition.pattern), definition.max);
 }

@@ -31,6 +31,8 @@ const PRESETS: Record<LayoutName, Layout> = {
 export const MAX_NODE_BITS = 30;
 const LAST_DATE_MS = 8.64e15;
 
+const iso = (ms: number): string => new Date(ms).toISOString();
+
 export function resolveLayout(layout: LayoutName | Layout): Layout {
   return typeof layout === 'string' ? PRESETS[layout] : layout;
 }
@@ -41,7 +43,7 @@ export function readLayout(value: unknown): LayoutName | Layout {
   return under(['layout'], () => {
     const given = { ...DEFAULT, ...Object.fromEntries(readMap(value, Object.keys(DEFAULT))) };
     const layout = {
-      epoch: readEpoch(given.epoch),
+      epoch: readTime('epoch', given.epoch),
       unitMs: readInteger('unitMs', given.unitMs, 1, 1000),
       timeBits: readInteger('timeBits', given.timeBits, 1, 63),
       nodeBits: readInteger('nodeBits', given.nodeBits, 0, MAX_NODE_BITS),
@@ -57,10 +59,11 @@ export function readLayout(value: unknown): LayoutName | Layout {
   });
 }
 
-function readEpoch(value: unknown): number {
-  if (typeof value !== 'object' && /^\d+$/.test(String(value))) return readInteger('epoch', value, 0, LAST_DATE_MS);
+/** A Date, Unix ms or an ISO time, as Unix ms. */
+export function readTime(field: string, value: unknown): number {
+  if (typeof value !== 'object' && /^\d+$/.test(String(value))) return readInteger(field, value, 0, LAST_DATE_MS);
   const ms = value instanceof Date ? value.getTime() : typeof value === 'string' ? parseIso(value)?.ms : undefined;
-  if (ms === undefined || !(ms >= 0)) throw wrong('epoch', value, 'Unix ms or an ISO time from 1970, like 2026-01-01');
+  if (ms === undefined || !(ms >= 0)) throw wrong(field, value, 'Unix ms or an ISO time from 1970, like 2026-01-01');
   return ms;
 }
 
@@ -79,13 +82,50 @@ export function idsPerSecond({ sequenceBits, unitMs }: Layout): number {
 
 /** Refuses a layout that cannot mint at `nowMs`. */
 export function checkLayoutIsCurrent(layout: Layout, nowMs: number): void {
-  const iso = (ms: number): string => new Date(ms).toISOString();
   if (layout.epoch > nowMs) {
     throw new FieldError(['layout', 'epoch'], `${iso(layout.epoch)} is in the future. Use a time that has passed.`);
   }
   if (endMs(layout) <= nowMs) {
     throw new FieldError(['layout'], `its time ran out at ${iso(endMs(layout))}. Use a later epoch or more timeBits.`);
   }
+}
+
+/** Refuses a layout that could mint `above` or less from `nowMs` on, and names one that could not. */
+export function checkLayoutIsAbove(layout: Layout, above: string, nowMs: number): void {
+  const lowest = (candidate: Layout): bigint => encodeSnowflake(candidate, tickAt(candidate, nowMs), 0, 0);
+  const fits = (candidate: Layout): boolean => lowest(candidate) > BigInt(above) && endMs(candidate) > nowMs;
+  if (fits(layout)) return;
+
+  const preset = Object.entries(PRESETS).find(([, candidate]) => fits(candidate))?.[0];
+  // With the default's bits, the latest new year that is early enough.
+  const ticks = Number(BigInt(above) >> BigInt(DEFAULT.nodeBits + DEFAULT.sequenceBits)) + 1;
+  const year = Math.max(new Date(nowMs - ticks).getUTCFullYear(), 1970);
+  const custom = { ...DEFAULT, epoch: Date.UTC(year, 0) };
+
+  let advice = 'Use a sequence key whose start is above it.';
+  if (preset) advice = `Use the layout ${preset}.`;
+  else if (fits(custom)) advice = `Use the layout { epoch: '${year}-01-01' }, which lasts until ${iso(endMs(custom))}.`;
+  throw new FieldError(['above'], `this layout would now mint from ${lowest(layout)}, not above ${above}. ${advice}`);
+}
+
+function tickAt({ epoch, unitMs }: Layout, ms: number): number {
+  return Math.floor((ms - epoch) / unitMs);
+}
+
+/** The lowest and highest ID of the ticks from one time to another, both included, as far as the layout has them. */
+export function snowflakeBounds(layout: Layout, fromMs: number, toMs: number): { first: string; last: string } {
+  const { epoch, nodeBits, sequenceBits } = layout;
+  if (toMs < fromMs) throw new FieldError(['to'], `${iso(toMs)} is before from, ${iso(fromMs)}. Swap them.`);
+  if (toMs < epoch || fromMs >= endMs(layout)) {
+    throw invalid(`The key has no IDs in that range. Its time runs from ${iso(epoch)} to ${iso(endMs(layout))}.`);
+  }
+
+  const firstTick = tickAt(layout, Math.max(fromMs, epoch));
+  const lastTick = tickAt(layout, Math.min(toMs, endMs(layout) - 1));
+  return {
+    first: String(encodeSnowflake(layout, firstTick, 0, 0)),
+    last: String(encodeSnowflake(layout, lastTick, 2 ** nodeBits - 1, 2 ** sequenceBits - 1)),
+  };
 }
 
 export function encodeSnowflake(layout: Layout, tick: number, node: number, sequence: number): bigint {

@@ -1,6 +1,8 @@
 import { type Definition, define, readNamed } from './definition.js';
 import { MintError, show } from './errors.js';
 import { FieldError } from './fields.js';
+import { isPastFormat1 } from './parts.js';
+import { parsePattern } from './pattern.js';
 
 export function needsNewerVersion(key: string, field: string): MintError {
   return new MintError(
@@ -25,6 +27,9 @@ export function problemWithDefinition(key: string, definition: Definition): Mint
 
 /** The first field that releases of format 1 know, but whose value they would misread or fail on. */
 export function fieldWithNewSyntax(definition: Definition): string | undefined {
+  if (definition.kind !== 'template') return undefined;
+  // A weekly reset needs ww, so it is found here too.
+  if (parsePattern(definition.pattern).some(isPastFormat1)) return 'pattern';
   // On Node 20 those releases cannot read an offset.
-  return definition.kind === 'template' && /^[+\u2212-]/.test(definition.timeZone) ? 'timeZone' : undefined;
+  return /^[+\u2212-]/.test(definition.timeZone) ? 'timeZone' : undefined;
 }

@@ -1,32 +1,24 @@
-import { DATE_LETTERS, type DateLetters } from './calendar.js';
-import { CHECK_SCHEMES, type CheckScheme } from './check-characters.js';
+import { CHECK_SCHEMES, type CheckName } from './check-characters.js';
+import { DATE_LETTERS, type DateLetters } from './date-letters.js';
 import { show } from './errors.js';
 import { FieldError } from './fields.js';
-
-export type Reset = (typeof RESETS)[number];
-export const RESETS = ['never', 'year', 'month', 'day'] as const;
-
-/** One piece of a template's text. Pieces with the same `name` make up one field. */
-export type Part = { name: string; source: string } & (
-  | { type: 'literal'; text: string }
-  | { type: 'date'; letters: DateLetters; width: number }
-  | { type: 'seq'; width?: number; scrambled: boolean }
-  | { type: 'timestamp' | 'node' | 'param'; width?: number }
-  | { type: 'check'; scheme: CheckScheme; width: number }
-);
+import { BASES, type Base, radixOf } from './numerals.js';
+import { MAX_FIELD_WIDTH, type Part, partsOf } from './parts.js';
+import { checkSeparators } from './separators.js';
 
 export const MAX_PATTERN_LENGTH = 200;
-export const MAX_PARAM_LENGTH = 32;
 const MAX_PARAMS = 16;
 /** NIST SP 800-38G asks for a domain of a million. */
-const MIN_SCRAMBLED_WIDTH = 6;
-const DATE_PIECE = new RegExp(`(${DATE_LETTERS.join('|')})|[^A-Za-z]|[A-Za-z]+`, 'gu');
+const MIN_SCRAMBLED_VALUES = 1_000_000;
+/** Only a run of exactly three Ms is a month's name: stored patterns print a run of four as MM twice. */
+const DATE_PIECE = new RegExp(`((?<!M)MMM(?!M)|${DATE_LETTERS.join('|')})|[^A-Za-z]|[A-Za-z]+`, 'gu');
 
 const fault = (problem: string): FieldError => new FieldError(['pattern'], problem);
 
 /** The parts of a pattern. It refuses one whose text could be split into fields in two ways. */
 export function parsePattern(pattern: string): Part[] {
   if (/[\p{Cc}\p{Cs}]/u.test(pattern)) throw fault(`${show(pattern)} holds a control character. Remove it.`);
+
   const parts: Part[] = [];
   for (const { 0: source, 1: field, index } of pattern.matchAll(/\{\{|\}\}|\{([^{}]*)\}|[^{}]+|[{}]/g)) {
     if (source === '{' || source === '}') {
@@ -40,51 +32,65 @@ export function parsePattern(pattern: string): Part[] {
     if (name !== 'date' && name !== '' && parts.some((part) => part.name === name)) {
       throw fault(`{${name}} appears twice. Keep one.`);
     }
-    if (name === 'check' && parts.every((part) => part.type === 'literal')) {
-      throw fault(`${source} has no field before it to check. Move it to the end.`);
+    if (name === 'check' && field !== 'check:iban' && parts.every((part) => part.type === 'literal')) {
+      throw fault(`${source} has no field before it to check. Move it to the end, or use {check:iban}.`);
     }
     parts.push(...parseField(source, name, options));
   }
-  if (!parts.some((part) => part.type === 'seq')) {
+
+  if (partsOf(parts, 'seq').length === 0) {
     throw fault(`${show(pattern)} has no {seq}, so it could print one text twice. Add {seq} or {seq:6}.`);
   }
-  if (parts.filter((part) => part.type === 'param').length > MAX_PARAMS) {
-    throw fault(`it has more than ${MAX_PARAMS} parameters. Join some.`);
-  }
+  if (partsOf(parts, 'param').length > MAX_PARAMS) throw fault(`it has more than ${MAX_PARAMS} parameters. Join some.`);
   checkSeparators(parts);
   return parts;
 }
 
 function parseField(source: string, name: string, options: string[]): Part[] {
-  const [first, second] = options;
-  const width = (least: number, most: number, maxOptions = 1): number | undefined => {
-    if (first === undefined) return undefined;
-    if (options.length <= maxOptions && /^\d+$/.test(first) && +first >= least && +first <= most) return +first;
-    throw fault(`${source} needs a width from ${least} to ${most} after its colon, as in {${name}:6}.`);
-  };
   switch (name) {
-    case 'seq': {
-      const scrambled = second === 'scrambled';
-      if (second !== undefined && !scrambled) throw fault(`${source} is not known. Did you mean {seq:8:scrambled}?`);
-      return [{ type: 'seq', name, source, scrambled, width: width(scrambled ? MIN_SCRAMBLED_WIDTH : 1, 32, 2) }];
-    }
+    case 'seq':
+      return [parseSeq(source, options)];
     case 'date':
       return parseDate(source, options.join(':'));
     case 'timestamp':
-      if (first !== undefined) throw fault(`${source} takes no option. Write {timestamp}.`);
+      if (options.length > 0) throw fault(`${source} takes no option. Write {timestamp}.`);
       return [{ type: 'timestamp', name, source, width: 13 }];
     case 'node':
-      return [{ type: 'node', name, source, width: width(1, 10) }];
-    case 'check': {
-      const scheme = Object.entries(CHECK_SCHEMES).find(([known]) => known === options.join(':'))?.[1];
-      if (!scheme) throw fault(`${source} needs one of ${Object.keys(CHECK_SCHEMES).join(', ')}, as in {check:luhn}.`);
-      return [{ type: 'check', name, source, scheme, width: scheme.width }];
-    }
+      return [{ type: 'node', name, source, width: readWidth(source, splitOptions(source, options, []).size, 1, 10) }];
+    case 'check':
+      return [parseCheck(source, options.join(':'))];
     default:
-      if (!/^[A-Za-z]\w*$/.test(name))
-        throw fault(`${source} needs a name of ASCII letters and digits, like {tenant}.`);
-      return [{ type: 'param', name, source, width: width(1, MAX_PARAM_LENGTH) }];
+      return [parseParam(source, name, options)];
   }
+}
+
+function parseSeq(source: string, options: string[]): Part {
+  const { size, words } = splitOptions(source, options, [...Object.keys(BASES), 'scrambled']);
+  const [base, otherBase] = words.filter((word): word is Base => word in BASES);
+  if (otherBase) throw fault(`${source} names two alphabets. Keep one.`);
+
+  const seq = { type: 'seq', name: 'seq', source, base, scrambled: words.includes('scrambled') } as const;
+  if (seq.scrambled) {
+    const least = Math.ceil(Math.log10(MIN_SCRAMBLED_VALUES) / Math.log10(radixOf(base)));
+    return { ...seq, width: readWidth(source, size ?? '', least) };
+  }
+  if (size?.endsWith('+')) return { ...seq, minWidth: readWidth(source, size.slice(0, -1)) };
+  return { ...seq, width: readWidth(source, size) };
+}
+
+function parseParam(source: string, name: string, options: string[]): Part {
+  if (!/^[A-Za-z]\w*$/.test(name)) throw fault(`${source} needs a name of ASCII letters and digits, like {tenant}.`);
+  const { size, words } = splitOptions(source, options, ['text', 'shared']);
+  const width = readWidth(source, size);
+  return { type: 'param', name, source, width, isText: words.includes('text'), shared: words.includes('shared') };
+}
+
+function parseCheck(source: string, scheme: string): Part {
+  if (!Object.hasOwn(CHECK_SCHEMES, scheme)) {
+    throw fault(`${source} needs one of ${Object.keys(CHECK_SCHEMES).join(', ')}, as in {check:luhn}.`);
+  }
+  const { width } = CHECK_SCHEMES[scheme as CheckName];
+  return { type: 'check', name: 'check', source, scheme: scheme as CheckName, width };
 }
 
 function parseDate(source: string, format: string): Part[] {
@@ -98,50 +104,19 @@ function parseDate(source: string, format: string): Part[] {
   return parts;
 }
 
-/** The characters that a field can print, as a regular expression's class. */
-export function alphabetOf(part: Part): string {
-  return `[${part.type === 'param' ? '0-9A-Za-z' : part.type === 'check' ? part.scheme.alphabet : '0-9'}]`;
+/** A field's options are its size, if it has one, and then some of the `known` words. */
+function splitOptions(source: string, options: string[], known: string[]): { size?: string; words: string[] } {
+  const size = /^\d/.test(options[0] ?? '') ? options[0] : undefined;
+  const words = options.slice(size === undefined ? 0 : 1);
+  const stray = words.find((word, i) => !known.includes(word) || words.indexOf(word) < i);
+  if (stray === undefined) return { size, words };
+
+  const advice = known.length > 0 ? `a width goes first, and then any of ${known.join(', ')}` : 'it takes only a width';
+  throw fault(`${source} cannot have ${show(stray)} there: ${advice}.`);
 }
 
-/**
- * A field of variable width ends at a fixed distance before the next separator, provided that no field up to there
- * can print that character. The last such field then takes what is left.
- */
-function checkSeparators(parts: Part[]): void {
-  let previous: Part | undefined;
-  let separators: string[] = [];
-  let fields: Part[] = [];
-  const prints = (part: Part, character: string): boolean => new RegExp(alphabetOf(part)).test(character);
-  for (const part of parts) {
-    if (part.type === 'literal') {
-      separators.push(...[...part.text].filter((character) => !fields.some((field) => prints(field, character))));
-    } else if (part.width !== undefined) {
-      fields.push(part);
-    } else {
-      if (previous && separators.every((character) => prints(part, character))) {
-        throw fault(
-          `${previous.source} and ${part.source} both vary in width, so two IDs could print the same text. ` +
-            'Give one a width, or put a character that neither can contain, such as "-", between them.',
-        );
-      }
-      [previous, separators, fields] = [part, [], [part]];
-    }
-  }
-}
-
-const PERIOD_OF: Partial<Record<DateLetters, Reset>> = { yyyy: 'year', yy: 'year', MM: 'month', dd: 'day' };
-
-/** The periods that the parts print, coarsest first, after 'never'. */
-export function printedPeriods(parts: Part[]): Reset[] {
-  const printed = parts.map((part) => part.type === 'date' && PERIOD_OF[part.letters]);
-  return RESETS.filter((reset) => reset === 'never' || printed.includes(reset));
-}
-
-/** The printed pieces of the date that name a period's counter. */
-export function periodLetters(parts: Part[], reset: Reset): DateLetters[] {
-  return DATE_LETTERS.filter((letters) => {
-    const period = PERIOD_OF[letters];
-    const printed = parts.some((part) => part.type === 'date' && part.letters === letters);
-    return printed && period && RESETS.indexOf(period) <= RESETS.indexOf(reset);
-  });
+function readWidth(source: string, size: string | undefined, least = 1, most = MAX_FIELD_WIDTH): number | undefined {
+  if (size === undefined) return undefined;
+  if (/^\d+$/.test(size) && +size >= least && +size <= most) return +size;
+  throw fault(`${source} needs a width from ${least} to ${most} after its first colon.`);
 }

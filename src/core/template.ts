@@ -1,12 +1,30 @@
-import { calendar, type DateLetters, type DateText, parseIso, utcDate } from './calendar.js';
+import { readScope } from './arguments.js';
+import { calendar, type DateText } from './calendar.js';
+import { checkBetween } from './check-characters.js';
+import { type DateLetters, printDate } from './date-letters.js';
+import type { TemplateDefinition } from './definition.js';
 import { invalid, show } from './errors.js';
-import { FieldError, readMap, suggest, under, wrong } from './fields.js';
-import { alphabetOf, MAX_PARAM_LENGTH, type Part, parsePattern, periodLetters, type Reset } from './pattern.js';
+import { FieldError, readMap, suggest, under } from './fields.js';
+import { lengthOf, longestWithoutParams, MAX_NODE_WIDTH } from './lengths.js';
+import { foldName } from './names.js';
+import { numeral, radixOf } from './numerals.js';
+import { paramReader, readDate } from './parameters.js';
+import { type Part, type PartOf, partsOf, seqOf } from './parts.js';
+import { parsePattern } from './pattern.js';
+import { periodLetters } from './periods.js';
+import { readFields } from './read-fields.js';
 
-/** A caller's parameters, checked. */
+/** What every store has room for. */
+const MAX_COUNTER_BYTES = 600;
+
+/** A caller's parameters and scope, checked. */
 export interface Bound {
   values: Map<string, string>;
   date: DateText | undefined;
+  /** The parameters that pick the counter, without regard to case. */
+  counted: string[];
+  /** Empty unless the key is scoped. */
+  scope: string;
 }
 
 /** All of an ID but its counter value and node, fixed at one instant. */
@@ -14,126 +32,141 @@ export interface Surroundings {
   values: Map<string, string>;
   date: DateText;
   nowMs: number;
-  /** Names the counter by the text that the ID prints, so IDs that look alike always share one. */
-  scope: string;
+  /** The counter's name. It follows from the scope and the ID's text, so IDs that look alike in a scope share it. */
+  counter: string;
 }
 
 /** Turns parameters, an instant and a counter value into an ID, and back. */
 export class Template {
-  /** Whether it has more than one counter. */
-  readonly scoped: boolean;
+  readonly hasManyCounters: boolean;
   /** How many node numbers it can print; undefined if it prints none. */
   readonly nodes: number | undefined;
-  /** The width of its counter, if that is printed scrambled. */
-  readonly scrambledWidth: number | undefined;
-  readonly #pattern: string;
+  /** The shape of its counter's text, if that is scrambled. */
+  readonly scrambled: { radix: number; width: number } | undefined;
+  readonly #definition: TemplateDefinition;
   readonly #parts: Part[];
-  readonly #params: Extract<Part, { type: 'timestamp' | 'node' | 'param' }>[];
+  readonly #check: PartOf<'check'> | undefined;
+  readonly #readers: [name: string, read: (value: unknown) => string][];
+  readonly #counted: string[];
   readonly #period: DateLetters[];
   readonly #dateAt: (ms: number) => DateText;
 
-  constructor({ pattern, timeZone, reset }: { pattern: string; timeZone: string; reset: Reset }) {
-    this.#pattern = pattern;
-    this.#parts = parsePattern(pattern);
-    this.#params = this.#parts.flatMap((part) => (part.type === 'param' ? [part] : []));
-    this.#period = periodLetters(this.#parts, reset);
-    this.#dateAt = calendar(timeZone);
-    this.scoped = this.#params.length + this.#period.length > 0;
-    this.nodes = this.#parts.flatMap((part) => (part.type === 'node' ? [10 ** (part.width ?? 10)] : []))[0];
-    this.scrambledWidth = this.#parts.flatMap((part) => (part.type === 'seq' && part.scrambled ? [part.width] : []))[0];
+  constructor(definition: TemplateDefinition) {
+    const parts = parsePattern(definition.pattern);
+    const params = partsOf(parts, 'param');
+    this.#definition = definition;
+    this.#parts = parts;
+    this.#check = partsOf(parts, 'check')[0];
+    this.#readers = params.map((param) => [param.name, paramReader(param)]);
+    this.#counted = params.filter(({ shared }) => !shared).map(({ name }) => name);
+    this.#period = periodLetters(parts, definition);
+    this.#dateAt = calendar(definition.timeZone);
+
+    const { scrambled, base, width } = seqOf(parts);
+    this.hasManyCounters = definition.scoped ?? this.#counted.length + this.#period.length > 0;
+    this.nodes = partsOf(parts, 'node').map((node) => 10 ** (node.width ?? MAX_NODE_WIDTH))[0];
+    this.scrambled = scrambled && width ? { radix: radixOf(base), width } : undefined;
   }
 
   get needsParams(): boolean {
-    return this.#params.length > 0;
+    return this.#readers.length > 0;
   }
 
-  bind(params: unknown = {}): Bound {
-    return under(['params'], () => {
-      const given = readMap(params);
-      const known = this.#parts.filter((part) => part.type === 'param' || part.type === 'date').map(({ name }) => name);
-      for (const name of given.keys()) {
-        if (known.includes(name)) continue;
-        const advice = suggest(name.slice(0, 100), known) || ' Leave it out.';
-        throw new FieldError([], `${this.#pattern} has no parameter ${show(name)}.${advice}`);
-      }
-      const values = new Map(this.#params.map((part) => [part.name, readParam(part, given.get(part.name))]));
-      return { values, date: given.has('date') ? this.#readDate(given.get('date')) : undefined };
-    });
+  /** Whatever can be wrong with a call is found here, before anything is reserved. */
+  bind(params: unknown = {}, scope: unknown = undefined): Bound {
+    const { values, date } = under(['params'], () => this.#readParams(params));
+    const counted = this.#counted.map((name) => foldName(values.get(name) as string));
+    const bound = { values, date, counted, scope: readScope(this.#definition, scope) };
+
+    this.#checkIdLength(bound);
+    this.#checkCounterSize(bound);
+    return bound;
   }
 
-  surround({ values, date }: Bound, nowMs: number): Surroundings {
-    const shown = date ?? this.#dateAt(nowMs);
-    const scope = [...values.values(), ...this.#period.map((letters) => shown[letters])].join('/').toLowerCase();
-    return { values, date: shown, nowMs, scope };
+  surround(bound: Bound, nowMs: number): Surroundings {
+    const date = bound.date ?? this.#dateAt(nowMs);
+    const period = this.#period.map((letters) => this.#printDate(letters, date));
+    return { values: bound.values, date, nowMs, counter: nameCounter(bound, period) };
   }
 
   /** `value` is printed as it is given, so the caller scrambles it first. */
   print(around: Surroundings, value: bigint, node: number): string {
+    let beforeCheck = '';
     let text = '';
     for (const part of this.#parts) {
       if (part.type === 'literal') text += part.text;
-      else if (part.type === 'date') text += around.date[part.letters];
+      else if (part.type === 'date') text += this.#printDate(part.letters, around.date);
       else if (part.type === 'param') text += around.values.get(part.name);
-      else if (part.type === 'check') text += part.scheme.over(text);
-      else {
-        const number = part.type === 'seq' ? value : part.type === 'node' ? node : around.nowMs;
-        text += String(number).padStart(part.width ?? 0, '0');
-      }
+      else if (part.type === 'seq') text += numeral(value, part.base).padStart(part.width ?? part.minWidth ?? 0, '0');
+      else if (part.type === 'check') [beforeCheck, text] = [text, ''];
+      else text += String(part.type === 'node' ? node : around.nowMs).padStart(part.width ?? 0, '0');
     }
-    return text;
+    return this.#check ? beforeCheck + checkBetween(this.#check.scheme, beforeCheck, text) + text : text;
   }
 
-  /** Whether the scope's period begins after `ms`. One that prints no year comes round again, and never does. */
-  isAfter(scope: string, ms: number): boolean {
-    const printed = scope.split('/').slice(this.#params.length);
+  /** Whether the counter's period begins after `ms`. One that prints no year comes round again, and never does. */
+  isAfter(counter: string, ms: number): boolean {
+    const named = counter.split('/').slice(this.#counted.length);
     const then = this.#dateAt(ms);
-    for (const letters of [this.#period.includes('yyyy') ? 'yyyy' : 'yy', 'MM', 'dd'] as const) {
-      const text = printed[this.#period.indexOf(letters)];
-      if (text !== then[letters]) return text !== undefined && text > then[letters];
+    if (!/^[yFG]/.test(this.#period[0] ?? '')) return false;
+
+    for (const [i, letters] of this.#period.entries()) {
+      // A day with no month comes round again too.
+      if (letters === 'dd' && !this.#period.includes('MM')) return false;
+      const text = this.#printDate(letters, then);
+      if (named[i] !== text) return (named[i] ?? '') > text;
     }
     return false;
   }
 
   /** Each field's text by name. Several `{date}` fields are joined in order. */
   decode(id: unknown): Record<string, string> {
-    const groups = this.#parts.map((part) =>
-      part.type === 'literal'
-        ? `(${part.text.replace(/[$()*+.?[\\\]^{|}]/g, '\\$&')})`
-        : `(${alphabetOf(part)}{${part.width ?? `1,${MAX_PARAM_LENGTH}`}})`,
-    );
-    const match = new RegExp(`^${groups.join('')}$`).exec(String(id))?.slice(1);
-    if (!match || (typeof id === 'number' && !Number.isSafeInteger(id))) {
-      throw invalid(`id: ${show(id)} does not fit the pattern ${this.#pattern}.`);
-    }
-    const fields = new Map<string, string>();
-    // What the pattern leaves out is filled from a leap year, in which every day exists.
-    const date = utcDate(Date.UTC(2000, 0));
-    for (const [i, part] of this.#parts.entries()) {
-      const text = match[i] ?? '';
-      if (part.type === 'check' && text !== part.scheme.over(match.slice(0, i).join(''))) {
-        throw invalid(`id: ${show(id)} has a wrong check character. Look for a typing mistake.`);
-      }
-      if (part.type === 'date') date[part.letters] = text;
-      if (part.name) fields.set(part.name, (fields.get(part.name) ?? '') + text);
-    }
-    if (!parseIso(`${date.yyyy}-${date.MM}-${date.dd}T${date.HH}:${date.mm}:${date.ss}`)) {
-      throw invalid(`id: the date in ${show(id)} does not exist. Look for a typing mistake.`);
-    }
-    return Object.fromEntries(fields);
+    return readFields(this.#definition, this.#parts, id);
   }
 
-  #readDate(value: unknown): DateText {
-    const parsed = typeof value === 'string' ? parseIso(value) : undefined;
-    if (!parsed || parsed.zoned) throw wrong('date', value, 'a day that exists, written like 2026-12-25');
-    return utcDate(parsed.ms);
+  #printDate(letters: DateLetters, date: DateText): string {
+    return printDate(letters, date, this.#definition.yearStart ?? 1);
+  }
+
+  #readParams(params: unknown): Pick<Bound, 'values' | 'date'> {
+    const given = readMap(params);
+    const known = this.#parts.filter((part) => part.type === 'param' || part.type === 'date').map(({ name }) => name);
+    for (const name of given.keys()) {
+      if (known.includes(name)) continue;
+      const advice = suggest(name.slice(0, 100), known) || ' Leave it out.';
+      throw new FieldError([], `${this.#definition.pattern} has no parameter ${show(name)}.${advice}`);
+    }
+
+    const values = new Map(this.#readers.map(([name, read]) => [name, read(given.get(name))]));
+    return { values, date: given.has('date') ? readDate(given.get('date'), this.#dateAt) : undefined };
+  }
+
+  #checkIdLength({ values }: Bound): void {
+    const { max, maxLength } = this.#definition;
+    if (maxLength === undefined) return;
+
+    const longest = longestWithoutParams(this.#parts, max) + lengthOf([...values.values()].join(''));
+    if (longest <= maxLength) return;
+    throw invalid(
+      `params: with these an ID can have ${longest} characters, and maxLength is ${maxLength}. Shorten them.`,
+    );
+  }
+
+  #checkCounterSize(bound: Bound): void {
+    // Date letters are as wide as what they print.
+    const name = nameCounter(bound, this.#period);
+    // No UTF-16 unit takes more than three bytes, so most calls need not encode.
+    if (name.length * 3 <= MAX_COUNTER_BYTES) return;
+
+    const bytes = new TextEncoder().encode(name).length;
+    if (bytes <= MAX_COUNTER_BYTES) return;
+    throw invalid(
+      `The scope and parameters name a counter in ${bytes} bytes, and the most is ${MAX_COUNTER_BYTES}. Shorten them.`,
+    );
   }
 }
 
-function readParam({ name, width }: { name: string; width?: number }, value: unknown): string {
-  const wanted = `${width === undefined ? `1 to ${MAX_PARAM_LENGTH}` : `exactly ${width}`} ASCII letters and digits`;
-  if (value === undefined) throw new FieldError([name], `this parameter is missing. Give ${wanted}.`);
-  const text = typeof value === 'string' ? value : Number.isSafeInteger(value) ? String(value) : '';
-  const fits = width === undefined ? text.length <= MAX_PARAM_LENGTH : text.length === width;
-  if (!fits || !/^[0-9A-Za-z]+$/.test(text)) throw wrong(name, value, wanted);
-  return text;
+/** A key's names all have the same number of pieces. Only the scope can hold a slash, so it goes last, unescaped. */
+function nameCounter({ counted, scope }: Bound, period: string[]): string {
+  return (scope ? [...counted, ...period, scope] : [...counted, ...period]).join('/');
 }

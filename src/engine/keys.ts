@@ -106,7 +106,7 @@ export class KeyOperations implements Keys {
       const params = readMap(options, ['params']).get('params');
       const key = this.#access.wired(current);
       if (!key.template) refuseParams(name, params);
-      const scope = key.template?.surround(key.template.bind(params), this.#ledger.nowMs()).scope ?? '';
+      const scope = key.template?.surround(key.template.bind(params), this.#ledger.nowMs()).counter ?? '';
       // The counters move first, so a process that sees no mark cannot be granted anything below it afterwards.
       const counter = key.counter(scope);
       await counter.advance(mark).finally(() => counter.forget());

@@ -37,7 +37,7 @@ export class LiveKeys implements LedgerListener {
 
   /** Brings each template's root counter level with the highest of its scopes. It never rejects. */
   async mirrorScopes(): Promise<void> {
-    const scoped = this.all().filter(({ template }) => template?.scoped);
+    const scoped = this.all().filter(({ template }) => template?.hasManyCounters);
     await inParallel(scoped, 8, ({ root }) => root.mirrorScopes());
   }
 

@@ -21,12 +21,13 @@ export interface Printer {
 }
 
 export function templatePrinter(template: Template, cipher: BlockCipher): Printer {
-  const width = template.scrambledWidth;
+  const { scrambled } = template;
   let latest: { scope: string; scrambler: Scrambler } | undefined;
 
   function shown(values: bigint[], scope: string): bigint[] {
-    if (width === undefined) return values;
-    if (latest?.scope !== scope) latest = { scope, scrambler: new Scrambler(cipher, 10, width, scope) };
+    if (!scrambled) return values;
+    if (latest?.scope !== scope)
+      latest = { scope, scrambler: new Scrambler(cipher, scrambled.radix, scrambled.width, scope) };
     return latest.scrambler.scramble(values);
   }
 
@@ -37,7 +38,7 @@ export function templatePrinter(template: Template, cipher: BlockCipher): Printe
       const bound = template.bind(params);
       return (nowMs) => {
         const around = template.surround(bound, nowMs);
-        const { scope } = around;
+        const scope = around.counter;
         return {
           scope,
           print: (values, node) => shown(values, scope).map((value) => template.print(around, value, node)),

@@ -1,10 +1,12 @@
-import type { Params } from '../core/api.js';
 import { define, readNamed } from '../core/definition.js';
 import { wrong } from '../core/fields.js';
 import { parsePattern } from '../core/pattern.js';
 import { Template } from '../core/template.js';
 import { aes } from '../engine/aes.js';
 import { templatePrinter } from '../minting/printed.js';
+
+/** As JSON has them. */
+type Params = Record<string, string | number>;
 
 /** A real key's is made at creation, so its scrambled numbers will differ from the sample's. */
 const SAMPLE_SECRET = '00'.repeat(32);

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { RESETS } from '../core/pattern.js';
+import { RESETS } from '../core/periods.js';
 
 // An input's `error` finishes the sentence "VALUE is not ...". What a value means is checked by the engine.
 export const text = z.string('text');

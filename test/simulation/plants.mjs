@@ -34,7 +34,7 @@ export const PLANTS = {
   'release-below-last-tick': ['ledger/nodes/claim.ts', 'this.window.usedUntilMs, null', 'this.window.startMs, null'],
   'no-floor': ['minting/buffer.ts', 'this.#source.rising && !strict ? known : this.#mark', 'this.#mark'],
   'advance-unheeded': ['engine/live-key.ts', 'if (record.past !== null)', 'if (false)'],
-  'case-not-folded': ['core/template.ts', ".join('/').toLowerCase()", ".join('/')"],
+  'case-not-folded': ['core/template.ts', 'foldName(values.get(name) as string)', 'values.get(name) as string'],
   'wait-never-ends': ['minting/buffer.ts', 'this.#serve(() => this.#queue.expired && error);', ''],
   'repair-forgets': ['ledger/operations/inventory.ts', ', ...this.remembered.of(name)]', ']'],
 };

@@ -25,7 +25,7 @@ test.each([
 
 const oracles = { 'mod11-2': mod11_2, 'mod97-10': mod97_10, luhn, gs1: gtin, verhoeff, damm };
 
-test.each(Object.keys(CHECK_SCHEMES))('%s agrees with cdigit, whatever separators there are', (scheme) => {
+test.each(Object.keys(oracles))('%s agrees with cdigit, whatever separators there are', (scheme) => {
   const property = fc.property(fc.array(fc.nat(9), { minLength: 1, maxLength: 40, size: 'max' }), (digits) => {
     const computed = oracles[scheme].compute(digits.join(''));
     // Both 00 and 97, and 01 and 98, are valid. An IBAN takes the higher, and cdigit the lower.

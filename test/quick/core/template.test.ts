@@ -27,7 +27,7 @@ function* prints(pattern: string, template: Template) {
       const around = template.surround(template.bind(params), nowMs);
       for (const node of pattern.includes('node') ? [1, 11] : [0])
         for (const value of [1n, 11n, 111n])
-          yield { params, value, scope: around.scope, text: template.print(around, value, node) };
+          yield { params, value, scope: around.counter, text: template.print(around, value, node) };
     }
 }
 
@@ -74,7 +74,7 @@ test.each(['{shop}{date:yy}{seq}', '{shop}X{seq}', '{node}1{seq}', '{a}{b}-{seq:
 
 test('a counter is named by what is printed, in the time zone of the key', () => {
   const template = templateOf('{shop}-{date:yyMMdd}-{seq:2}', { timeZone: 'Asia/Shanghai' });
-  const scope = (params, iso) => template.surround(template.bind(params), Date.parse(iso)).scope;
+  const scope = (params, iso) => template.surround(template.bind(params), Date.parse(iso)).counter;
   expect(scope({ shop: 'ACME' }, '2026-12-31T15:59:59Z')).toBe('acme/26/12/31');
   expect(scope({ shop: 'acme' }, '2026-12-31T16:00:00Z')).toBe('acme/27/01/01');
   expect(scope({ shop: 'acme', date: '2126-12-31' }, '2030-01-01T00:00:00Z')).toBe('acme/26/12/31');

@@ -40,7 +40,7 @@ describe('a template is refused', () => {
     [`${'A'.repeat(200)}{seq}`, {}, 'pattern', '200'],
     ['{seq:3}', { start: 1000 }, 'start', '999'],
     ['{seq}', { timeZone: 'Asia/Shangai' }, 'timeZone', 'Asia/Shangai'],
-    ['{seq}', { reset: 'week' }, 'reset', '"week"', 'day'],
+    ['{seq}', { reset: 'hour' }, 'reset', '"hour"', 'day'],
     ['{seq}', { reset: 'year' }, 'reset', 'does not print the year'],
     ['{date:yyyyMM}{seq}', { reset: 'day' }, 'reset', 'does not print the day'],
   ])('with the pattern %j and %j', async (pattern, rest, ...parts) => {

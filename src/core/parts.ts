@@ -1,0 +1,54 @@
+import { CHECK_SCHEMES, type CheckName } from './check-characters.js';
+import { CLOCK_LETTERS, type DateLetters } from './date-letters.js';
+import { BASES, type Base } from './numerals.js';
+
+/** One piece of a template's text. Pieces with the same `name` make up one field. One with no `width` varies. */
+export type Part = { name: string; source: string } & (
+  | { type: 'literal'; text: string }
+  | { type: 'date'; letters: DateLetters; width: number }
+  | { type: 'seq'; width?: number; minWidth?: number; base?: Base; scrambled: boolean }
+  | { type: 'timestamp' | 'node'; width?: number }
+  | { type: 'param'; width?: number; isText: boolean; shared: boolean }
+  | { type: 'check'; scheme: CheckName; width: number }
+);
+
+export type PartOf<T extends Part['type']> = Part & { type: T };
+export type Field = Exclude<Part, { type: 'literal' }>;
+
+export const MAX_FIELD_WIDTH = 32;
+
+export function partsOf<T extends Part['type']>(parts: Part[], type: T): PartOf<T>[] {
+  return parts.filter((part): part is PartOf<T> => part.type === type);
+}
+
+/** Every pattern has exactly one. */
+export function seqOf(parts: Part[]): PartOf<'seq'> {
+  return partsOf(parts, 'seq')[0] as PartOf<'seq'>;
+}
+
+/** The characters that a field can print, as a class of a regular expression with the `u` flag. */
+export function alphabetOf(field: Field): string {
+  if (field.type === 'param') return field.isText ? '[\\p{L}\\p{M}\\p{Nd}_.\\-]' : '[0-9A-Za-z]';
+  if (field.type === 'check') return `[${CHECK_SCHEMES[field.scheme].alphabet}]`;
+  if (field.type === 'seq' && field.base) return `[${BASES[field.base]}]`;
+  return field.type === 'date' && field.letters === 'MMM' ? '[A-Z]' : '[0-9]';
+}
+
+/** This list never grows. */
+const FORMAT_1_CHECKS: CheckName[] = ['mod11-2', 'mod97-10', 'luhn', 'gs1', 'verhoeff', 'damm'];
+
+/** Whether releases of format 1 cannot read the part. */
+export function isPastFormat1(part: Part): boolean {
+  switch (part.type) {
+    case 'date':
+      return !CLOCK_LETTERS.some((letters) => letters === part.letters);
+    case 'seq':
+      return part.minWidth !== undefined || part.base !== undefined;
+    case 'param':
+      return part.isText || part.shared;
+    case 'check':
+      return !FORMAT_1_CHECKS.includes(part.scheme);
+    default:
+      return false;
+  }
+}
