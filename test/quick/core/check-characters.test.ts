@@ -19,6 +19,8 @@ test.each([
   ['verhoeff', '123456789012', '0'],
   ['damm', '572', '4'],
   ['damm', '43881234567', '9'],
+  ['isbn10', '185798218', '5'],
+  ['iso6346', 'TASU117000', '0'],
 ])('%s of %s is %s', (scheme, payload, check) => {
   expect(CHECK_SCHEMES[scheme].over(payload)).toBe(check);
 });

@@ -1,6 +1,14 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { decodeSnowflake, encodeSnowflake, readLayout, resolveLayout } from '../../../src/core/layout.js';
+import { boundsOf } from '../../../src/core/decode.js';
+import { define } from '../../../src/core/definition.js';
+import {
+  checkLayoutIsAbove,
+  decodeSnowflake,
+  encodeSnowflake,
+  readLayout,
+  resolveLayout,
+} from '../../../src/core/layout.js';
 
 const baidu = { epoch: 1474300800000, unitMs: 1000, timeBits: 29, nodeBits: 21, sequenceBits: 13 };
 
@@ -47,4 +55,57 @@ test('any accepted layout decodes what it encodes, within 63 bits, and orders ID
     expect(id).toBeLessThan(encodeSnowflake(layout, tick + 1, 0, 0));
   });
   fc.assert(property, { seed: 1, numRuns: 1000 });
+});
+
+const NOW = Date.UTC(2026, 11, 27);
+
+test.each([
+  ['885201859727429', 'Use the layout default.', 'default'],
+  ['1541815603606036480', 'Use the layout twitter.', 'twitter'],
+  ['3000000000000000000', "{ epoch: '2004-01-01' }", { epoch: '2004-01-01' }],
+])('js-safe is refused above %s, with the advice %j, which holds', (above, advice, layout) => {
+  expect(() => checkLayoutIsAbove(resolveLayout('js-safe'), above, NOW)).toThrow(advice);
+  expect(() => checkLayoutIsAbove(resolveLayout(readLayout(layout)), above, NOW)).not.toThrow();
+});
+
+test('a layout must be above an ID from the first of the current tick, and no layout is above every ID', () => {
+  const layout = resolveLayout('default');
+  const first = BigInt(NOW - layout.epoch) << 22n;
+  expect(() => checkLayoutIsAbove(layout, `${first - 1n}`, NOW)).not.toThrow();
+  expect(() => checkLayoutIsAbove(layout, `${first}`, NOW)).toThrow(`would now mint from ${first}`);
+  expect(() => checkLayoutIsAbove(layout, `${2n ** 63n - 1n}`, NOW)).toThrow('sequence key');
+});
+
+const bounds = (layout, from, to) => boundsOf('k', define({ kind: 'snowflake', layout }), { from, to });
+
+test.each(['default', 'js-safe', 'sonyflake'])('the bounds of %s hold the ticks that the times touch', (name) => {
+  const layout = resolveLayout(name);
+  const timeOf = (id) => decodeSnowflake(layout, id).time.getTime();
+  const property = fc.property(fc.nat(1000), fc.nat(30), (offset, span) => {
+    const [from, to] = [NOW + offset, NOW + offset + span];
+    const { first, last } = bounds(name, new Date(from), new Date(to).toISOString());
+    const [fromTick, toTick] = [from, to].map((ms) => ms - (ms % layout.unitMs));
+    expect([BigInt(first) - 1n, first, last, BigInt(last) + 1n].map(timeOf)).toEqual([
+      fromTick - layout.unitMs,
+      fromTick,
+      toTick,
+      toTick + layout.unitMs,
+    ]);
+  });
+  fc.assert(property, { seed: 1 });
+});
+
+test("bounds stop at the ends of the layout's time", () => {
+  expect(bounds('default', 0, '2300-01-01')).toEqual({ first: '0', last: `${2n ** 63n - 1n}` });
+});
+
+test.each([
+  ['2026-02-01', '2026-01-31', 'before from'],
+  ['2025-01-01', '2025-12-31', 'no IDs in that range'],
+  ['2200-01-01', '2300-01-01', 'no IDs in that range'],
+  ['yesterday', '2026-01-31', 'from: '],
+  ['2026-01-31', undefined, 'to: '],
+  ['2026-01-31', new Date(Number.NaN), 'to: '],
+])('there are no bounds from %j to %j', (from, to, problem) => {
+  expect(() => bounds('default', from, to)).toThrow(problem);
 });

@@ -17,7 +17,7 @@ test.each([10, 32, 36, 62])(
   (radix) => {
     const numberOf = (digits) => digits.reduce((sum, digit) => sum * BigInt(radix) + BigInt(digit), 0n);
     const keys = fc.uint8Array({ minLength: 32, maxLength: 32 });
-    for (let width = 6; width <= 32; width++) {
+    for (let width = radix === 10 ? 6 : 4; width <= 32; width++) {
       const samples = fc.array(fc.nat(radix - 1), { minLength: width, maxLength: width });
       const agree = (key, scope, sample) => {
         const batch = [sample, Array(width).fill(0), Array(width).fill(radix - 1)];

@@ -166,6 +166,57 @@ describe('a template counter', () => {
   });
 });
 
+describe('business numbers', () => {
+  const on = (...dates) => dates.map((date) => ({ params: { date } }));
+
+  it.each([
+    [
+      template('INV/{date:FF-NN}/{seq:4}', { yearStart: 4 }),
+      on('2026-12-31', '2027-03-31', '2027-04-01'),
+      ['INV/26-27/0001', 'INV/26-27/0002', 'INV/27-28/0001'],
+    ],
+    [
+      template('S{date:GGGG}-W{date:ww}-{seq:4}'),
+      on('2026-12-28', '2027-01-03', '2027-01-04'),
+      ['S2026-W53-0001', 'S2026-W53-0002', 'S2027-W01-0001'],
+    ],
+    [
+      template('{date:yyMMM}_{seq:5}', { reset: 'never' }),
+      on('2026-11-30', new Date('2026-12-01')),
+      ['26NOV_00001', '26DEC_00002'],
+    ],
+    [
+      template('Q-{who:shared}-{seq:4}'),
+      ['AB', 'CD', 'AB'].map((who) => ({ params: { who } })),
+      ['Q-AB-0001', 'Q-CD-0002', 'Q-AB-0003'],
+    ],
+    [
+      template('DE{check:iban}{bank:8}{seq:10}', { start: 532013000 }),
+      times(2, () => ({ params: { bank: 37040044 } })),
+      ['DE89370400440532013000', 'DE62370400440532013001'],
+    ],
+    [template('{seq:3+}', { start: 999 }), [{}, {}], ['999', '1000']],
+    [template('{seq:5:base36}', { start: 60466175 }), [{}, {}], ['ZZZZZ', 'EXHAUSTED']],
+    [
+      template('{series:text}/{seq:4}', { maxLength: 16 }),
+      ['ΤΠΥ', 'CU2503-12033', 'τπυ'].map((series) => ({ params: { series } })),
+      ['ΤΠΥ/0001', 'INVALID_ARGUMENT', 'τπυ/0002'],
+    ],
+  ])('of %j', async (k, calls, expected) => {
+    const mint = await new Rig().open({ keys: { k } });
+    const ids = [];
+    for (const options of calls) ids.push(await outcome(mint.next('k', options)));
+    expect(ids).toEqual(expected);
+  });
+
+  it('can be scrambled over the whole of another alphabet', async () => {
+    const mint = await new Rig().open({ keys: { k: template('ord_{seq:4:base32:scrambled}') } });
+    const ids = await mint.take('k', 5000);
+    expect(new Set(ids.filter((id) => /^ord_[0-9A-HJKMNP-TV-Z]{4}$/.test(id))).size).toBe(5000);
+    expect(new Set(ids.map((id) => id[4])).size).toBe(32);
+  });
+});
+
 describe('a template', () => {
   it.each([
     ['mod11-2', '11010519491231002', 'X'],
