@@ -14,10 +14,14 @@ const FROZEN = {
   kind: ['<kind>', 'sequence, snowflake, template or custom'],
   start: ['<n>', 'the first counter value'],
   strict: ['', 'values rise across all processes, and each call waits for the store'],
+  scoped: ['', 'each --scope counts by itself, and every call needs one'],
   layout: ['<layout>', "a snowflake's preset, or a layout as JSON"],
+  above: ['<id>', 'the highest ID of the system that a snowflake replaces'],
   pattern: ['<text>', "a template's text"],
   timeZone: ['<zone>', "a template's time zone"],
-  reset: ['<period>', "when a template's counter starts again: never, year, month or day"],
+  reset: ['<period>', "when a template's counter starts again: never, year, month, week or day"],
+  yearStart: ['<month>', "the month, 1 to 12, in which a template's fiscal year begins"],
+  maxLength: ['<n>', "the most characters that a template's ID may have"],
   strategy: ['<name>', "a custom key's entry under strategies in the config file"],
 };
 

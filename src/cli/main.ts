@@ -3,6 +3,7 @@ import { Command } from 'commander';
 import { version } from '../server/package.js';
 import { examplesText } from './command.js';
 import { addBench } from './commands/bench.js';
+import { addBounds } from './commands/bounds.js';
 import { addDecode } from './commands/decode.js';
 import { addDoctor } from './commands/doctor.js';
 import { addImport } from './commands/import.js';
@@ -26,6 +27,7 @@ const program = new Command('idmint')
 addServe(program);
 addNext(program);
 addDecode(program);
+addBounds(program);
 addKeys(program);
 addNodes(program);
 addDoctor(program);

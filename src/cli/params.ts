@@ -1,8 +1,15 @@
-import type { Params } from '../core/api.js';
+import type { CounterOptions, Params } from '../core/api.js';
 import { invalid, show } from '../core/errors.js';
 
+export const SCOPE_FLAG = ['--scope <text>', 'the scope, for a scoped key'] as const;
+
+/** What picks one of a key's counters. */
+export function counterOptionsOf(words: string[], { scope }: { scope?: string }): CounterOptions {
+  return { scope, params: readParams(words) };
+}
+
 /** A template's parameters, from words like `region=110105`. Undefined if there are none. */
-export function readParams(words: string[]): Params | undefined {
+function readParams(words: string[]): Params | undefined {
   const params = new Map<string, string>();
   for (const word of words) {
     const [, name, value = ''] = /^([^=]+)=(.*)$/s.exec(word) ?? [];

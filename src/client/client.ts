@@ -1,6 +1,16 @@
-import type { DecodedId, Id, IdFormat, IdGenerator, IdOf, IdOptions, IdSource } from '../core/api.js';
+import type {
+  Bounds,
+  DecodedId,
+  Id,
+  IdFormat,
+  IdGenerator,
+  IdOf,
+  IdOptions,
+  IdSource,
+  TimeRange,
+} from '../core/api.js';
 import { readCount, readIdOptions } from '../core/arguments.js';
-import { decodeId } from '../core/decode.js';
+import { boundsOf, decodeId } from '../core/decode.js';
 import { closed } from '../core/errors.js';
 import { readName } from '../core/names.js';
 import type { Context } from '../minting/minter.js';
@@ -32,8 +42,8 @@ export class RemoteMint implements IdSource {
     try {
       const known = this.#keys.get(key);
       if (known && options === undefined) return known.generator('string', undefined).next() as Promise<IdOf<F>>;
-      const { as, params } = readIdOptions(options);
-      const next = (found: RemoteKey): Promise<Id> => found.generator(as, params).next();
+      const { as, params, scope } = readIdOptions(options);
+      const next = (found: RemoteKey): Promise<Id> => found.generator(as, params, scope).next();
       return (known ? next(known) : this.#call(key, next)) as Promise<IdOf<F>>;
     } catch (error) {
       return Promise.reject(error);
@@ -41,17 +51,17 @@ export class RemoteMint implements IdSource {
   }
 
   async take<F extends IdFormat = 'string'>(key: string, count: number, options?: IdOptions<F>): Promise<IdOf<F>[]> {
-    const { as, params } = readIdOptions(options);
+    const { as, params, scope } = readIdOptions(options);
     readCount(count);
-    const take = (found: RemoteKey): Promise<Id[]> => found.generator(as, params).take(count);
+    const take = (found: RemoteKey): Promise<Id[]> => found.generator(as, params, scope).take(count);
     const known = this.#keys.get(key);
     return (known ? take(known) : this.#call(key, take)) as Promise<IdOf<F>[]>;
   }
 
   generator<F extends IdFormat = 'string'>(key: string, options?: IdOptions<F>): Promise<IdGenerator<IdOf<F>>> {
     return this.#call(key, async (found) => {
-      const { as, params } = readIdOptions(options);
-      const generator = found.generator(as, params);
+      const { as, params, scope } = readIdOptions(options);
+      const generator = found.generator(as, params, scope);
       await found.minter.fill(params);
       return generator as IdGenerator<IdOf<F>>;
     });
@@ -59,6 +69,10 @@ export class RemoteMint implements IdSource {
 
   decode(key: string, id: Id): Promise<DecodedId> {
     return this.#call(key, async ({ definition, template }) => decodeId(key, definition, template, id));
+  }
+
+  bounds(key: string, range: TimeRange): Promise<Bounds> {
+    return this.#call(key, async ({ definition }) => boundsOf(key, definition, range));
   }
 
   async close(): Promise<void> {

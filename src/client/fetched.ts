@@ -1,6 +1,6 @@
 import type { Id, IdFormat, IdGenerator } from '../core/api.js';
-import { readCount, refuseParams, requireText } from '../core/arguments.js';
-import type { KeyKind } from '../core/definition.js';
+import { readCount, readScope, refuseParams, requireText } from '../core/arguments.js';
+import type { Definition } from '../core/definition.js';
 import type { MintError } from '../core/errors.js';
 import { readMap } from '../core/fields.js';
 import type { Template } from '../core/template.js';
@@ -16,13 +16,13 @@ const MOST_SHARED = 1000;
 
 export interface FetchedParts {
   key: string;
-  kind: KeyKind;
+  definition: Definition;
   template: Template | undefined;
   servers: Servers;
   context: Context;
 }
 
-/** A key whose IDs a client may not hold, because they carry a time or must rise across processes. */
+/** A key whose IDs a client does not hold, because they carry a time, must rise across processes or have a scope. */
 export class FetchedMinter {
   readonly #parts: FetchedParts;
   /** By query, while they have callers. */
@@ -33,16 +33,16 @@ export class FetchedMinter {
     this.#parts = parts;
   }
 
-  generator(as: IdFormat, params: unknown): IdGenerator<Id> {
-    const { key, kind, template } = this.#parts;
-    if (kind === 'template' || kind === 'custom') requireText(key, as);
-    if (template) template.bind(params);
-    else refuseParams(key, params);
-    const pairs = Array.from(
-      readMap(params ?? {}),
-      ([name, value]) => `&param.${name}=${encodeURIComponent(`${value}`)}`,
-    );
-    const query = pairs.sort().join('');
+  generator(as: IdFormat, params: unknown, scope?: string): IdGenerator<Id> {
+    const { key, definition, template } = this.#parts;
+    if (template || definition.kind === 'custom') requireText(key, as);
+    if (template) template.bind(params, scope);
+    else {
+      refuseParams(key, params);
+      readScope(definition, scope);
+    }
+
+    const query = queryOf(params, scope);
     const take = async (count: number): Promise<Id[]> => inFormat(await this.#take(readCount(count), query), as);
     return {
       tryNext: () => void this.#check(),
@@ -84,6 +84,16 @@ export class FetchedMinter {
     }
     return ids;
   }
+}
+
+/** The same for calls that can share a request. */
+function queryOf(params: unknown, scope: string | undefined): string {
+  const pairs = Array.from(readMap(params ?? {}), ([name, value]) => {
+    const text = value instanceof Date ? value.toISOString() : `${value}`;
+    return `&param.${name}=${encodeURIComponent(text)}`;
+  });
+  if (scope !== undefined) pairs.push(`&scope=${encodeURIComponent(scope)}`);
+  return pairs.sort().join('');
 }
 
 function inFormat(ids: string[], as: IdFormat): Id[] {

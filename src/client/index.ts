@@ -6,7 +6,7 @@ export type { DecodedId, IdGenerator, IdOptions } from '../core/api.js';
 export { MintError, type MintErrorCode } from '../core/errors.js';
 export type { ClientOptions };
 
-/** The library's `next`, `take`, `generator`, `decode` and `close`, against running servers. */
+/** The library's `next`, `take`, `generator`, `decode`, `bounds` and `close`, against running servers. */
 export type Client = IdSource;
 
 /**

@@ -20,7 +20,7 @@ interface Refusal {
 
 export interface MergerParts {
   key: string;
-  /** The parameters, as the rest of a query string. */
+  /** The parameters and the scope, as the rest of a query string. */
   query: string;
   servers: Servers;
   context: Context;
@@ -28,7 +28,7 @@ export interface MergerParts {
 }
 
 /**
- * Fetches the IDs of one key with one set of parameters.
+ * Fetches the IDs of one key with one scope and set of parameters.
  *
  * 1. One request is in flight at a time, and callers who arrive during it share the next.
  * 2. A reply goes only to callers who were waiting when it was asked for. Nothing is kept.

@@ -1,4 +1,5 @@
 import type { Id, IdFormat, IdGenerator } from '../core/api.js';
+import { readScope } from '../core/arguments.js';
 import type { Definition } from '../core/definition.js';
 import type { MintError } from '../core/errors.js';
 import { larger } from '../core/fields.js';
@@ -24,7 +25,7 @@ export class RemoteKey {
   readonly #context: Context;
   readonly #buffer: Buffer | undefined;
   readonly #state = new Latest();
-  /** Generators without parameters, which `next` would otherwise make on every call. */
+  /** Generators with no parameters or scope, which `next` would otherwise make on every call. */
   readonly #plain: Partial<Record<IdFormat, IdGenerator<Id>>> = {};
   #past = -1n;
 
@@ -34,16 +35,18 @@ export class RemoteKey {
     this.#context = context;
     this.definition = definition;
     this.template = definition.kind === 'template' ? new Template(definition) : undefined;
-    if (definition.kind === 'sequence' && !definition.strict) {
+    // A client gives nothing back, so to hold ranges of a scoped key would leave a gap in every scope.
+    if (definition.kind === 'sequence' && !definition.strict && !definition.scoped) {
       this.#buffer = new Buffer(name, context, rangeSource(servers, name), sizingOf(definition));
       this.minter = new SequenceMinter(name, this.#buffer);
     } else {
-      this.minter = new FetchedMinter({ key: name, kind: definition.kind, template: this.template, servers, context });
+      this.minter = new FetchedMinter({ key: name, definition, template: this.template, servers, context });
     }
     this.follow(news);
   }
 
-  generator(as: IdFormat, params: unknown): IdGenerator<Id> {
+  generator(as: IdFormat, params: unknown, scope?: unknown): IdGenerator<Id> {
+    if (scope !== undefined) return this.minter.generator(as, params, readScope(this.definition, scope));
     if (params !== undefined) return this.minter.generator(as, params);
     this.#plain[as] ??= this.minter.generator(as, undefined);
     return this.#plain[as];

@@ -68,6 +68,18 @@ export function Problem({ failure, children }: Parent & { failure?: Failure }): 
   ) : null;
 }
 
+export function Warnings({ warnings = [] }: { warnings?: string[] }): VNode {
+  return (
+    <>
+      {warnings.map((warning) => (
+        <p key={warning} class="problem warn" role="note">
+          {warning}
+        </p>
+      ))}
+    </>
+  );
+}
+
 export function Badge({ tone, children }: Parent & { tone?: 'good' | 'warn' | 'bad' }): VNode {
   return <span class={`badge ${tone ?? ''}`}>{children}</span>;
 }

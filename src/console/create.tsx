@@ -1,13 +1,13 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
-import { Field, Problem, Segments, Select } from './controls.js';
+import { Field, Problem, Segments, Select, Warnings } from './controls.js';
 import type { Call, Failure } from './http.js';
 import type { Key } from './replies.js';
 import { type Entries, entriesOf, type Outcome, useSubmission } from './requests.js';
 
 const KINDS = ['sequence', 'snowflake', 'template', 'custom'] as const;
 const LAYOUTS = ['default', 'js-safe', 'twitter', 'leaf', 'discord', 'sonyflake', 'your own'];
-const RESETS = ['as printed', 'never', 'year', 'month', 'day'];
+const RESETS = ['as printed', 'never', 'year', 'month', 'week', 'day'];
 const TYPING_PAUSE_MS = 200;
 
 interface Props {
@@ -28,8 +28,8 @@ export function CreateKey({ call, onCreated, onClose }: Props): VNode {
   const definitionOf = ({ name: _, ...entries }: Entries): object => {
     if (kind !== 'snowflake')
       return { kind, ...entries, ...(kind === 'template' && reset !== 'as printed' && { reset }) };
-    const { description, runwaySeconds, ...own } = entries;
-    return { kind, description, runwaySeconds, layout: layout === 'your own' ? own : layout };
+    const { description, runwaySeconds, above, ...own } = entries;
+    return { kind, description, runwaySeconds, above, layout: layout === 'your own' ? own : layout };
   };
   const { failure, busy, onSubmit } = useSubmission(async (entries) => {
     const key = await call<Key>('PUT', `keys/${encodeURIComponent(entries.name ?? '')}`, definitionOf(entries));
@@ -48,8 +48,10 @@ export function CreateKey({ call, onCreated, onClose }: Props): VNode {
           <>
             <Field label="Pattern" name="pattern" required placeholder="INV-{tenant}-{date:yyyy}-{seq:6}" />
             <p class="note">
-              {'{seq:6} {seq:8:scrambled} {date:yyyyMMdd} {timestamp} {node:4} {check:luhn}'}, or any other name as a
-              parameter.
+              {
+                '{seq:6} {seq:3+} {seq:8:base32:scrambled} {date:yyyyMMdd} {date:FF-NN} {timestamp} {node:4} {check:luhn}'
+              }
+              , or any other name as a parameter.
             </p>
             <Preview call={call} definition={typed.pattern ? definitionOf(typed) : undefined} />
           </>
@@ -59,16 +61,26 @@ export function CreateKey({ call, onCreated, onClose }: Props): VNode {
             <>
               <Field label="Time zone" name="timeZone" placeholder="UTC" />
               <Select label="Counter resets" options={RESETS} value={reset} onChange={setReset} />
+              <Field label="Fiscal year starts in month" name="yearStart" inputMode="numeric" placeholder="1" />
+              <Field label="Longest ID" name="maxLength" inputMode="numeric" placeholder="unbounded" />
             </>
           )}
           {kind === 'custom' && <Field label="Strategy" name="strategy" required placeholder="from the config" />}
           {kind === 'snowflake' ? (
-            <Select label="Layout" options={LAYOUTS} value={layout} onChange={setLayout} />
+            <>
+              <Select label="Layout" options={LAYOUTS} value={layout} onChange={setLayout} />
+              <Field label="Above" name="above" inputMode="numeric" placeholder="an old system's highest ID" />
+            </>
           ) : (
             <>
               <Field label="Start" name="start" inputMode="numeric" placeholder="1" />
               <Field label="Max" name="max" inputMode="numeric" placeholder="2^63 - 1" />
-              <Field label="Step" name="step" inputMode="numeric" placeholder={kind === 'template' ? '1' : '1000'} />
+              <Field
+                label="Step"
+                name="step"
+                inputMode="numeric"
+                placeholder={kind === 'template' || typed.scoped ? '1' : '1000'}
+              />
               <Field label="Max step" name="maxStep" inputMode="numeric" placeholder="unbounded" />
             </>
           )}
@@ -76,7 +88,10 @@ export function CreateKey({ call, onCreated, onClose }: Props): VNode {
         </div>
         {kind === 'snowflake' && layout === 'your own' && <OwnLayout />}
         {(kind === 'sequence' || kind === 'template') && (
-          <Switch name="strict" label="Strict: values rise across all nodes, and each call waits for the store" />
+          <>
+            <Switch name="strict" label="Strict: values rise across all nodes, and each call waits for the store" />
+            <Switch name="scoped" label="Scoped: each scope, such as a tenant, counts by itself" />
+          </>
         )}
         <Problem failure={failure} />
         <footer>
@@ -113,13 +128,18 @@ function OwnLayout(): VNode {
   );
 }
 
+interface Sample {
+  id: string;
+  warnings?: string[];
+}
+
 function Preview({ call, definition }: { call: Call; definition: object | undefined }): VNode {
-  const [{ value, failure }, setOutcome] = useState<Outcome<{ id: string }>>({});
+  const [{ value, failure }, setOutcome] = useState<Outcome<Sample>>({});
   useEffect(() => {
     if (!definition) return setOutcome({});
     let current = true;
     const timer = setTimeout(async () => {
-      const outcome = await call<{ id: string }>('POST', 'preview', { definition }).then(
+      const outcome = await call<Sample>('POST', 'preview', { definition }).then(
         (value) => ({ value }),
         (failure: Failure) => ({ failure }),
       );
@@ -131,8 +151,11 @@ function Preview({ call, definition }: { call: Call; definition: object | undefi
     };
   }, [JSON.stringify(definition)]);
   return (
-    <output aria-label="Preview" class={value ? '' : 'note'}>
-      {value?.id ?? failure?.message ?? 'A sample appears here. It uses up no ID.'}
-    </output>
+    <>
+      <output aria-label="Preview" class={value ? '' : 'note'}>
+        {value?.id ?? failure?.message ?? 'A sample appears here. It uses up no ID.'}
+      </output>
+      <Warnings warnings={value?.warnings} />
+    </>
   );
 }

@@ -8,7 +8,7 @@ import type { Outcome } from './requests.js';
 
 const MAX_ROWS = 50;
 
-type Row = Pick<Key, 'name' | 'kind' | 'used'> & Partial<Pick<Key, 'description' | 'retired' | 'strict'>>;
+type Row = Pick<Key, 'name' | 'kind' | 'used'> & Partial<Pick<Key, 'description' | 'retired' | 'strict' | 'scoped'>>;
 
 interface Props {
   keys: Outcome<Key[]>;
@@ -33,12 +33,12 @@ export function Keys({ keys, host, chosen, onChoose, onCreate }: Props): VNode {
     matching.length > MAX_ROWS ? matching.toSorted((a, b) => rank(a) - rank(b)).slice(0, MAX_ROWS) : matching;
 
   const columns: Columns<Row> = {
-    Key: ({ name, kind, description, retired }) => (
+    Key: ({ name, kind, description, retired, scoped }) => (
       <>
         <button type="button" class="link" aria-current={name === chosen} onClick={() => onChoose(name)}>
           {name}
         </button>{' '}
-        <Badge>{kind}</Badge> {retired && <Badge tone="warn">retired</Badge>}
+        <Badge>{kind}</Badge> {scoped && <Badge>scoped</Badge>} {retired && <Badge tone="warn">retired</Badge>}
         <small>{description}</small>
       </>
     ),

@@ -11,11 +11,17 @@ export interface Key {
   start?: string;
   max?: string;
   strict?: boolean;
+  scoped?: boolean;
   pattern?: string;
   timeZone?: string;
   reset?: string;
+  yearStart?: number;
+  maxLength?: number;
+  warnings?: string[];
   strategy?: string;
   layout?: string | object;
+  layoutFields?: object;
+  above?: string;
   capacity?: { endsAt: string; nodes: number; idsPerSecond: number };
 }
 

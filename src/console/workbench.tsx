@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import { Card, Facts, Field, Problem, Segments } from './controls.js';
+import { Card, Facts, Field, Problem, Segments, Warnings } from './controls.js';
 import { count } from './format.js';
 import type { Call } from './http.js';
 import type { Decoded, Key } from './replies.js';
@@ -41,6 +41,7 @@ export function Workbench({ call, name, keys, onName }: Props): VNode {
         ))}
       </datalist>
       <Form key={wanted} call={call} path={encodeURIComponent(wanted)} known={known} />
+      <Warnings warnings={known?.warnings} />
       {known && <Definition known={known} />}
     </Card>
   );
@@ -54,7 +55,7 @@ interface FormProps {
 
 /** The fields of a pattern that a caller fills in, with their widths. */
 function parametersOf(pattern = ''): [string, string | undefined][] {
-  const fields = pattern.matchAll(/\{\{|\}\}|\{(\w+)(?::([^{}]*))?\}/g);
+  const fields = pattern.matchAll(/\{\{|\}\}|\{(\w+)(?::(\d*)[^{}]*)?\}/g);
   return [...new Map(Array.from(fields, ([, name = '', width]) => [name, width]))].filter(
     ([name]) => name && !FILLED_BY_SERVICE.includes(name),
   );
@@ -71,6 +72,8 @@ function Mint({ call, path, known }: FormProps): VNode {
   return (
     <form id="use" onSubmit={onSubmit} aria-busy={busy}>
       <div class="fields">
+        {known?.scoped && <Field label="Scope" name="scope" required />}
+        {path && !known && <Field label="Scope, if any" name="scope" />}
         {parametersOf(known?.pattern).map(([name, width]) =>
           name === 'date' ? (
             <Field key={name} label="date, if not today" name="param.date" placeholder="yyyy-mm-dd" />
@@ -113,16 +116,21 @@ function Decode({ call, path }: FormProps): VNode {
 }
 
 function Definition({ known }: { known: Key }): VNode {
-  const { layout, capacity } = known;
+  const { layout, layoutFields, capacity } = known;
   const facts = {
     Pattern: known.pattern,
     'Time zone': known.timeZone,
     Resets: known.reset,
+    'Fiscal year starts in month': known.yearStart,
+    'Longest ID': known.maxLength,
     Strategy: known.strategy,
-    Layout: typeof layout === 'object' ? JSON.stringify(layout, null, 1) : layout,
+    Layout: typeof layout === 'string' ? layout : undefined,
+    'Layout fields': layoutFields && JSON.stringify(layoutFields, null, 1),
+    Above: known.above,
     'Lasts until': capacity?.endsAt.split('T')[0],
     Capacity: capacity && `${count(capacity.idsPerSecond)} IDs/s × ${count(capacity.nodes)} nodes`,
     Strict: known.strict ? 'yes' : undefined,
+    Scoped: known.scoped ? 'yes' : undefined,
     Start: known.start,
     Max: known.max,
     'Reserved up to': known.maxId,

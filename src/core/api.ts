@@ -58,6 +58,8 @@ export interface IdSource extends AsyncDisposable {
   generator<F extends IdFormat = 'string'>(key: string, options?: IdOptions<F>): Promise<IdGenerator<IdOf<F>>>;
   /** The fields of a snowflake or template ID. A wrong check character is INVALID_ARGUMENT. */
   decode(key: string, id: Id): Promise<DecodedId>;
+  /** The lowest and highest ID that a snowflake key can have in a range of time, for a query by ID. */
+  bounds(key: string, range: TimeRange): Promise<Bounds>;
   /** Stops minting and gives back what it can. Later calls fail with CLOSED. */
   close(): Promise<void>;
 }
@@ -138,6 +140,8 @@ export interface Keys {
   update(name: string, changes: KeyChanges): Promise<KeyInfo>;
   /** Makes later counter values exceed `past`. It never lowers one. The options pick the counter. */
   advance(name: string, past: CounterValue, options?: CounterOptions): Promise<KeyInfo>;
+  /** How far one of the key's counters has got. The options pick it. */
+  counter(name: string, options?: CounterOptions): Promise<CounterInfo>;
   /** Stops the key from minting. Its counters are kept. */
   retire(name: string): Promise<KeyInfo>;
 }

@@ -1,6 +1,18 @@
-import type { DecodedId, Id, IdFormat, IdGenerator, IdOf, IdOptions, Mint, NodeInfo } from '../core/api.js';
+import type {
+  Bounds,
+  DecodedId,
+  Id,
+  IdFormat,
+  IdGenerator,
+  IdOf,
+  IdOptions,
+  Mint,
+  NodeInfo,
+  TimeRange,
+} from '../core/api.js';
 import { readCount, readIdOptions } from '../core/arguments.js';
-import { decodeId } from '../core/decode.js';
+import { boundsOf, decodeId } from '../core/decode.js';
+import { isScoped } from '../core/definition.js';
 import { closed, hasCode, messageOf } from '../core/errors.js';
 import { readBigInt } from '../core/fields.js';
 import { MAX_NODE_BITS } from '../core/layout.js';
@@ -19,6 +31,7 @@ import type { LiveKey, Wiring } from './live-key.js';
 import type { LiveKeys } from './live-keys.js';
 import type { Settings } from './options.js';
 import { MAX_RANGE_COUNT, takeRanges, takeRun } from './ranges.js';
+import { nextExceeds } from './seeds.js';
 
 /** The library. The methods beyond `Mint` serve the service and the command line, and are private to the package. */
 export class Engine implements Mint {
@@ -56,7 +69,8 @@ export class Engine implements Mint {
       const record = await this.keys.declare(name, named);
       try {
         const key = this.#wire(record);
-        if (!key.template?.needsParams) await this.#call(() => key.minter.fill(undefined));
+        const needsArguments = key.template?.needsParams || isScoped(record.definition);
+        if (!needsArguments) await this.#call(() => key.minter.fill(undefined));
       } catch (error) {
         if (hasCode(error, 'INVALID_CONFIG', 'NODE_IN_USE', 'NO_FREE_NODE')) throw error;
         this.#ledger.cluster.logger.warn({ key: name, reason: messageOf(error) }, 'key cannot mint now');
@@ -69,8 +83,8 @@ export class Engine implements Mint {
     try {
       const plain = options === undefined ? this.#live.plainText(key) : undefined;
       if (plain !== undefined) return plain.next() as Promise<IdOf<F>>;
-      const { as, params } = readIdOptions(options);
-      return this.#use(key, (found) => found.generator(as, params).next()) as Promise<IdOf<F>>;
+      const { as, params, scope } = readIdOptions(options);
+      return this.#use(key, (found) => found.generator(as, params, scope).next()) as Promise<IdOf<F>>;
     } catch (error) {
       return Promise.reject(error);
     }
@@ -78,9 +92,9 @@ export class Engine implements Mint {
 
   take<F extends IdFormat = 'string'>(key: string, count: number, options?: IdOptions<F>): Promise<IdOf<F>[]> {
     try {
-      const { as, params } = readIdOptions(options);
+      const { as, params, scope } = readIdOptions(options);
       readCount(count);
-      return this.#use(key, (found) => found.generator(as, params).take(count)) as Promise<IdOf<F>[]>;
+      return this.#use(key, (found) => found.generator(as, params, scope).take(count)) as Promise<IdOf<F>[]>;
     } catch (error) {
       return Promise.reject(error);
     }
@@ -88,33 +102,40 @@ export class Engine implements Mint {
 
   generator<F extends IdFormat = 'string'>(key: string, options?: IdOptions<F>): Promise<IdGenerator<IdOf<F>>> {
     return this.#call(async () => {
-      const { as, params } = readIdOptions(options);
+      const { as, params, scope } = readIdOptions(options);
       const live = await this.#find(key);
-      const generator = live.generator(as, params);
-      await live.minter.fill(params);
+      const generator = live.generator(as, params, scope);
+      await live.minter.fill(params, scope);
       return generator as IdGenerator<IdOf<F>>;
     });
   }
 
   /** The next ID as text if the key is in use here and would not have to wait. It may throw as `next` would reject. */
-  tryNext(key: string): string | undefined {
-    return this.#live.plainText(key)?.tryNext() as string | undefined;
+  tryNext(key: string, scope?: string): string | undefined {
+    const live = this.#live;
+    const generator = scope === undefined ? live.plainText(key) : live.get(key)?.generator('string', undefined, scope);
+    return generator?.tryNext() as string | undefined;
+  }
+
+  /** Whether the next value that this process gives will exceed `seed`. */
+  nextExceeds(key: string, seed: bigint, scope?: string): Promise<boolean> {
+    return this.#call(async () => nextExceeds(await this.#find(key), this.keys, { seed, scope, nowMs: this.nowMs() }));
   }
 
   /** Ranges of a sequence key that is not strict, all above `after`, for the caller to mint from. */
-  ranges(key: string, count: number, after?: unknown, need = 1): Promise<Range[]> {
+  ranges(key: string, count: number, after?: unknown, need = 1, scope?: string): Promise<Range[]> {
     return this.#call(async () => {
       readCount(count, MAX_RANGE_COUNT);
       const floor = after === undefined ? -1n : readBigInt('after', after);
-      return takeRanges(await this.#find(key), this.#ledger.cluster, this.keys, { count, need, after: floor });
+      return takeRanges(await this.#find(key), this.#ledger.cluster, this.keys, { count, need, after: floor }, scope);
     });
   }
 
   /** `count` consecutive IDs of a sequence key. */
-  run(key: string, count: number): Promise<Range> {
+  run(key: string, count: number, scope?: string): Promise<Range> {
     try {
       readCount(count, MAX_RANGE_COUNT);
-      return this.#use(key, (found) => takeRun(found, this.#ledger.cluster, count));
+      return this.#use(key, (found) => takeRun(found, this.#ledger.cluster, count, scope));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -150,6 +171,10 @@ export class Engine implements Mint {
     const record = await this.record(key);
     const { definition } = record;
     return decodeId(key, definition, definition.kind === 'template' ? this.#wire(record).template : undefined, id);
+  }
+
+  async bounds(key: string, range: TimeRange): Promise<Bounds> {
+    return boundsOf(key, (await this.record(key)).definition, range);
   }
 
   nodes(): Promise<NodeInfo[]> {

@@ -1,15 +1,18 @@
-import type { KeyInfo } from '../core/api.js';
-import { lastValue } from '../core/definition.js';
+import type { CounterInfo, KeyInfo } from '../core/api.js';
+import { type CountedDefinition, lastValue } from '../core/definition.js';
 import { endMs, idsPerSecond, resolveLayout } from '../core/layout.js';
+import { warningsOf } from '../core/warnings.js';
 import type { Level } from '../ledger/counters/levels.js';
 import type { KeyRecord } from '../ledger/format/key-record.js';
 import { problemWith } from '../ledger/format/versions.js';
 import { shareUsed } from '../minting/sizing.js';
 
+const UNUSED: CounterInfo = { maxId: null, updatedAt: null, used: 0 };
+
 /** What callers may see of a key: never its secret. */
 export function keyInfo(record: KeyRecord, level: Level | undefined, nowMs: number): KeyInfo {
   const { name, retired, createdAt } = record;
-  const state = { retired, createdAt: new Date(createdAt), maxId: null, updatedAt: null, used: 0 };
+  const state = { retired, createdAt: new Date(createdAt), ...UNUSED };
   const problem = problemWith(record)?.message;
   if (problem) {
     const { kind, description = '', runwaySeconds = 0 } = record.definition;
@@ -25,13 +28,19 @@ export function keyInfo(record: KeyRecord, level: Level | undefined, nowMs: numb
       nodes: 2 ** layout.nodeBits,
       idsPerSecond: idsPerSecond(layout),
     };
-    return { ...info, used: shareUsed(BigInt(layout.epoch), BigInt(endMs(layout)), BigInt(nowMs)), capacity };
+    const used = shareUsed(BigInt(layout.epoch), BigInt(endMs(layout)), BigInt(nowMs));
+    return { ...info, used, capacity, layoutFields: { ...layout } };
   }
+
+  const warnings = warningsOf(definition);
+  return { ...info, ...counterInfo(definition, level), ...(warnings.length > 0 && { warnings }) };
+}
+
+export function counterInfo(definition: CountedDefinition, level: Level | undefined): CounterInfo {
   const start = BigInt(definition.start);
-  if (!level || level.highest < start) return info;
+  if (!level || level.highest < start) return { ...UNUSED };
   const { highest, updatedAtMs } = level;
   return {
-    ...info,
     maxId: `${highest}`,
     updatedAt: new Date(updatedAtMs),
     used: shareUsed(start, lastValue(definition), highest),

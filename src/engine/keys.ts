@@ -1,17 +1,36 @@
-import type { CounterValue, KeyChanges, KeyDefinition, KeyInfo, Keys, Params } from '../core/api.js';
-import { refuseParams } from '../core/arguments.js';
-import { compare, define, lastValue, type Named, readNamed, update } from '../core/definition.js';
+import type {
+  CounterInfo,
+  CounterOptions,
+  CounterValue,
+  KeyChanges,
+  KeyDefinition,
+  KeyInfo,
+  Keys,
+} from '../core/api.js';
+import { readCounterOptions } from '../core/arguments.js';
+import {
+  type CountedDefinition,
+  compare,
+  define,
+  isScoped,
+  lastValue,
+  type Named,
+  readNamed,
+  update,
+} from '../core/definition.js';
 import { invalid, MintError } from '../core/errors.js';
-import { larger, readBigInt, readMap, under } from '../core/fields.js';
-import { checkLayoutIsCurrent, resolveLayout } from '../core/layout.js';
+import { larger, readBigInt, under } from '../core/fields.js';
+import { checkLayoutIsAbove, checkLayoutIsCurrent, resolveLayout } from '../core/layout.js';
 import { readName, unknownKey } from '../core/names.js';
+import { warningsOf } from '../core/warnings.js';
 import { type Level, Levels } from '../ledger/counters/levels.js';
 import { type KeyRecord, MAX_MARKS, newKeyRecord } from '../ledger/format/key-record.js';
-import { problemWith } from '../ledger/format/versions.js';
+import { problemWith, requireReadable } from '../ledger/format/versions.js';
 import type { Ledger } from '../ledger/ledger.js';
-import { keyInfo } from './key-info.js';
+import { counterInfo, keyInfo } from './key-info.js';
 import type { LiveKey } from './live-key.js';
 import { MAX_KEYS } from './options.js';
+import { ScopedNames } from './scoped-names.js';
 
 export interface KeyAccess {
   ledger: Ledger;
@@ -25,10 +44,12 @@ export interface KeyAccess {
 export class KeyOperations implements Keys {
   readonly #access: KeyAccess;
   readonly #ledger: Ledger;
+  readonly #scopedNames: ScopedNames;
 
   constructor(access: KeyAccess) {
     this.#access = access;
     this.#ledger = access.ledger;
+    this.#scopedNames = new ScopedNames(access.ledger.registry);
   }
 
   async create(name: string, definition?: KeyDefinition): Promise<KeyInfo> {
@@ -40,7 +61,7 @@ export class KeyOperations implements Keys {
     return this.#access.call(async () => {
       const named = readNamed(definition);
       let created = false;
-      const record = await this.#ledger.registry.change(readName(name), (current) => {
+      const record = await this.#changeOrCreate(readName(name), (current) => {
         created = !current || current.retired;
         if (!current) return this.#newRecord(name, named);
         this.#check(name, current, named);
@@ -58,7 +79,7 @@ export class KeyOperations implements Keys {
     const { registry } = this.#ledger;
     const create = (current: KeyRecord | undefined): KeyRecord =>
       current ?? under(['keys', name], () => this.#newRecord(name, named), 'INVALID_CONFIG');
-    const record = registry.known(name) ?? (await this.#access.call(() => registry.change(name, create)));
+    const record = registry.known(name) ?? (await this.#access.call(() => this.#changeOrCreate(name, create)));
     if (!problemWith(record)) this.#check(name, record, named);
     return record;
   }
@@ -97,16 +118,12 @@ export class KeyOperations implements Keys {
     return this.#change(name, (current) => (current.retired ? current : { ...current, retired: true }));
   }
 
-  advance(name: string, past: CounterValue, options: { params?: Params } = {}): Promise<KeyInfo> {
+  advance(name: string, past: CounterValue, options?: CounterOptions): Promise<KeyInfo> {
     return this.#change(name, async (current) => {
-      const { definition, drops, marks } = current;
-      if (definition.kind === 'snowflake')
-        throw invalid(`Key "${name}" is a snowflake, and has no counter to advance.`);
-      const mark = readBigInt('past', past, 0n, lastValue(definition));
-      const params = readMap(options, ['params']).get('params');
+      const { drops, marks } = current;
+      const mark = readBigInt('past', past, 0n, lastValue(countedDefinition(current, 'advance')));
       const key = this.#access.wired(current);
-      if (!key.template) refuseParams(name, params);
-      const scope = key.template?.surround(key.template.bind(params), this.#ledger.nowMs()).counter ?? '';
+      const scope = key.counterName(readCounterOptions(options));
       // The counters move first, so a process that sees no mark cannot be granted anything below it afterwards.
       const counter = key.counter(scope);
       await counter.advance(mark).finally(() => counter.forget());
@@ -119,12 +136,39 @@ export class KeyOperations implements Keys {
     });
   }
 
-  /** How far a key's root counter has got, and whether every database answered. */
-  async rootLevel(record: KeyRecord): Promise<{ level: Level | undefined; whole: boolean }> {
+  counter(name: string, options?: CounterOptions): Promise<CounterInfo> {
+    return this.#access.call(async () => {
+      const record = requireReadable(await this.#ledger.registry.read(readName(name)));
+      const definition = countedDefinition(record, 'read');
+      const { level } = await this.level(record, this.#access.wired(record).counterName(readCounterOptions(options)));
+      return counterInfo(definition, level);
+    });
+  }
+
+  /** How far one of a key's counters has got, and whether every database answered. */
+  async level(record: KeyRecord, counter: string): Promise<{ level: Level | undefined; whole: boolean }> {
     const { cluster } = this.#ledger;
     const levels = new Levels(cluster.geometry);
-    const answers = await cluster.ask((database) => levels.readRoot(database, record));
-    return { level: levels.of(record.name).get(''), whole: answers.size === cluster.databases.length };
+    const answers = await cluster.ask((database) => levels.read(database, record, counter));
+    return { level: levels.of(record.name).get(counter), whole: answers.size === cluster.databases.length };
+  }
+
+  /** `decide` gives a new key's record where there is none. */
+  async #changeOrCreate(name: string, decide: (current: KeyRecord | undefined) => KeyRecord): Promise<KeyRecord> {
+    const { cluster, registry } = this.#ledger;
+    let isNew = false;
+    const changing = registry.change(name, async (current) => {
+      const next = decide(current);
+      isNew = !current;
+      if (isNew) await this.#scopedNames.claim(name, next.definition);
+      return next;
+    });
+    const record = await changing.finally(() => this.#scopedNames.release(name));
+
+    for (const reason of isNew ? warningsOf(record.definition) : []) {
+      cluster.logger.warn({ key: name, reason }, 'key may not print what you mean');
+    }
+    return record;
   }
 
   #change(name: string, decide: (current: KeyRecord) => KeyRecord | Promise<KeyRecord>): Promise<KeyInfo> {
@@ -143,8 +187,8 @@ export class KeyOperations implements Keys {
 
   async #info(record: KeyRecord): Promise<KeyInfo> {
     if (problemWith(record)) return keyInfo(record, undefined, this.#ledger.nowMs());
-    if (record.definition.kind === 'template') await this.#access.mirrorScopes();
-    const { level } = await this.rootLevel(record);
+    if (record.definition.kind === 'template' || isScoped(record.definition)) await this.#access.mirrorScopes();
+    const { level } = await this.level(record, '');
     return keyInfo(record, level, this.#ledger.nowMs());
   }
 
@@ -167,9 +211,18 @@ export class KeyOperations implements Keys {
     const { cluster, registry } = this.#ledger;
     const definition = define(named);
     const nowMs = this.#ledger.nowMs();
-    if (definition.kind === 'snowflake') checkLayoutIsCurrent(resolveLayout(definition.layout), nowMs);
+    if (definition.kind === 'snowflake') {
+      const layout = resolveLayout(definition.layout);
+      checkLayoutIsCurrent(layout, nowMs);
+      if (definition.above !== undefined) checkLayoutIsAbove(layout, definition.above, nowMs);
+    }
     if (registry.size >= MAX_KEYS)
-      throw invalid(`The store has ${MAX_KEYS} keys, the most it takes. Use a template's parameter.`);
+      throw invalid(`The store has ${MAX_KEYS} keys, the most it takes. Use a scoped key.`);
     return newKeyRecord(name, definition, cluster.host, nowMs);
   }
+}
+
+function countedDefinition({ name, definition }: KeyRecord, verb: string): CountedDefinition {
+  if (definition.kind !== 'snowflake') return definition;
+  throw invalid(`Key "${name}" is a snowflake, and has no counter to ${verb}.`);
 }

@@ -1,5 +1,7 @@
 import type { Id, IdFormat, IdGenerator, Strategy } from '../core/api.js';
-import type { CountedDefinition } from '../core/definition.js';
+import { readScope } from '../core/arguments.js';
+import { counterName } from '../core/counters.js';
+import { type CountedDefinition, isScoped } from '../core/definition.js';
 import type { MintError } from '../core/errors.js';
 import { resolveLayout } from '../core/layout.js';
 import { retiredKey } from '../core/names.js';
@@ -12,6 +14,7 @@ import { Buffer } from '../minting/buffer.js';
 import { Buffers } from '../minting/buffers.js';
 import type { Context, Minter } from '../minting/minter.js';
 import { PrintedMinter, strategyPrinter, templatePrinter } from '../minting/printed.js';
+import { ScopedSequenceMinter } from '../minting/scoped-sequence.js';
 import { SequenceMinter } from '../minting/sequence.js';
 import { type Sizing, sizingOf } from '../minting/sizing.js';
 import { SnowflakeMinter } from '../minting/snowflake.js';
@@ -30,10 +33,12 @@ export class LiveKey {
   /** Its root counter. A snowflake's has no lanes. */
   readonly root: Counter;
   readonly template: Template | undefined;
+  readonly hasManyCounters: boolean;
   readonly #wiring: Wiring;
-  /** Generators without parameters, which `next` would otherwise make on every call. */
+  /** Generators with no parameters or scope, which `next` would otherwise make on every call. */
   readonly #plain: Partial<Record<IdFormat, IdGenerator<Id>>> = {};
-  #buffers: Pick<Buffers, 'all' | 'existing'> = { all: () => [], existing: () => undefined };
+  /** A snowflake has none. */
+  #buffers: Pick<Buffers, 'of' | 'all' | 'existing'> | undefined;
   #sizing: Sizing | undefined;
   #baselines: Baselines | undefined;
   #ended = false;
@@ -43,14 +48,27 @@ export class LiveKey {
     this.#wiring = wiring;
     this.root = this.counter('');
     this.template = record.definition.kind === 'template' ? new Template(record.definition) : undefined;
+    this.hasManyCounters = this.template?.hasManyCounters ?? isScoped(record.definition);
     this.minter = this.#wire();
     if (record.retired) this.minter.halt(retiredKey(record.name));
   }
 
-  generator(as: IdFormat, params: unknown): IdGenerator<Id> {
+  generator(as: IdFormat, params: unknown, scope?: unknown): IdGenerator<Id> {
+    if (scope !== undefined) return this.minter.generator(as, params, readScope(this.record.definition, scope));
     if (params !== undefined) return this.minter.generator(as, params);
     this.#plain[as] ??= this.minter.generator(as, undefined);
     return this.#plain[as];
+  }
+
+  /** The name of the counter that a call picks now. */
+  counterName(options: { params?: unknown; scope?: unknown }): string {
+    const { name, definition } = this.record;
+    return counterName(name, definition, this.template, options, this.#wiring.ledger.nowMs());
+  }
+
+  /** Not for a snowflake. Use it at once: after an await it may have been forgotten. */
+  buffer(counter: string): Buffer {
+    return (this.#buffers as Buffers).of(counter);
   }
 
   counter(scope: string): Counter {
@@ -70,16 +88,16 @@ export class LiveKey {
     this.minter.halt(record.retired ? retiredKey(record.name) : undefined);
     if (record.definition.kind === 'snowflake') this.#wiring.ledger.lease.expect(record.definition.runwaySeconds);
     const missedSome = record.drops - old.drops > record.marks.length;
-    for (const buffer of this.#buffers.all()) {
+    for (const buffer of this.#buffers?.all() ?? []) {
       buffer.resize(this.#currentSizing());
       if (record.retired || missedSome) buffer.dropAll();
     }
-    for (const [scope, past] of record.marks) this.#buffers.existing(scope)?.dropUpTo(BigInt(past));
-    if (record.past !== null) this.#buffers.existing('')?.dropUpTo(BigInt(record.past));
+    for (const [scope, past] of record.marks) this.#buffers?.existing(scope)?.dropUpTo(BigInt(past));
+    if (record.past !== null) this.#buffers?.existing('')?.dropUpTo(BigInt(record.past));
   }
 
   dropRevoked(): void {
-    for (const buffer of this.#buffers.all()) buffer.dropUpTo(-1n);
+    for (const buffer of this.#buffers?.all() ?? []) buffer.dropUpTo(-1n);
   }
 
   /** Stops it for good. */
@@ -102,9 +120,9 @@ export class LiveKey {
       ledger.lease.expect(definition.runwaySeconds);
       return new SnowflakeMinter(key, resolveLayout(definition.layout), runwaySeconds, context, ledger.lease);
     }
-    if (definition.kind === 'sequence') {
+    if (definition.kind === 'sequence' && !definition.scoped) {
       const buffer = new Buffer(key, context, this.root, this.#currentSizing());
-      this.#buffers = { all: () => [buffer], existing: () => buffer };
+      this.#buffers = { of: () => buffer, all: () => [buffer], existing: () => buffer };
       return new SequenceMinter(key, buffer);
     }
     const buffers = new Buffers((scope) => {
@@ -115,6 +133,8 @@ export class LiveKey {
       };
     });
     this.#buffers = buffers;
+    if (definition.kind === 'sequence') return new ScopedSequenceMinter(key, definition, buffers);
+
     const printer =
       definition.kind === 'custom'
         ? strategyPrinter(key, definition.strategy, strategies.get(definition.strategy))

@@ -35,9 +35,9 @@ export class LiveKeys implements LedgerListener {
     return this.#lastGenerator;
   }
 
-  /** Brings each template's root counter level with the highest of its scopes. It never rejects. */
+  /** Brings each key's root counter level with the highest of its other counters. It never rejects. */
   async mirrorScopes(): Promise<void> {
-    const scoped = this.all().filter(({ template }) => template?.hasManyCounters);
+    const scoped = this.all().filter(({ hasManyCounters }) => hasManyCounters);
     await inParallel(scoped, 8, ({ root }) => root.mirrorScopes());
   }
 

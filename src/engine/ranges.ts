@@ -1,11 +1,12 @@
+import { readScope } from '../core/arguments.js';
 import { type CountedDefinition, isStrict, lastValue } from '../core/definition.js';
 import { hasCode, invalid, MintError } from '../core/errors.js';
 import { larger, smaller } from '../core/fields.js';
 import type { Cluster } from '../ledger/cluster/cluster.js';
+import type { Counter } from '../ledger/counters/counter.js';
 import { lanesOf } from '../ledger/format/key-record.js';
 import type { Ask, Buffer } from '../minting/buffer.js';
 import { type Grant, Holdings, type Range } from '../minting/holdings.js';
-import { SequenceMinter } from '../minting/sequence.js';
 import { SHARE_OF_WHAT_IS_LEFT } from '../minting/sizing.js';
 import type { KeyOperations } from './keys.js';
 import type { LiveKey } from './live-key.js';
@@ -16,10 +17,27 @@ const MAX_RANGES = 1000;
 const SLACK = 1_000_000n;
 const BLIND_SLACK = 1_000_000_000_000n;
 
-function sequenceOf({ minter, record }: LiveKey, gives: string): { buffer: Buffer; definition: CountedDefinition } {
-  if (minter instanceof SequenceMinter)
-    return { buffer: minter.buffer, definition: record.definition as CountedDefinition };
-  throw invalid(`Key "${record.name}" is a ${record.definition.kind} key. Only a sequence key gives ${gives}.`);
+interface Sequence {
+  definition: CountedDefinition;
+  /** The counter's name. */
+  counter: string;
+  buffer: Buffer;
+}
+
+/** A scoped key is refused with no scope. Clients that ignore `scoped` would otherwise mint from its root counter. */
+function sequenceOf(key: LiveKey, scope: string | undefined, gives: string): Sequence {
+  const { name, definition } = key.record;
+  if (definition.kind !== 'sequence') {
+    throw invalid(`Key "${name}" is a ${definition.kind} key. Only a sequence key gives ${gives}.`);
+  }
+  const counter = readScope(definition, scope);
+  return { definition, counter, buffer: key.buffer(counter) };
+}
+
+/** The highest value that a counter is known to have been advanced past, or -1. */
+function pastOf({ record }: LiveKey, counter: string): bigint {
+  const marks = record.marks.flatMap(([marked, past]) => (marked === counter ? [BigInt(past)] : []));
+  return marks.reduce(larger, BigInt(record.past ?? -1));
 }
 
 /** The longest run of consecutive IDs that one lane has. */
@@ -28,8 +46,8 @@ function longestRun({ record }: LiveKey, cluster: Cluster): number {
 }
 
 /** `count` consecutive IDs. */
-export function takeRun(key: LiveKey, cluster: Cluster, count: number): Promise<Range> {
-  const { buffer, definition } = sequenceOf(key, 'consecutive IDs');
+export function takeRun(key: LiveKey, cluster: Cluster, count: number, scope?: string): Promise<Range> {
+  const { buffer, definition } = sequenceOf(key, scope, 'consecutive IDs');
   const longest = Math.min(longestRun(key, cluster), definition.maxStep ?? Number.POSITIVE_INFINITY);
   if (count <= longest) return buffer.takeRun(count);
   throw invalid(
@@ -42,9 +60,16 @@ export function takeRun(key: LiveKey, cluster: Cluster, count: number): Promise<
  * Ranges above `after` for another process to mint from. What the buffer cannot give is reserved apart from it:
  * skipping the buffer to each client's `after` would throw away this process's runway again and again.
  */
-export async function takeRanges(key: LiveKey, cluster: Cluster, keys: KeyOperations, ask: Ask): Promise<Range[]> {
+export async function takeRanges(
+  key: LiveKey,
+  cluster: Cluster,
+  keys: KeyOperations,
+  ask: Ask,
+  scope?: string,
+): Promise<Range[]> {
   const { count: wanted, need, after } = ask;
-  const { buffer, definition } = sequenceOf(key, 'ranges');
+  const { buffer, definition, counter } = sequenceOf(key, scope, 'ranges');
+  const source = buffer.source as Counter;
   if (isStrict(definition))
     throw invalid(`Key "${key.record.name}" is strict, so nobody may hold a range of it. Ask for IDs.`);
   const most = Math.min(wanted, definition.maxStep ?? wanted);
@@ -52,14 +77,14 @@ export async function takeRanges(key: LiveKey, cluster: Cluster, keys: KeyOperat
   const held = buffer.tryRanges(most, storeIsUp ? most : 1, after, MAX_RANGES);
   if (held.length > 0) return held;
   try {
-    if (after > key.root.highestSeen) await checkAfter(key, keys, after);
+    if (after > source.highestSeen) await checkAfter(key, counter, keys, after);
     const count = Math.min(most, (MAX_RANGES - 1) * longestRun(key, cluster));
     const reserved = new Holdings<Grant>();
-    const wish = { count, need: Math.min(need, count), after: larger(after, BigInt(key.record.past ?? -1)) };
-    for (const grant of await key.root.reserve(wish)) reserved.add(grant);
+    const wish = { count, need: Math.min(need, count), after: larger(after, pastOf(key, counter)) };
+    for (const grant of await source.reserve(wish)) reserved.add(grant);
     // The key may have been advanced, and the store fenced, meanwhile.
-    reserved.dropUpTo(BigInt(key.record.past ?? -1));
-    return reserved.count > 0 ? reserved.takeRanges(count, MAX_RANGES) : takeRanges(key, cluster, keys, ask);
+    reserved.dropUpTo(pastOf(key, counter));
+    return reserved.count > 0 ? reserved.takeRanges(count, MAX_RANGES) : takeRanges(key, cluster, keys, ask, scope);
   } catch (error) {
     const rest = hasCode(error, 'STORE_UNAVAILABLE', 'STORE_MOVED', 'EXHAUSTED')
       ? buffer.tryRanges(most, 1, after, MAX_RANGES)
@@ -69,9 +94,9 @@ export async function takeRanges(key: LiveKey, cluster: Cluster, keys: KeyOperat
   }
 }
 
-async function checkAfter({ record }: LiveKey, keys: KeyOperations, after: bigint): Promise<void> {
+async function checkAfter({ record }: LiveKey, counter: string, keys: KeyOperations, after: bigint): Promise<void> {
   const definition = record.definition as CountedDefinition;
-  const { level, whole } = await keys.rootLevel(record);
+  const { level, whole } = await keys.level(record, counter);
   const highest = level?.highest ?? BigInt(definition.start);
   const share = (lastValue(definition) - highest) / BigInt(SHARE_OF_WHAT_IS_LEFT);
   if (after <= highest + smaller(share, whole ? SLACK : BLIND_SLACK)) return;

@@ -84,6 +84,10 @@ export class Buffer<G extends Grant = Grant> {
     this.resize(sizing);
   }
 
+  get source(): Source<G> {
+    return this.#source;
+  }
+
   get busy(): boolean {
     return this.#queue.size > 0 || this.#refilling !== undefined;
   }
@@ -127,6 +131,11 @@ export class Buffer<G extends Grant = Grant> {
       this.#settle();
       return ids;
     });
+  }
+
+  /** The ID that the next caller will get. A strict buffer would reserve it for nobody. */
+  peek(): Promise<bigint> {
+    return this.#request(1, 'any IDs', () => this.#held.idAfter(1) as bigint);
   }
 
   /** `count` consecutive IDs. Shorter runs before them are skipped. */

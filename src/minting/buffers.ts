@@ -6,38 +6,38 @@ import type { Figures } from './minter.js';
 /** How many of one key's counters a process keeps in memory. */
 export const MAX_BUFFERS = 10_000;
 
-/** One key's buffers by scope. Past the cap, the one unused for longest hands back its values and is forgotten. */
+/** One key's buffers by counter. Past the cap, the one unused for longest hands back its values and is forgotten. */
 export class Buffers {
-  readonly #open: (scope: string) => { buffer: Buffer; forget(): void };
-  readonly #byScope = new Map<string, { buffer: Buffer; forget(): void }>();
+  readonly #open: (counter: string) => { buffer: Buffer; forget(): void };
+  readonly #byCounter = new Map<string, { buffer: Buffer; forget(): void }>();
   readonly #leaving = new Set<Promise<void>>();
   #newest: string | undefined;
   #halted: MintError | undefined;
   #forgotten = { minted: 0, waits: 0 };
 
-  constructor(open: (scope: string) => { buffer: Buffer; forget(): void }) {
+  constructor(open: (counter: string) => { buffer: Buffer; forget(): void }) {
     this.#open = open;
   }
 
   /** Use it at once: after an await it may have been forgotten. */
-  of(scope: string): Buffer {
+  of(counter: string): Buffer {
     if (this.#halted) throw this.#halted;
-    let entry = this.#byScope.get(scope);
-    if (entry && scope === this.#newest) return entry.buffer;
-    if (entry) this.#byScope.delete(scope);
+    let entry = this.#byCounter.get(counter);
+    if (entry && counter === this.#newest) return entry.buffer;
+    if (entry) this.#byCounter.delete(counter);
     else this.#makeRoom();
-    entry ??= this.#open(scope);
-    this.#byScope.set(scope, entry);
-    this.#newest = scope;
+    entry ??= this.#open(counter);
+    this.#byCounter.set(counter, entry);
+    this.#newest = counter;
     return entry.buffer;
   }
 
-  existing(scope: string): Buffer | undefined {
-    return this.#byScope.get(scope)?.buffer;
+  existing(counter: string): Buffer | undefined {
+    return this.#byCounter.get(counter)?.buffer;
   }
 
   all(): Buffer[] {
-    return Array.from(this.#byScope.values(), ({ buffer }) => buffer);
+    return Array.from(this.#byCounter.values(), ({ buffer }) => buffer);
   }
 
   halt(error: MintError | undefined): void {
@@ -62,12 +62,12 @@ export class Buffers {
   #makeRoom(): void {
     // Buffers with callers are passed over, so a burst can exceed the cap for a while.
     let tries = 8;
-    for (const [scope, { buffer, forget }] of this.#byScope) {
-      if (this.#byScope.size < MAX_BUFFERS || tries-- === 0) return;
+    for (const [counter, { buffer, forget }] of this.#byCounter) {
+      if (this.#byCounter.size < MAX_BUFFERS || tries-- === 0) return;
       if (buffer.busy) continue;
       const { minted, waits } = buffer.figures();
       this.#forgotten = { minted: this.#forgotten.minted + minted, waits: this.#forgotten.waits + waits };
-      this.#byScope.delete(scope);
+      this.#byCounter.delete(counter);
       const leaving: Promise<void> = buffer.release().then(() => {
         forget();
         this.#leaving.delete(leaving);

@@ -15,10 +15,10 @@ export type Figures = Omit<KeyStatus, 'name' | 'kind'>;
 
 /** One key in one process: it turns what is held into IDs. */
 export interface Minter {
-  /** Checks the arguments and binds them, with no I/O. */
-  generator(as: IdFormat, params: unknown): IdGenerator<Id>;
-  /** Resolves once a call with these parameters would not have to wait, as far as the key may hold anything. */
-  fill(params: unknown): Promise<void>;
+  /** Checks the arguments and binds them, with no I/O. Only a scoped key is given a scope. */
+  generator(as: IdFormat, params: unknown, scope?: string): IdGenerator<Id>;
+  /** Resolves once a call with these arguments would not have to wait, as far as the key may hold anything. */
+  fill(params: unknown, scope?: unknown): Promise<void>;
   /** Fails waiting and later calls with `error`; undefined lets them through again. */
   halt(error: MintError | undefined): void;
   /** After a halt, gives back what it can. It never rejects. */

@@ -8,7 +8,7 @@ import type { Buffers } from './buffers.js';
 import type { Context, Figures, Minter, NodeNeed, NodeSource } from './minter.js';
 
 /** For one instant: the counter to draw on, and how to print its values. */
-type Form = (nowMs: number) => { scope: string; print(values: bigint[], node: number): string[] };
+type Form = (nowMs: number) => { counter: string; print(values: bigint[], node: number): string[] };
 
 /** How a template or a custom key makes text of its counter's values. */
 export interface Printer {
@@ -16,32 +16,33 @@ export interface Printer {
   nodes: number | undefined;
   /** How many IDs to print between two looks at the clock. */
   batchSize: number;
-  /** Checks a caller's parameters. */
-  bind(params: unknown): Form;
+  /** Checks a caller's parameters and scope. */
+  bind(params: unknown, scope?: unknown): Form;
 }
 
 export function templatePrinter(template: Template, cipher: BlockCipher): Printer {
   const { scrambled } = template;
-  let latest: { scope: string; scrambler: Scrambler } | undefined;
+  let latest: { counter: string; scrambler: Scrambler } | undefined;
 
-  function shown(values: bigint[], scope: string): bigint[] {
+  function shown(values: bigint[], counter: string): bigint[] {
     if (!scrambled) return values;
-    if (latest?.scope !== scope)
-      latest = { scope, scrambler: new Scrambler(cipher, scrambled.radix, scrambled.width, scope) };
+    if (latest?.counter !== counter) {
+      latest = { counter, scrambler: new Scrambler(cipher, scrambled.radix, scrambled.width, counter) };
+    }
     return latest.scrambler.scramble(values);
   }
 
   return {
     nodes: template.nodes,
     batchSize: 256,
-    bind(params) {
-      const bound = template.bind(params);
+    bind(params, scope) {
+      const bound = template.bind(params, scope);
       return (nowMs) => {
         const around = template.surround(bound, nowMs);
-        const scope = around.counter;
+        const { counter } = around;
         return {
-          scope,
-          print: (values, node) => shown(values, scope).map((value) => template.print(around, value, node)),
+          counter,
+          print: (values, node) => shown(values, counter).map((value) => template.print(around, value, node)),
         };
       };
     },
@@ -69,7 +70,7 @@ export function strategyPrinter(key: string, name: string, strategy: Strategy | 
         if (id instanceof Promise) id.catch(() => undefined);
         throw failed(`returned ${id instanceof Promise ? 'a promise' : show(id)}. It must return one line of text.`);
       };
-      return (nowMs) => ({ scope: '', print: (values, node) => values.map((value) => print(nowMs, value, node)) });
+      return (nowMs) => ({ counter: '', print: (values, node) => values.map((value) => print(nowMs, value, node)) });
     },
   };
 }
@@ -120,9 +121,9 @@ export class PrintedMinter implements Minter {
     this.#parts = parts;
   }
 
-  generator(as: IdFormat, params: unknown): PrintedGenerator {
+  generator(as: IdFormat, params: unknown, scope?: string): PrintedGenerator {
     requireText(this.#parts.key, as);
-    const form = this.#parts.printer.bind(params);
+    const form = this.#parts.printer.bind(params, scope);
     return {
       tryNext: () => this.#tryNext(form),
       next: async () => (await this.#take(form, 1, always))[0] as string,
@@ -131,11 +132,11 @@ export class PrintedMinter implements Minter {
     };
   }
 
-  async fill(params: unknown): Promise<void> {
+  async fill(params: unknown, scope?: unknown): Promise<void> {
     const { printer, buffers, nowMs } = this.#parts;
-    const form = printer.bind(params);
+    const form = printer.bind(params, scope);
     await this.#acquire();
-    await buffers.of(form(nowMs()).scope).fill();
+    await buffers.of(form(nowMs()).counter).fill();
   }
 
   halt(error: MintError | undefined): void {
@@ -180,8 +181,8 @@ export class PrintedMinter implements Minter {
       return undefined;
     }
 
-    const { scope, print } = form(this.#parts.nowMs());
-    const buffer = this.#parts.buffers.of(scope);
+    const { counter, print } = form(this.#parts.nowMs());
+    const buffer = this.#parts.buffers.of(counter);
     const { cursor } = buffer;
     return cursor.at < cursor.end || buffer.reload() ? print([cursor.bigint()], node)[0] : undefined;
   }
@@ -217,8 +218,8 @@ export class PrintedMinter implements Minter {
   #draw(form: Form, count: number): Promise<Drawn> {
     const { buffers, context, nowMs } = this.#parts;
     const drawAs = async (node: number): Promise<Drawn> => {
-      const { scope, print } = form(nowMs());
-      const values = (await buffers.of(scope).take(count, 'bigint')) as bigint[];
+      const { counter, print } = form(nowMs());
+      const values = (await buffers.of(counter).take(count, 'bigint')) as bigint[];
       return { values, print: (some) => print(some, node) };
     };
     const node = this.#node();

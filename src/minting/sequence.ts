@@ -65,34 +65,38 @@ class TextGenerator extends SequenceGenerator {
 
 const GENERATORS = { string: TextGenerator, number: NumberGenerator, bigint: SequenceGenerator };
 
+export function sequenceGenerator(buffer: Buffer, as: IdFormat): IdGenerator<Id> {
+  return new GENERATORS[as](buffer, as);
+}
+
 /** A sequence key: its IDs are its counter's values. */
 export class SequenceMinter implements Minter {
-  readonly buffer: Buffer;
+  readonly #buffer: Buffer;
   readonly #key: string;
 
   constructor(key: string, buffer: Buffer) {
     this.#key = key;
-    this.buffer = buffer;
+    this.#buffer = buffer;
   }
 
   generator(as: IdFormat, params: unknown): IdGenerator<Id> {
     refuseParams(this.#key, params);
-    return new GENERATORS[as](this.buffer, as);
+    return sequenceGenerator(this.#buffer, as);
   }
 
   fill(): Promise<void> {
-    return this.buffer.fill();
+    return this.#buffer.fill();
   }
 
   halt(error: MintError | undefined): void {
-    this.buffer.halt(error);
+    this.#buffer.halt(error);
   }
 
   release(): Promise<void> {
-    return this.buffer.release();
+    return this.#buffer.release();
   }
 
   figures(): Figures {
-    return this.buffer.figures();
+    return this.#buffer.figures();
   }
 }

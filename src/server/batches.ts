@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import type { Params } from '../core/api.js';
+import type { CounterOptions } from '../core/api.js';
 import { MintError } from '../core/errors.js';
 import type { Engine } from '../engine/engine.js';
 import { abandoned, type PrintedGenerator } from '../minting/printed.js';
@@ -25,7 +25,7 @@ interface Parts {
 interface Batch {
   key: string;
   count: number;
-  params: Params | undefined;
+  options: CounterOptions | undefined;
   wanted(): boolean;
 }
 
@@ -38,13 +38,13 @@ export class Batches {
     this.#parts = parts;
   }
 
-  take(key: string, count: number, params: Params | undefined, socket: Socket): Promise<string[]> {
+  take(key: string, count: number, options: CounterOptions | undefined, socket: Socket): Promise<string[]> {
     const { engine, waiting } = this.#parts;
     const { timeoutMs } = engine;
-    if (count <= FEW_IDS) return waiting.run(key, () => engine.take(key, count, { params }), count);
+    if (count <= FEW_IDS) return waiting.run(key, () => engine.take(key, count, options), count);
 
     let late = false;
-    const batch: Batch = { key, count, params, wanted: () => !late && socket.writable };
+    const batch: Batch = { key, count, options, wanted: () => !late && socket.writable };
     const make = (): Promise<string[]> =>
       new Promise((resolve, reject) => {
         const giveUp = (): void => {
@@ -74,12 +74,12 @@ export class Batches {
     }
   }
 
-  async #make({ key, count, params, wanted }: Batch): Promise<string[]> {
+  async #make({ key, count, options, wanted }: Batch): Promise<string[]> {
     const { engine } = this.#parts;
     const { kind } = (await engine.record(key)).definition;
     // Only a strategy can take long over a batch that HTTP allows.
-    if (kind !== 'custom') return engine.take(key, count, { params });
-    const generator = (await engine.generator(key, { params })) as PrintedGenerator;
+    if (kind !== 'custom') return engine.take(key, count, options);
+    const generator = (await engine.generator(key, options)) as PrintedGenerator;
     return generator.takeWhile(count, wanted);
   }
 

@@ -5,6 +5,7 @@ import { RESETS } from '../core/periods.js';
 export const text = z.string('text');
 export const body = <T extends z.ZodRawShape>(shape: T) => z.looseObject(shape, 'a JSON object');
 const whole = z.union([z.number(), z.string()], 'a whole number');
+const flag = z.union([z.boolean(), z.enum(['true', 'false'])], 'true or false');
 export const counterValue = whole.describe('A whole number. Past 2^53 - 1 it must be a string.');
 
 /** A query's count. */
@@ -33,13 +34,17 @@ export const KeyChanges = body({
 export const KeyDefinition = KeyChanges.extend({
   kind: Kind,
   start: counterValue,
-  strict: z.union([z.boolean(), z.enum(['true', 'false'])], 'true or false'),
+  strict: flag,
+  scoped: flag.describe('Each scope counts by itself, so an ID is unique only within its scope.'),
   layout: z
     .union([z.string(), z.looseObject({})], "a preset's name or a map")
     .describe('A preset, or { epoch, unitMs, timeBits, nodeBits, sequenceBits, nodeLast }.'),
+  above: counterValue.describe('The highest ID of the system that a snowflake key replaces.'),
   pattern: text,
   timeZone: text,
   reset: z.enum(RESETS, `one of ${RESETS.join(', ')}`),
+  yearStart: whole.describe('The month, 1 to 12, in which the fiscal year begins.'),
+  maxLength: whole.describe('A call whose ID could have more characters is refused.'),
   strategy: text,
 }).partial();
 
@@ -62,14 +67,28 @@ const Definition = z
     step: z.number(),
     maxStep: z.number().nullable(),
     strict: z.boolean(),
+    scoped: z.boolean(),
     layout: z.union([z.string(), Layout]),
+    above: decimal,
     pattern: z.string(),
     timeZone: z.string(),
     reset: z.enum(RESETS),
+    yearStart: z.number(),
+    maxLength: z.number(),
     strategy: z.string(),
   })
   .partial()
   .extend({ kind: Kind, description: z.string(), runwaySeconds: z.number() });
+
+export const warnings = z.array(z.string()).optional().describe('What the pattern prints that may not be meant.');
+
+export const Counter = z
+  .object({
+    maxId: decimal.nullable().describe('The highest counter value reserved.'),
+    updatedAt: z.date().nullable(),
+    used: share,
+  })
+  .describe('The counter.');
 
 export const Key = Definition.extend({
   kind: z.union([Kind, z.string().describe('A kind that needs a newer idmint.')]),
@@ -77,9 +96,9 @@ export const Key = Definition.extend({
   name: z.string(),
   retired: z.boolean(),
   createdAt: z.date(),
-  maxId: decimal.nullable().describe('The highest counter value reserved.'),
-  updatedAt: z.date().nullable(),
-  used: share,
+  ...Counter.shape,
+  layoutFields: Layout.optional().describe("A snowflake's layout in full, also for a preset."),
+  warnings,
   capacity: z.object({ endsAt: z.date(), nodes: z.number(), idsPerSecond: z.number() }).optional(),
 }).describe('The key.');
 
@@ -88,6 +107,8 @@ export const Ids = z.object({ ids: z.array(z.string()) });
 export const Ranges = z
   .object({ ranges: z.array(z.object({ first: decimal, last: decimal })) })
   .describe('Ranges with both ends included. They may hold fewer IDs than were asked for.');
+
+export const Bounds = z.object({ first: decimal, last: decimal }).describe('Both ends are included.');
 
 export const Decoded = z
   .union([

@@ -228,6 +228,18 @@ export function mintingSuite(start) {
       expect((await ids.decode('events', await events.next())).time.getTime()).toBeGreaterThan(before - 1000);
     });
 
+    test('lie within the bounds of their time, and of no other', { keys: { ...keys, orders: {} } }, async ({
+      ids,
+      expect,
+    }) => {
+      const id = await ids.next('events', { as: 'bigint' });
+      const { time } = await ids.decode('events', id);
+      const { first, last } = await ids.bounds('events', { from: time, to: time.toISOString() });
+      expect([BigInt(first), BigInt(last)]).toEqual([(id >> 22n) << 22n, id | (2n ** 22n - 1n)]);
+      await failure(ids.bounds('events', { from: time }), 'INVALID_ARGUMENT', 'to');
+      await failure(ids.bounds('orders', { from: time, to: time }), 'INVALID_ARGUMENT', 'snowflake');
+    });
+
     test('come as numbers only if they fit', { keys }, async ({ ids, expect }) => {
       const id = await ids.next('safe', { as: 'number' });
       expect(Number.isSafeInteger(id)).toBe(true);
@@ -368,6 +380,104 @@ export function mintingSuite(start) {
       }
       await failure(ids.next('CITIZENS', { ...born('110105'), as: 'bigint' }), 'INVALID_ARGUMENT', 'as', 'text');
       expect((await ids.next('CITIZENS', born('110105'))).slice(14, 17)).toBe('001');
+    });
+  });
+
+  describe('scoped keys', () => {
+    const UUID = '0b9f6c1e-7a53-4d0c-9a41-2f6f3f0f8e11';
+    const ODD = ['a/b', 'a&scope=b', 'a+b', 'a b', 'a%20b', 'a ', "'; --", '\u00e9', 'e\u0301', '😀'.repeat(128)];
+
+    for (const strict of [false, true]) {
+      const keys = { k: { scoped: true, strict } };
+      test(`count each scope by itself${strict ? ', strict' : ''}`, { keys }, async ({ ids, expect }) => {
+        const minted = [];
+        for (const scope of [UUID, UUID, 'kZ', 'Kz']) minted.push(await ids.next('k', { scope }));
+        expect(minted).toEqual(['1', '2', '1', '1']);
+
+        const all = await Promise.all(ODD.map((scope) => ids.take('k', 2, { scope, as: 'number' })));
+        expect(all).toEqual(ODD.map(() => [1, 2]));
+        const kZ = await ids.generator('k', { scope: 'kZ', as: 'bigint' });
+        expect([kZ.tryNext() ?? (await kZ.next()), ...(await kZ.take(2))]).toEqual([2n, 3n, 4n]);
+      });
+    }
+
+    const keys = {
+      k: { scoped: true },
+      invoices: { kind: 'template', pattern: 'INV-{seq:6}', scoped: true },
+      plain: {},
+      strict: { strict: true },
+      events: { kind: 'snowflake' },
+      printed: { kind: 'template', pattern: 'P{seq}' },
+    };
+
+    test('do not print the scope', { keys }, async ({ ids, expect }) => {
+      const minted = [];
+      for (const scope of ['acme-corp', 'org_2abc', 'acme-corp']) minted.push(await ids.next('invoices', { scope }));
+      expect(minted).toEqual(['INV-000001', 'INV-000001', 'INV-000002']);
+    });
+
+    test('need a good scope on every call, and other keys refuse one', { keys }, async ({ ids, expect }) => {
+      const refused = (key, options, ...parts) => {
+        const calls = [ids.next(key, options), ids.take(key, 2, options), ids.generator(key, options)];
+        return Promise.all(calls.map((call) => failure(call, 'INVALID_ARGUMENT', ...parts)));
+      };
+      for (const key of ['k', 'invoices']) {
+        await refused(key, undefined, 'scope', 'every call');
+        for (const scope of ['', 'a'.repeat(129), 'a\n', '\ud800', null]) await refused(key, { scope }, '1 to 128');
+      }
+      await refused('k', { scope: 'a', params: { b: 1 } }, 'not a template');
+      for (const key of ['plain', 'strict', 'events', 'printed']) await refused(key, { scope: 'a' }, 'not scoped');
+      expect([await ids.next('k', { scope: 'a' }), await ids.next('plain')]).toEqual(['1', '1']);
+    });
+
+    test('never meet in one scope on several lanes', { keys, tables: 3 }, async ({ ids, another, expect }) => {
+      const mint = async (source, scope) => {
+        const minted = [];
+        while (minted.length < 300) minted.push(...(await source.take('k', 10, { scope })));
+        expectRising(minted);
+        return minted.map((id) => `${scope} ${id}`);
+      };
+      const other = await another();
+      const lists = await Promise.all([mint(ids, 'a'), mint(ids, 'b'), mint(other, 'a'), mint(other, 'b')]);
+      expect(new Set(lists.flat()).size).toBe(1200);
+    });
+
+    const holding = { keys: { k: { scoped: true, step: 1000 } } };
+    test("follow one scope's advance, and a retirement", holding, async ({ ids, rig, expect }) => {
+      const [a, b] = [await ids.generator('k', { scope: 'a' }), await ids.generator('k', { scope: 'b' })];
+      expect([await a.next(), await b.next()]).toEqual(['1', '1']);
+      const admin = await rig.open();
+      await admin.keys.advance('k', 400, { scope: 'a' });
+      await expect.poll(() => a.next(), { interval: 100 }).toBe('401');
+      expect(await b.next()).toBe('2');
+
+      await admin.keys.retire('k');
+      await expect.poll(() => outcome(b.next()), { interval: 100 }).toBe('KEY_RETIRED');
+    });
+  });
+
+  describe('business numbers', () => {
+    const fiscal = { kind: 'template', pattern: 'INV/{date:FF-NN}/{seq:4}', yearStart: 4, timeZone: 'Asia/Kolkata' };
+    const series = {
+      kind: 'template',
+      pattern: '{series:text}-{who:shared}-{seq:3+:base36}',
+      maxLength: 24,
+      max: 9999,
+    };
+    const keys = { fiscal, series };
+
+    test("read a Date or an ISO time in the key's time zone", { keys }, async ({ ids, expect }) => {
+      const dates = ['2026-12-31', new Date('2027-03-31T18:29:59.999Z'), '2027-04-01T02:30:00+08:00'];
+      const minted = [];
+      for (const date of dates) minted.push(await ids.next('fiscal', { params: { date } }));
+      expect(minted).toEqual(['INV/26-27/0001', 'INV/26-27/0002', 'INV/27-28/0001']);
+    });
+
+    test('take text in any script, within maxLength, and decode it', { keys }, async ({ ids, expect }) => {
+      const next = (series, who) => ids.next('series', { params: { series, who } });
+      await failure(next('ΤΠΥ', 'A'.repeat(20)), 'INVALID_ARGUMENT', 'maxLength');
+      expect([await next('ΤΠΥ', 'AB'), await next('ΤΠΥ', 'CD')]).toEqual(['ΤΠΥ-AB-001', 'ΤΠΥ-CD-002']);
+      expect((await ids.decode('series', 'ΤΠΥ-CD-00z')).fields).toEqual({ series: 'ΤΠΥ', who: 'CD', seq: '00Z' });
     });
   });
 

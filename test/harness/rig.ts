@@ -100,7 +100,7 @@ export class Rig {
       return stopping;
     };
     this.#onFinished(stop);
-    return { url: running.url, port: running.port, engine, stop };
+    return { url: running.url, port: running.port, respPort: running.respPort, engine, stop };
   }
 
   connect(options) {

@@ -4,6 +4,7 @@ import { commandLine, refusal } from '../harness/cli.js';
 import { describeWith } from '../harness/needs.js';
 import { MintingProcess } from '../harness/processes.js';
 import { release } from '../harness/release.js';
+import { Rig } from '../harness/rig.js';
 import { STORES } from '../harness/stores.js';
 
 const keys = {
@@ -78,6 +79,14 @@ for (const { title, programs, start: startStore } of Object.values(STORES)) {
     });
   });
 }
+
+it("gives nothing of a scoped key to the release's client, which ignores that field", async () => {
+  const { url } = await new Rig().serve({ keys: { held: { scoped: true }, strict: { scoped: true, strict: true } } });
+  const { connect } = await import(`${release().folder}/dist/client/index.js`);
+  const client = connect({ urls: [url] });
+  onTestFinished(() => client.close());
+  for (const key of ['held', 'strict']) await expect(client.next(key)).rejects.toThrow('this key is scoped');
+});
 
 it('has the release refuse a new store', async () => {
   const cli = commandLine();

@@ -7,7 +7,7 @@ import { addCommand, examplesText, type SharedFlags } from '../command.js';
 import type { Config } from '../config/config.js';
 import { addDefinitionFlags, asFlagError, definitionOf } from '../definition-flags.js';
 import { type Cell, printJson, printTable, tell } from '../output.js';
-import { readParams } from '../params.js';
+import { counterOptionsOf, SCOPE_FLAG } from '../params.js';
 
 const DELAY = 'Running processes follow within 5 s.';
 
@@ -26,12 +26,20 @@ export function addKeys(program: Command): void {
     examples: ['idmint keys show orders'],
   }).action((key: string, flags: SharedFlags) => onKey(key, flags, (operations) => operations.get(key)));
 
+  addCommand(keys, 'counter <key> [NAME=VALUE...]', {
+    summary: "show how far one of a key's counters has got",
+    examples: ['idmint keys counter tickets --scope acme', 'idmint keys counter invoices tenant=acme'],
+  })
+    .option(...SCOPE_FLAG)
+    .action(counter);
+
   addDefinitionFlags(
     addCommand(keys, 'create <key>', {
       summary: 'create a key, or revive a retired one',
       examples: [
         'idmint keys create orders --start 1000',
         'idmint keys create events --kind snowflake',
+        'idmint keys create tickets --scoped',
         "idmint keys create invoices --kind template --pattern '{tenant}-{date:yyyy}-{seq:6}' --strict",
       ],
     }),
@@ -55,9 +63,10 @@ export function addKeys(program: Command): void {
     examples: ['idmint keys advance orders --past 50000', 'idmint keys advance invoices --past 4710 tenant=acme'],
   })
     .requiredOption('--past <n>', 'the highest value that is taken')
-    .action(async (key: string, words: string[], flags: SharedFlags & { past: string }) => {
-      const [past, params] = [readBigInt('--past', flags.past), readParams(words)];
-      await onKey(key, flags, (operations) => operations.advance(key, past, { params }));
+    .option(...SCOPE_FLAG)
+    .action(async (key: string, words: string[], flags: SharedFlags & { past: string; scope?: string }) => {
+      const [past, options] = [readBigInt('--past', flags.past), counterOptionsOf(words, flags)];
+      await onKey(key, flags, (operations) => operations.advance(key, past, options));
       tell(`Advanced past ${past}. ${DELAY}`);
     });
 
@@ -88,10 +97,18 @@ async function list(flags: SharedFlags): Promise<void> {
   ]);
 }
 
+async function counter(key: string, words: string[], flags: SharedFlags & { scope?: string }): Promise<void> {
+  const options = counterOptionsOf(words, flags);
+  const { withEngine } = await import('../with-engine.js');
+  const info = await withEngine(flags, { key }, (engine) => engine.keys.counter(key, options));
+  if (flags.json) return printJson(info);
+  printTable(Object.entries({ ...info, used: percent(info.used) }));
+}
+
 /** The flags add to what the config file declares, so that the key is made once, from both. */
 function create(name: string, flags: SharedFlags): Promise<void> {
   const work: Work = async (operations, { settings }) => {
-    const { readNamed } = await import('../../core/definition.js');
+    const { isScoped, readNamed } = await import('../../core/definition.js');
     const given = readNamed(definitionOf(flags));
     const definition = { ...given, ...settings.keys.get(name) };
     for (const [field, value] of Object.entries(given)) {
@@ -99,7 +116,8 @@ function create(name: string, flags: SharedFlags): Promise<void> {
         throw new FieldError([field], 'the config file gives the key another value. Change that, or leave this out.');
     }
     const { key, created } = await operations.put(name, definition);
-    tell(created ? `Created. To mint, run: idmint next ${name}` : 'It exists already, and is left as it is.');
+    const scope = isScoped(key) ? ' --scope SCOPE' : '';
+    tell(created ? `Created. To mint, run: idmint next ${name}${scope}` : 'It exists already, and is left as it is.');
     return key;
   };
   return onKey(name, flags, work, false);
@@ -116,11 +134,12 @@ async function onKey(key: string, flags: SharedFlags, work: Work, declare = true
     },
   );
   if (flags.json) return printJson(info);
-  const { capacity, ...fields } = info;
+  const { capacity, warnings = [], ...fields } = info;
   const cellOf = (value: Cell | object): Cell =>
     value instanceof Object && !(value instanceof Date) ? JSON.stringify(value) : (value as Cell);
   const shown = { ...fields, used: percent(info.used), ...capacity };
-  printTable(Object.entries(shown).map(([field, value]) => [field, cellOf(value)]));
+  const rows = Object.entries(shown).map(([field, value]) => [field, cellOf(value)]);
+  printTable([...rows, ...warnings.map((warning) => ['warning', warning])]);
 }
 
 const percent = (share: number): string => `${Math.floor(share * 1000) / 10}%`;

@@ -4,7 +4,7 @@ import { readInteger } from '../../core/fields.js';
 import { idsPerSecond, resolveLayout } from '../../core/layout.js';
 import { addCommand, type SharedFlags } from '../command.js';
 import { write } from '../output.js';
-import { readParams } from '../params.js';
+import { counterOptionsOf, SCOPE_FLAG } from '../params.js';
 
 const MAX_COUNT = 100_000_000;
 const LARGEST_BATCH = 10_000;
@@ -13,15 +13,20 @@ const RESERVATIONS_A_BATCH = 20;
 export function addNext(program: Command): void {
   addCommand(program, 'next <key> [NAME=VALUE...]', {
     summary: 'mint IDs and print one a line',
-    examples: ['idmint next orders', 'idmint next citizens -n 3 region=110105'],
+    examples: ['idmint next orders', 'idmint next citizens -n 3 region=110105', 'idmint next tickets --scope acme'],
   })
     .option('-n, --count <n>', `how many, up to ${MAX_COUNT} (default: 1)`)
+    .option(...SCOPE_FLAG)
     .action(next);
 }
 
-async function next(key: string, words: string[], flags: SharedFlags & { count?: string }): Promise<void> {
+async function next(
+  key: string,
+  words: string[],
+  flags: SharedFlags & { count?: string; scope?: string },
+): Promise<void> {
   const count = readInteger('--count', flags.count ?? 1, 1, MAX_COUNT);
-  const params = readParams(words);
+  const options = counterOptionsOf(words, flags);
   const { withEngine } = await import('../with-engine.js');
   await withEngine(flags, { key }, async (engine, { strategies }) => {
     const { definition } = await engine.record(key);
@@ -30,7 +35,7 @@ async function next(key: string, words: string[], flags: SharedFlags & { count?:
     let printed = 0;
     try {
       for (let reading = true; reading && printed < count; ) {
-        const ids = await engine.take(key, Math.min(batch, count - printed), { params });
+        const ids = await engine.take(key, Math.min(batch, count - printed), options);
         const before = printed > 0 ? ',' : '{"ids":[';
         printed += ids.length;
         reading = await write(flags.json ? before + JSON.stringify(ids).slice(1, -1) : `${ids.join('\n')}\n`);

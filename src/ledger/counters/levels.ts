@@ -33,12 +33,13 @@ export class Levels {
     if (!known || known.highest < highest) scopes.set(scope, { highest, updatedAtMs });
   }
 
-  /** Adds the root counter of one key, from a database that has joined its cluster. */
-  async readRoot(database: Database, record: KeyRecord): Promise<void> {
+  /** Adds one counter of one key, from a database that has joined its cluster. */
+  async read(database: Database, record: KeyRecord, scope: string): Promise<void> {
     const geometry = this.#geometry;
     const lanes = lanesOf(record, geometry).filter(({ lane }) => placeOf(geometry, lane).index === database.index);
     const reads = lanes.map(async ({ lane }) => {
-      const row = await database.callBriefly((store) => store.counter(counterAddress(geometry, lane, record.name, '')));
+      const address = counterAddress(geometry, lane, record.name, scope);
+      const row = await database.callBriefly((store) => store.counter(address));
       if (row) this.#noteRow(record, lane, row);
     });
     await Promise.all(reads);

@@ -1,35 +1,35 @@
-import { hasCode } from '../../core/errors.js';
-import { readName } from '../../core/names.js';
-import { type Caller, requireMint } from '../access.js';
+import { hasCode, invalid, type MintError, show } from '../../core/errors.js';
+import type { Caller } from '../access.js';
 import { explain } from '../explain.js';
 import type { Service } from '../service.js';
-import { copyOf, failure, fromBytes, numericId, type Reply, textId } from './replies.js';
+import { copyOf, failure, fromBytes, numericId, type Reply } from './replies.js';
+import { findTarget, mayNameScope, type Target } from './targets.js';
 
-const MAX_KNOWN_KEYS = 256;
+const MAX_KNOWN_TARGETS = 256;
+const NO_EXPIRY =
+  'A counter never expires. EXPIRE and its kin are accepted only for a scope of a scoped key, such as order:20261226.';
 
-interface Key {
-  name: string;
-  encode(id: string): string;
-}
-
-/** The commands of one batch that wait for one key. */
+/** The commands of one batch that wait for one name. */
 interface Line {
-  key: Promise<Key>;
+  /** Resolves once its last command may run. */
+  target: Promise<Target>;
+  /** The replies of those that take IDs. */
+  minting: Promise<unknown>[];
   /** The INCRs at its end, which are served by one call. */
   draw?: { count: number; replies: Promise<string[]> };
 }
 
 /**
- * INCR and INCRBY for one caller on one connection.
+ * The commands on counters, for one caller on one connection.
  *
  * 1. A batch of commands is run in one tick, and the next only once all of it is answered.
- * 2. Once a command waits for a key, the rest of the batch lines up behind it, so that key's IDs keep their order.
+ * 2. Once a command waits for a name, the rest of the batch lines up behind it, so that its IDs keep their order.
  */
 export class Increments {
   readonly #service: Service;
   readonly #caller: Caller;
-  /** Keys that exist and that the caller may use, by their bytes. */
-  readonly #known = new Map<string, Key>();
+  /** Those that exist and that the caller may use, by the bytes of their names. */
+  readonly #known = new Map<string, Target>();
   readonly #lines = new Map<string, Line>();
 
   constructor(service: Service, caller: Caller) {
@@ -39,10 +39,10 @@ export class Increments {
 
   one(word: string): Reply {
     try {
-      const key = this.#known.get(word);
-      if (key && (this.#lines.size === 0 || !this.#lines.has(word))) {
-        const id = this.#service.engine.tryNext(key.name);
-        if (id !== undefined) return key.encode(id);
+      const target = this.#known.get(word);
+      if (target && (this.#lines.size === 0 || !this.#lines.has(word))) {
+        const id = this.#service.engine.tryNext(target.name, target.scope);
+        if (id !== undefined) return target.encode(id);
       }
     } catch (error) {
       return this.#failure(error);
@@ -57,50 +57,80 @@ export class Increments {
   run(word: string, count: number): Reply {
     const { engine, waiting } = this.#service;
     const line = this.#line(word);
-    line.draw = undefined;
-    return line.key
-      .then(({ name }) => waiting.run(name, () => engine.run(name, count)))
+    const reply = line.target
+      .then(({ name, scope }) => waiting.run(name, () => engine.run(name, count, scope)))
       .then(({ last }) => numericId(`${last}`), this.#failure);
+
+    line.draw = undefined;
+    line.minting.push(reply);
+    return reply;
+  }
+
+  /** Sets nothing. It is judged after the commands before it in its line, and before those behind it. */
+  seed(word: string, seed: bigint, notSet: string): Reply {
+    const { engine, waiting } = this.#service;
+    const line = this.#line(word);
+    const judged = Promise.all([line.target, ...line.minting.splice(0)]).then(async ([target]) => {
+      const { name, scope } = target;
+      return { target, isPassed: await waiting.run(name, () => engine.nextExceeds(name, seed, scope)) };
+    });
+
+    line.draw = undefined;
+    line.target = judged.then(({ target }) => target);
+    // There may be no command behind it to hear of a failure.
+    line.target.catch(() => undefined);
+    return judged.then(({ isPassed }) => (isPassed ? notSet : this.#failure(seedTooHigh(word, seed))), this.#failure);
+  }
+
+  /** The refusal of `expire`, where it is plain with no I/O. */
+  refusalToExpire(word: string): string | undefined {
+    return mayNameScope(this.#service, fromBytes(word)) ? undefined : failure('ERR', NO_EXPIRY);
+  }
+
+  /** Does nothing. A caller lets a scope expire to save memory, but a whole key to have it start again. */
+  expire(word: string): Reply {
+    const answer = ({ scope }: Target): string => (scope === undefined ? failure('ERR', NO_EXPIRY) : ':1\r\n');
+    const known = this.#known.get(word);
+    return known ? answer(known) : this.#line(word).target.then(answer, this.#failure);
   }
 
   #line(word: string): Line {
     if (this.#lines.size === 0) void Promise.resolve().then(() => this.#lines.clear());
-    const line = this.#lines.get(word) ?? { key: this.#find(word) };
+    const line = this.#lines.get(word) ?? { target: this.#find(word), minting: [] };
     this.#lines.set(word, line);
     return line;
   }
 
-  async #find(word: string): Promise<Key> {
+  async #find(word: string): Promise<Target> {
     const known = this.#known.get(word);
     if (known) return known;
-    const { engine, waiting } = this.#service;
-    const name = readName(fromBytes(word));
-    requireMint(this.#caller, name);
-    const { kind } = (await waiting.lookUp(name, () => engine.record(name))).definition;
-    const key = { name, encode: kind === 'sequence' || kind === 'snowflake' ? numericId : textId };
-    if (this.#known.size >= MAX_KNOWN_KEYS) this.#known.clear();
-    this.#known.set(copyOf(word), key);
-    return key;
+    const target = await findTarget(this.#service, this.#caller, word);
+    if (this.#known.size >= MAX_KNOWN_TARGETS) this.#known.clear();
+    this.#known.set(copyOf(word), target);
+    return target;
   }
 
   /** It starts after this tick, when its count is final. */
   #draw(line: Line): NonNullable<Line['draw']> {
     const { engine, waiting } = this.#service;
-    const take = async ({ name, encode }: Key): Promise<string[]> => {
+    const take = async ({ name, scope, encode }: Target): Promise<string[]> => {
+      const options = scope === undefined ? undefined : { scope };
       try {
-        return (await engine.take(name, draw.count)).map(encode);
+        return (await engine.take(name, draw.count, options)).map(encode);
       } catch (error) {
         if (draw.count === 1 || !hasCode(error, 'EXHAUSTED', 'INVALID_ARGUMENT')) throw error;
         // The key cannot give them all at once, but may have some.
-        return Promise.all(Array.from({ length: draw.count }, () => engine.next(name).then(encode, this.#failure)));
+        const next = (): Promise<string> => engine.next(name, options).then(encode, this.#failure);
+        return Promise.all(Array.from({ length: draw.count }, next));
       }
     };
     const draw: NonNullable<Line['draw']> = {
       count: 0,
-      replies: line.key
-        .then((key) => waiting.run(key.name, () => take(key), draw.count))
+      replies: line.target
+        .then((target) => waiting.run(target.name, () => take(target), draw.count))
         .catch((error: unknown) => Array.from({ length: draw.count }, () => this.#failure(error))),
     };
+    line.minting.push(draw.replies);
     return draw;
   }
 
@@ -108,4 +138,11 @@ export class Increments {
     const { code, message } = explain(this.#service, error, this.#caller);
     return failure(code === 'FORBIDDEN' ? 'NOPERM' : code, message);
   };
+}
+
+function seedTooHigh(word: string, seed: bigint): MintError {
+  return invalid(
+    `The next ID of ${show(fromBytes(word))} may not exceed ${seed}, and a Redis command cannot move a counter. ` +
+      `Create the key with start ${seed + 1n}, or run idmint keys advance with --past ${seed}.`,
+  );
 }

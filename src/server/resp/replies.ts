@@ -7,12 +7,14 @@ export const OK = '+OK\r\n';
 
 const LARGEST_INTEGER = String(MAX_VALUE);
 
-const toBytes = (text: string): string =>
+export const toBytes = (text: string): string =>
   Buffer.byteLength(text) === text.length ? text : Buffer.from(text).toString('latin1');
 export const fromBytes = (bytes: string): string => Buffer.from(bytes, 'latin1').toString();
 
 /** A word is a slice that keeps its whole chunk in memory, so what is kept for long is copied. */
 export const copyOf = (bytes: string): string => Buffer.from(bytes, 'latin1').toString('latin1');
+
+export const nothing = (protocol: number): string => (protocol === 3 ? '_\r\n' : '$-1\r\n');
 
 export const bulk = (bytes: string): string => `$${bytes.length}\r\n${bytes}\r\n`;
 

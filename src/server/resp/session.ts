@@ -2,7 +2,7 @@ import { MAX_RANGE_COUNT } from '../../engine/ranges.js';
 import type { Service } from '../service.js';
 import { Increments } from './increments.js';
 import type { Limits } from './reader.js';
-import { bulk, copyOf, failure, joined, map, OK, type Reply } from './replies.js';
+import { bulk, copyOf, failure, joined, map, nothing, OK, type Reply } from './replies.js';
 
 /** Before AUTH there is room for HELLO with a token and a name. */
 const STRANGER: Limits = { bytes: 2048, words: 10 };
@@ -23,6 +23,13 @@ const ARITY = new Map(
   Object.entries<[number, number]>({
     INCR: [1, 1],
     INCRBY: [2, 2],
+    SETNX: [2, 2],
+    SET: [2, 5],
+    EXPIRE: [2, 4],
+    PEXPIRE: [2, 4],
+    EXPIREAT: [2, 4],
+    PEXPIREAT: [2, 4],
+    PERSIST: [1, 1],
     AUTH: [1, 2],
     HELLO: [0, 6],
     PING: [0, 1],
@@ -38,10 +45,20 @@ const ARITY = new Map(
     QUIT: [0, CALLER.words],
   }),
 );
+const EXPIRIES = ['EXPIRE', 'PEXPIRE', 'EXPIREAT', 'PEXPIREAT', 'PERSIST'];
 const OPEN_TO_STRANGERS = ['AUTH', 'HELLO', 'QUIT'];
 const NEVER_QUEUED = ['MULTI', 'EXEC', 'DISCARD', 'QUIT'];
 /** One of these comes before any part of an HTTP request that a web page could fill with commands. */
 const HTTP = /^(POST$|HOST:)/;
+
+const INTEGER = /^-?\d{1,19}$/;
+const NOT_AN_INTEGER = failure('ERR', 'value is not an integer or out of range');
+/** The options of a SET that only seeds: NX, with an expiry on either side of it or none. */
+const ONLY_IF_ABSENT = /^(NX( (KEEPTTL|[EP]X(AT)? \d+))?|(KEEPTTL|[EP]X(AT)? \d+) NX)$/i;
+const NO_SET = failure(
+  'ERR',
+  "SET is served only with NX, as it could lower a counter. Use the key's start, or idmint keys advance.",
+);
 
 interface Transaction {
   commands: [string, string[]][];
@@ -79,7 +96,7 @@ export class Session {
     }
     const [command, given] = [first.toUpperCase(), words.slice(1)];
     if (HTTP.test(command)) return this.#end('');
-    const refusal = this.#refusal(command, given.length);
+    const refusal = this.#refusal(command, given);
     const transaction = this.#transaction;
     if (!transaction || (!refusal && NEVER_QUEUED.includes(command))) return refusal ?? this.#run(command, given);
 
@@ -93,7 +110,7 @@ export class Session {
     return '+QUEUED\r\n';
   }
 
-  #refusal(command: string, words: number): string | undefined {
+  #refusal(command: string, words: string[]): string | undefined {
     if (!this.#increments && !OPEN_TO_STRANGERS.includes(command)) return this.#noAuth();
     const arity = ARITY.get(command);
     if (!arity) {
@@ -101,13 +118,21 @@ export class Session {
       const quoted = /^[A-Z]{1,12}$/.test(command) ? ` '${command}'` : '';
       return failure('ERR', `unknown command${quoted}. idmint serves INCR and INCRBY; manage keys with idmint keys.`);
     }
-    if (words >= arity[0] && words <= arity[1]) return undefined;
-    return failure('ERR', `wrong number of arguments for '${command.toLowerCase()}' command`);
+    if (words.length < arity[0] || words.length > arity[1]) {
+      return failure('ERR', `wrong number of arguments for '${command.toLowerCase()}' command`);
+    }
+
+    // These are refused before they are queued, so that their MULTI mints nothing.
+    if (command === 'SET' && !ONLY_IF_ABSENT.test(words.slice(2).join(' '))) return NO_SET;
+    return EXPIRIES.includes(command) ? this.#increments?.refusalToExpire(words[0] as string) : undefined;
   }
 
   #run(command: string, words: string[]): Reply {
     const [first = '', second = ''] = words;
     const increments = this.#increments as Increments;
+    if (EXPIRIES.includes(command)) {
+      return command === 'PERSIST' || INTEGER.test(second) ? increments.expire(first) : NOT_AN_INTEGER;
+    }
     switch (command) {
       case 'INCR':
         return increments.one(first);
@@ -116,6 +141,11 @@ export class Session {
         if (count === 1) return increments.one(first);
         if (count > 1 && count <= MAX_RANGE_COUNT) return increments.run(first, count);
         return failure('ERR', `value is not an integer or out of range. Give 1 to ${MAX_RANGE_COUNT}.`);
+      }
+      case 'SETNX':
+      case 'SET': {
+        const notSet = command === 'SET' ? nothing(this.#protocol) : ':0\r\n';
+        return INTEGER.test(second) ? increments.seed(first, BigInt(second), notSet) : NOT_AN_INTEGER;
       }
       case 'AUTH':
         return this.#logIn(words.at(-1) as string) ?? OK;
@@ -126,7 +156,7 @@ export class Session {
       case 'ECHO':
         return bulk(first);
       case 'SELECT':
-        return /^\d+$/.test(first) ? OK : failure('ERR', 'value is not an integer or out of range');
+        return /^\d+$/.test(first) ? OK : NOT_AN_INTEGER;
       case 'CLIENT':
         return this.#client(first.toUpperCase(), second);
       case 'COMMAND':
@@ -206,7 +236,7 @@ export class Session {
         this.#name = copyOf(value);
         return OK;
       case 'GETNAME':
-        return this.#name ? bulk(this.#name) : this.#protocol === 3 ? '_\r\n' : '$-1\r\n';
+        return this.#name ? bulk(this.#name) : nothing(this.#protocol);
       case 'ID':
         return `:${this.#id}\r\n`;
       case 'SETINFO':

@@ -1,18 +1,18 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { z } from 'zod';
-import type { Params } from '../../core/api.js';
 import { invalid, show } from '../../core/errors.js';
 import { readMap } from '../../core/fields.js';
 import { MAX_RANGE_COUNT } from '../../engine/ranges.js';
 import { mayMint } from '../access.js';
 import type { App } from '../app.js';
 import { bearerToken } from '../guard.js';
-import { count, Decoded, Ids, KeyParam, Ranges, text } from '../schemas.js';
+import { Bounds, count, Decoded, Ids, KeyParam, Ranges, text } from '../schemas.js';
 import type { Service } from '../service.js';
+import { counterQuery, PARAM, readCounterQuery, scope } from './counter-query.js';
 
 const MAX_COUNT = 100_000;
 const IDS_PATH = '/v1/ids/';
-const PARAM = 'param.';
+const COUNT = ['count'];
 const JSON_TYPE = 'application/json; charset=utf-8';
 const TEXT_TYPE = 'text/plain; charset=utf-8';
 const config = { right: 'mint' } as const;
@@ -31,7 +31,7 @@ export function idRoutes(app: App, { engine, waiting, batches }: Service): void 
         summary: 'Mint IDs',
         description: "A template's parameters go in the query, as `param.region=110105`.",
         params: KeyParam,
-        querystring: z.object({ count: count(MAX_COUNT).default(1) }).catchall(z.string('one value')),
+        querystring: counterQuery({ count: count(MAX_COUNT).default(1) }),
         response: {
           200: {
             description: 'The IDs. With `Accept: text/plain`, one a line.',
@@ -41,9 +41,9 @@ export function idRoutes(app: App, { engine, waiting, batches }: Service): void 
       },
       handler: async ({ params: { key }, query, body, headers }, reply) => {
         refuseBody(body);
-        const params = readParams(query);
-        const id = query.count === 1 && !params ? engine.tryNext(key) : undefined;
-        const ids = id === undefined ? await batches.take(key, query.count, params, reply.request.socket) : [id];
+        const options = readCounterQuery(query, COUNT);
+        const id = query.count === 1 && !options?.params ? engine.tryNext(key, query.scope) : undefined;
+        const ids = id === undefined ? await batches.take(key, query.count, options, reply.request.socket) : [id];
         if (wantsText(headers.accept)) return reply.type(TEXT_TYPE).send(`${ids.join('\n')}\n`);
         return reply.type(JSON_TYPE).send(JSON.stringify({ ids }));
       },
@@ -64,13 +64,16 @@ export function idRoutes(app: App, { engine, waiting, batches }: Service): void 
           .default(1)
           .describe("How much of `count` you need now. The rest may be cut near the key's end."),
         after: text.optional().describe('Every range lies above this ID.'),
+        scope,
       }),
       response: { 200: Ranges },
     },
     handler: async ({ params: { key }, query, body }) => {
       refuseBody(body);
-      readMap({ ...query }, ['count', 'need', 'after']);
-      const ranges = await waiting.run(key, () => engine.ranges(key, query.count, query.after, query.need));
+      readMap({ ...query }, ['count', 'need', 'after', 'scope']);
+      const ranges = await waiting.run(key, () =>
+        engine.ranges(key, query.count, query.after, query.need, query.scope),
+      );
       return { ranges: ranges.map(({ first, last }) => ({ first: `${first}`, last: `${last}` })) };
     },
   });
@@ -86,6 +89,21 @@ export function idRoutes(app: App, { engine, waiting, batches }: Service): void 
       response: { 200: Decoded },
     },
     handler: ({ params: { key, id } }) => waiting.lookUp(key, () => engine.decode(key, id)),
+  });
+
+  const time = text.describe('An ISO time, in UTC unless it has an offset, or Unix ms. It is included.');
+  app.route({
+    method: 'GET',
+    url: '/v1/bounds/:key',
+    config,
+    schema: {
+      operationId: 'getBounds',
+      summary: 'Get the lowest and highest ID that a snowflake key can have in a range of time',
+      params: KeyParam,
+      querystring: z.object({ from: time, to: time }),
+      response: { 200: Bounds },
+    },
+    handler: ({ params: { key }, query }) => waiting.lookUp(key, () => engine.bounds(key, query)),
   });
 }
 
@@ -113,7 +131,7 @@ export function mintAtOnce({ engine, access }: Service, request: IncomingMessage
   return true;
 }
 
-/** Whether a request is sure to have a short reply: it asks for one ID, with no query but parameters. */
+/** Whether a request is sure to have a short reply: it asks for one ID, with no query but parameters and a scope. */
 export function asksForOneId({ url = '' }: IncomingMessage): boolean {
   if (!url.startsWith(IDS_PATH)) return false;
   const queryAt = url.search(/[?#;]/);
@@ -122,7 +140,7 @@ export function asksForOneId({ url = '' }: IncomingMessage): boolean {
     url
       .slice(queryAt + 1)
       .split('&')
-      .every((part) => part.startsWith(PARAM))
+      .every((part) => part.startsWith(PARAM) || part.startsWith('scope='))
   );
 }
 
@@ -141,16 +159,6 @@ function wantsText(accept: string | undefined): boolean {
     return entry === undefined ? 0 : Number(/;\s*q=([\d.]+)/i.exec(entry)?.[1] ?? 1);
   };
   return weight('text/plain') > weight('application/json');
-}
-
-function readParams(query: Record<string, string | number>): Params | undefined {
-  const params: [string, string | number][] = [];
-  for (const [name, value] of Object.entries(query)) {
-    if (name.startsWith(PARAM)) params.push([name.slice(PARAM.length), value]);
-    // Some libraries add `_` to get past caches.
-    else if (name !== 'count' && name !== '_') readMap({ [name.slice(0, 100)]: value }, ['count', `${PARAM}NAME`]);
-  }
-  return params.length > 0 ? Object.fromEntries(params) : undefined;
 }
 
 /** A count sent in the body would otherwise be ignored without a word. */

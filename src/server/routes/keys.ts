@@ -4,8 +4,20 @@ import { readMap } from '../../core/fields.js';
 import { type Caller, mayMint } from '../access.js';
 import type { App } from '../app.js';
 import { previewTemplate } from '../preview.js';
-import { body, counterValue, Key, KeyChanges, KeyDefinition, KeyParam, Params } from '../schemas.js';
+import {
+  body,
+  Counter,
+  counterValue,
+  Key,
+  KeyChanges,
+  KeyDefinition,
+  KeyParam,
+  Params,
+  text,
+  warnings,
+} from '../schemas.js';
 import type { Service } from '../service.js';
+import { counterQuery, readCounterQuery } from './counter-query.js';
 
 const url = '/v1/keys/:key';
 const READ = { right: 'read' } as const;
@@ -40,6 +52,21 @@ export function keyRoutes(app: App, { engine, waiting, logger }: Service): void 
     config: READ,
     schema: { operationId: 'getKey', summary: 'Show a key', params: KeyParam, response: { 200: Key } },
     handler: ({ params: { key } }) => waiting.run('', () => keys.get(key)),
+  });
+
+  app.route({
+    method: 'GET',
+    url: `${url}/counter`,
+    config: READ,
+    schema: {
+      operationId: 'getCounter',
+      summary: "Show how far one of a key's counters has got",
+      description: 'The scope and parameters pick it, as they do for minting.',
+      params: KeyParam,
+      querystring: counterQuery({}),
+      response: { 200: Counter },
+    },
+    handler: ({ params: { key }, query }) => waiting.run('', () => keys.counter(key, readCounterQuery(query, []))),
   });
 
   app.route({
@@ -91,7 +118,7 @@ export function keyRoutes(app: App, { engine, waiting, logger }: Service): void 
       operationId: 'advanceKey',
       summary: 'Make later counter values exceed a given one',
       params: KeyParam,
-      body: body({ past: counterValue, params: Params.optional() }),
+      body: body({ past: counterValue, scope: text.optional(), params: Params.optional() }),
       response: { 200: Key },
     },
     handler: async ({ params: { key }, body: { past, ...options }, caller }) =>
@@ -105,12 +132,14 @@ export function keyRoutes(app: App, { engine, waiting, logger }: Service): void 
     schema: {
       operationId: 'previewTemplate',
       summary: 'Print a sample of a template, using up no ID',
-      body: body({ definition: KeyDefinition, params: Params.optional() }),
-      response: { 200: z.object({ id: z.string(), params: Params }).describe('A sample, and its parameters.') },
+      body: body({ definition: KeyDefinition, scope: text.optional(), params: Params.optional() }),
+      response: {
+        200: z.object({ id: z.string(), params: Params, warnings }).describe('A sample, and its parameters.'),
+      },
     },
     handler: ({ body }) => {
-      readMap(body, ['definition', 'params']);
-      return previewTemplate(body.definition, body.params ?? {}, engine.nowMs());
+      readMap(body, ['definition', 'scope', 'params']);
+      return previewTemplate(body.definition, body, engine.nowMs());
     },
   });
 }

@@ -24,6 +24,31 @@ describe('idmint keys', () => {
     expect(await cli.output('next orders')).toBe('9007199254750001\n');
   });
 
+  it('mints, advances and reads one scope of a key', async () => {
+    const file = "keys:\n  bills: { kind: template, pattern: '{date:FF-NN}/{seq:4}', yearStart: 4, scoped: true }";
+    const cli = inStore({ 'idmint.yaml': file });
+    await cli.output('keys advance bills --past 40 --scope acme-corp date=2027-03-31');
+    expect(await cli.output('next bills --scope acme-corp date=2026-04-01')).toBe('26-27/0041\n');
+    expect(await cli.output('keys counter bills --scope acme-corp date=2026-12-31')).toMatch(/^maxId +41\n/);
+    await refusal(cli.run('next bills'), 2, 'scope');
+  });
+
+  it('takes the fields of business numbers as flags, and warns of a pattern that prints nonsense', async () => {
+    const flags = '--kind template --pattern {date:FFmm}{seq:3} --scoped --year-start 4 --max-length 9 --json';
+    const { stdout, stderr } = await inStore().run(`keys create bills ${flags}`);
+    expect(JSON.parse(stdout)).toMatchObject({ scoped: true, yearStart: 4, maxLength: 9 });
+    expect(stderr).toMatch(/^warning: .*For the month, write MM/m);
+  });
+
+  it("checks a snowflake against an older system's IDs, and prints its bounds", async () => {
+    const cli = inStore();
+    const create = 'keys create events --kind snowflake --above 9007199254740991 --layout';
+    await refusal(cli.run(`${create} js-safe`), 2, '--above', 'Use the layout');
+    await cli.output(`${create} twitter`);
+    const bounds = await cli.json('bounds events --from 1288834974658 --to 2010-11-04T01:42:54.659Z');
+    expect(bounds).toEqual({ first: `${2 ** 22}`, last: `${3 * 2 ** 22 - 1}` });
+  });
+
   it("continues one tenant's invoices from an older system", async () => {
     const cli = inStore();
     await cli.output('keys create invoices --kind template --pattern {tenant}-{date:yyyy}-{seq:6} --strict');
@@ -89,7 +114,7 @@ describe('the command line', () => {
     const cli = commandLine();
     const top = commandsIn(await cli.output('--help'));
     const all = [...top, ...commandsIn(await cli.output('keys --help')).map((name) => `keys ${name}`)];
-    expect(all).toHaveLength(17);
+    expect(all).toHaveLength(19);
     for (const name of all) expect(await cli.output(`${name} --help`)).toContain(`Example:\n  idmint ${name}`);
   });
 

@@ -36,6 +36,53 @@ function expectProblem({ status, headers, body }, wanted, code, detail = /./) {
   expect(body).toMatchObject({ status, code, retryable: false, detail: expect.stringMatching(detail) });
 }
 
+describe('a scope', () => {
+  it('picks the counter to mint from, advance and read', async () => {
+    const created = await call('PUT /v1/keys/bills', {
+      body: { kind: 'template', pattern: '{a}-{seq}', scoped: true },
+    });
+    expect(created).toMatchObject({ status: 201, body: { scoped: true } });
+    await call('POST /v1/keys/bills/advance', { body: { past: 40, scope: 'é/1', params: { a: 'x' } } });
+    const query = '?scope=%C3%A9%2F1&param.a=x';
+    expect((await call(`GET /v1/keys/bills/counter${query}`)).body.maxId).toBe('40');
+    expect((await call(`GET /v1/ids/bills${query}`)).body.ids).toEqual(['x-41']);
+    expect((await call('GET /v1/ids/bills?scope=other&param.a=x')).body.ids).toEqual(['x-1']);
+  });
+
+  it('is refused where it is missing, empty, doubled or not wanted', async () => {
+    const key = await newKey({ scoped: true });
+    for (const route of ['GET /v1/ids/KEY', 'POST /v1/ranges/KEY', 'GET /v1/keys/KEY/counter']) {
+      for (const rest of [key, `${key}?scope=`, `${key}?scope=a&scope=b`, `${key}?scoep=a`, 'orders?scope=a']) {
+        const [name, query = ''] = rest.split('?');
+        expectProblem(await call(`${route.replace('KEY', name)}?${query}`), 400, 'INVALID_ARGUMENT', /scope/);
+      }
+    }
+    expect((await call(`GET /v1/keys/${key}`)).body.maxId).toBeNull();
+  });
+
+  it('has ranges of its own', async () => {
+    const key = await newKey({ scoped: true });
+    const ranges = async (query) => (await call(`POST /v1/ranges/${key}?count=10&${query}`)).body.ranges;
+    expect([await ranges('scope=a'), await ranges('scope=b')]).toEqual([
+      [{ first: '1', last: '10' }],
+      [{ first: '1', last: '10' }],
+    ]);
+    expect(await ranges('scope=a&after=50')).toEqual([{ first: '51', last: '60' }]);
+    expect((await call(`GET /v1/ids/${key}?scope=b`)).body.ids).toEqual(['11']);
+
+    // What one scope has reached does not vouch for another's `after`.
+    await service.engine.keys.advance(key, 9_000_000, { scope: 'a' });
+    expect(await ranges('scope=a&after=9000000')).toEqual([{ first: '9000001', last: '9000010' }]);
+    expectProblem(await call(`POST /v1/ranges/${key}?scope=b&after=9000000`), 400, 'INVALID_ARGUMENT', /far above/);
+  });
+
+  it('is made up for a preview, which also warns', async () => {
+    const definition = { pattern: '{date:yyyymm}-{seq}', scoped: true };
+    const { body } = await call('POST /v1/preview', { body: { definition, params: { date: '2026-12-25' } } });
+    expect(body).toMatchObject({ id: '202600-1', warnings: [expect.stringContaining('write MM')] });
+  });
+});
+
 describe('IDs', () => {
   it('come as JSON or as lines, alike whether or not the request had to wait, and are never cached', async () => {
     const key = await newKey();
@@ -293,15 +340,16 @@ it('answers every operation as its OpenAPI document says', async () => {
   const key = await newKey();
   const examples = {
     decodeId: { path: '/v1/decode/events/123456789' },
+    getBounds: { path: '/v1/bounds/events?from=2026-02-01&to=2026-03-01' },
     advanceKey: { body: { past: 5 } },
     watchKeys: { body: { keys: ['orders', 'events', 'invoices', 'nothing'] } },
-    previewTemplate: { body: { definition: { pattern: '{a}-{seq}' } } },
+    previewTemplate: { body: { definition: { pattern: '{a}-{date:yyyymmdd}-{seq}' } } },
   };
   await newKey({ kind: 'snowflake', layout: { nodeBits: 9 } });
   const operations = Object.entries(document.paths).flatMap(([path, item]) =>
     Object.entries(item).map((entry) => [path, ...entry]),
   );
-  expect(operations).toHaveLength(18);
+  expect(operations).toHaveLength(20);
   for (const [path, method, { operationId, responses }] of operations) {
     const example = examples[operationId] ?? {};
     const reply = await call(`${method.toUpperCase()} ${example.path ?? path.replace('{key}', key)}`, example);

@@ -41,6 +41,7 @@ describe('a new key', () => {
         ...common,
         kind: 'snowflake',
         layout: 'default',
+        layoutFields: expect.objectContaining({ epoch: Date.UTC(2026, 0), timeBits: 41 }),
         used: expect.any(Number),
         capacity: { endsAt: new Date(Date.UTC(2026, 0) + 2 ** 41), nodes: 1024, idsPerSecond: 4_096_000 },
       },

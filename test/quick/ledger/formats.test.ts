@@ -65,7 +65,7 @@ describe('a store of format 1', () => {
 
 describe.each([
   ['kind', (record) => ({ ...record, definition: { kind: 'ulid', description: 'new' } })],
-  ['scoped', (record) => ({ ...record, definition: { ...record.definition, scoped: true } })],
+  ['sharded', (record) => ({ ...record, definition: { ...record.definition, sharded: true } })],
   ['shards', (record) => ({ ...record, shards: 4 })],
   [
     'pattern',

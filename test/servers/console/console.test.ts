@@ -143,6 +143,25 @@ describeInChromium('the console', () => {
     await textOf(field('Fields of the ID')).toBe(`time ${time.toISOString()} node ${node} sequence ${sequence}`);
   });
 
+  it('creates a scoped key, warns of its pattern, and mints in a scope', async () => {
+    const { url, engine } = await serve();
+    const { page, card, button, field, fill } = await openConsole(url);
+    await button('New key').click();
+    await button('template').click();
+    await page.getByLabel('Scoped').check();
+    await fill({ Name: 'bills', Pattern: '{date:FFmm}/{code:2:shared}/{seq:3}', 'Fiscal year starts in month': '4' });
+    await textOf(page.getByRole('note')).toContain('For the month, write MM');
+    await button('Create').click();
+    await textOf(card('Keys')).toContain('bills template scoped');
+    await textOf(card('Use a key')).toContain('For the month, write MM');
+
+    await engine.keys.advance('bills', 6, { scope: 'a&b', params: { code: 'XY', date: '2027-03-31' } });
+    expect(await field('code').getAttribute('placeholder')).toBe('2 characters');
+    await fill({ Scope: 'a&b', code: 'AB', 'date, if not today': '2027-03-31' });
+    await button('Mint').click();
+    await textOf(field('Minted IDs')).toBe('2600/AB/007');
+  });
+
   it('asks for a token, and keeps it in the tab alone', async () => {
     const { url } = await serve({ keys: ['orders', 'payroll'], server: { tokens } });
     const { page, card, button, field, requests } = await openConsole(url, { expects: [401, 403] });

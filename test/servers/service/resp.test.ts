@@ -9,6 +9,7 @@ import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { commandLine } from '../../harness/cli.js';
 import { tempFolder } from '../../harness/folders.js';
 import { describeWith } from '../../harness/needs.js';
+import { gate, Rig } from '../../harness/rig.js';
 import { findProgram, freePort } from '../../harness/servers.js';
 import { startService } from '../../harness/service.js';
 
@@ -19,8 +20,12 @@ const KEYS = {
   events: { kind: 'snowflake' },
   订单: { kind: 'template', pattern: '单-{seq:3}' },
   few: { strict: true, max: 3 },
+  'app:order': { scoped: true },
+  day: { scoped: true, strict: true, start: 100 },
+  bill: { kind: 'template', pattern: 'B{seq:2}', scoped: true },
+  'plain:1': {},
 };
-const TOKENS = [{ name: 'shop', token: 'shop-secret', keys: ['orders', 'tickets', 'big', 'absent'] }];
+const TOKENS = [{ name: 'shop', token: 'shop-secret', keys: ['orders', 'tickets', 'big', 'absent', 'day'] }];
 const PATIENT = { timeout: 30_000 };
 const upTo = (count) => Array.from({ length: count }, (_, i) => i + 1);
 
@@ -140,6 +145,129 @@ describe('commands', () => {
     expect([three[0], three[three.indexOf('proto') + 1], three.at(-1)]).toEqual(['%7', ':3', '_']);
     const two = await say(service, 'HELLO 2 SETNAME app', 'CLIENT GETNAME', 'HELLO 4', 'QUIT', 'PING');
     expect([two[0], ...kinds(two.slice(-3))]).toEqual(['*14', 'app', '-NOPROTO', '+OK']);
+  });
+});
+
+describe('a name with a colon', () => {
+  it('is a key, or else a scope of a scoped key', async () => {
+    const names = ['app:order:20261226', 'app:order:20261227', 'app:order:20261226', 'app:order:a:é', 'day:x', 'day:X'];
+    const lines = await say(
+      await start(),
+      ...names.map((name) => `INCR ${name}`),
+      'INCRBY day:x 5',
+      'INCR plain:1',
+      'INCR bill:x',
+    );
+    expect(lines).toEqual([':1', ':1', ':2', ':1', ':100', ':100', ':105', ':1', '$3', 'B01']);
+  });
+
+  it('shares its counter with the library, from a key that is a moment old', async () => {
+    const store = `sqlite:${tempFolder()}/ids.db`;
+    const [service, other] = [await start({ store }), await start({ store })];
+    await other.engine.keys.create('new', { scoped: true, strict: true });
+    await other.engine.next('new', { scope: 'a:b' });
+    expect(await say(service, 'INCR new:a:b')).toEqual([':2']);
+  });
+
+  it('is refused, with the way out, where it names no scope', async () => {
+    const service = await start();
+    expect(await say(service, 'INCR day', 'INCR order:20261226', `INCR day:${'x'.repeat(129)}`)).toEqual([
+      expect.stringMatching(/^-INVALID_ARGUMENT .*day:20261226/),
+      expect.stringMatching(/^-UNKNOWN_KEY .*keys create order --scoped/),
+      expect.stringMatching(/^-INVALID_ARGUMENT scope/),
+    ]);
+    expect(kinds(await say(service, 'INCR orders:1', 'INCR day:'))).toEqual(['-UNKNOWN_KEY', '-UNKNOWN_KEY']);
+    const client = open(service.respPort);
+    client.socket.end('INCR day:\xff\r\n', 'latin1');
+    await client.closed;
+    expect(client.text).toContain('is not UTF-8');
+  });
+
+  it('needs a token for the scoped key', async () => {
+    const service = await start({ server: { tokens: TOKENS } });
+    const others = ['INCR app:order:1', 'EXPIRE app:order:1 5', 'SETNX app:order:1 0', 'INCR nope:1'];
+    const lines = await say(service, 'AUTH shop-secret', 'INCR day:1', ...others);
+    expect(kinds(lines)).toEqual(['+OK', ':100', ...others.map(() => '-NOPERM')]);
+  });
+
+  it('is refused if it fits two keys that were created at one moment', async () => {
+    const rig = new Rig();
+    const { respPort, engine } = await rig.serve({ server: { respPort: 0 } });
+    const [first, second] = [await rig.open(), await rig.open()];
+    // Neither writes until both have looked for the other.
+    const [bothLooked, writers] = [gate(), new Set()];
+    rig.before = (method, write) => {
+      if (method !== 'put' || !write.section.startsWith('keys')) return undefined;
+      if (writers.add(write.name).size === 2) bothLooked.open();
+      return bothLooked.opened;
+    };
+    await Promise.all([first.keys.create('k', { scoped: true }), second.keys.create('k:1')]);
+    expect(await engine.keys.list()).toHaveLength(2);
+    expect(kinds(await say({ respPort }, 'INCR k:1', 'INCR k:2'))).toEqual(['-KEY_CONFLICT', ':1']);
+  });
+});
+
+describe('EXPIRE and its kin', () => {
+  it('answer 1 for a scope and do nothing, inside MULTI too', async () => {
+    const service = await start();
+    const kin = ['EXPIRE day:1 0', 'pexpire day:1 -1 NX', 'EXPIREAT day:1 1', 'PEXPIREAT day:1 1', 'PERSIST day:1'];
+    expect(await say(service, 'INCR day:1', ...kin, 'INCR day:1')).toEqual([':100', ...kin.map(() => ':1'), ':101']);
+    const lines = await say(service, 'MULTI', 'INCR day:1', 'EXPIRE day:1 86400', 'EXEC');
+    expect(lines.slice(3)).toEqual(['*2', ':102', ':1']);
+  });
+
+  it('are refused for a whole key, whose caller would wait for it to start again', async () => {
+    const lines = await say(
+      await start(),
+      'EXPIRE orders 1',
+      'EXPIRE plain:1 1',
+      'EXPIRE day:1 soon',
+      'EXPIRE nope:1 1',
+    );
+    expect(kinds(lines)).toEqual(['-ERR', '-ERR', '-ERR', '-UNKNOWN_KEY']);
+  });
+});
+
+describe('a seed', () => {
+  const TOO_HIGH = expect.stringMatching(/^-INVALID_ARGUMENT .*start.*advance/);
+
+  it('is "not set" below the start, in each form, and reserves nothing', async () => {
+    const service = await start();
+    const seeds = [
+      'SETNX day:1 99',
+      'SET day:1 -1 nx',
+      'SET day:1 0 EX 60 NX',
+      'SET day:1 0 NX PX 5',
+      'SETNX events 7',
+    ];
+    expect(await say(service, ...seeds)).toEqual([':0', '$-1', '$-1', '$-1', ':0']);
+    expect((await say(service, 'HELLO 3', 'SET app:order:1 0 NX')).at(-1)).toBe('_');
+    expect((await service.engine.keys.get('app:order')).maxId).toBeNull();
+  });
+
+  it.each(['orders', 'tickets', 'app:order:1'])('of %s is judged by the next ID, in its turn', async (name) => {
+    const [seed, incr] = [(value) => `SETNX ${name} ${value}`, `INCR ${name}`];
+    const lines = await say(await start(), seed(1), incr, seed(1), seed(2), `INCRBY ${name} 3`, seed(4), seed(5), incr);
+    expect(lines).toEqual([TOO_HIGH, ':1', ':0', TOO_HIGH, ':4', ':0', TOO_HIGH, ':5']);
+  });
+
+  it('is "not set" once its counter has been advanced', async () => {
+    const service = await start({ tables: 2 });
+    await service.engine.keys.advance('app:order', 5000, { scope: 'a' });
+    await service.engine.keys.advance('day', 5000, { scope: 'a' });
+    for (const key of ['app:order', 'day']) {
+      const lines = await say(service, `SETNX ${key}:a 5000`, `SETNX ${key}:b 5000`, `INCR ${key}:a`);
+      expect(lines).toEqual([':0', TOO_HIGH, ':5001']);
+    }
+  });
+
+  it('is refused if it is no whole number, could overwrite, or has no key to go to', async () => {
+    const service = await start();
+    await service.engine.keys.retire('big');
+    const malformed = ['SETNX orders 0.5', 'SET orders 0 XX', 'SET orders 0 NX GET', 'SET orders 0 EX 5'];
+    const others = ['SETNX nope 0', 'SETNX big 0', `SETNX events ${2n ** 63n - 1n}`];
+    const lines = await say(service, ...malformed, ...others);
+    expect(kinds(lines)).toEqual([...malformed.map(() => '-ERR'), '-UNKNOWN_KEY', '-KEY_RETIRED', '-INVALID_ARGUMENT']);
   });
 });
 
@@ -265,6 +393,8 @@ describe.each([2, 3])('clients speaking RESP%i', (protocol) => {
     expect(await redis.incr('big')).toBe('9007199254740993');
     expect(await Promise.all(upTo(500).map(() => redis.incr('tickets')))).toEqual(upTo(500).map(String));
     expect((await redis.multi().incr('orders').incrby('orders', 5).exec()).flat()).toEqual([null, '1', null, '6']);
+    expect([await redis.setnx('day:1', 0), await redis.set('day:1', 0, 'EX', 60, 'NX')]).toEqual(['0', null]);
+    expect((await redis.multi().incr('day:1').expire('day:1', 60).exec()).flat()).toEqual([null, '100', null, '1']);
     expect(await redis.quit()).toBe('OK');
   });
 
@@ -276,6 +406,8 @@ describe.each([2, 3])('clients speaking RESP%i', (protocol) => {
     expect(await Promise.all(upTo(500).map(() => redis.incr('tickets')))).toEqual(upTo(500));
     expect(await redis.multi().incr('orders').incrBy('orders', 5).exec()).toEqual([1, 6]);
     expect(await redis.withTypeMapping({ [RESP_TYPES.NUMBER]: String }).incr('big')).toBe('9007199254740993');
+    expect([await redis.setNX('day:1', '0'), await redis.set('day:1', 0, { condition: 'NX' })]).toEqual([0, null]);
+    expect(await redis.multi().incr('day:1').pExpireAt('day:1', new Date()).exec()).toEqual([100, 1]);
     await expect(redis.incr('absent')).rejects.toThrow('There is no key "absent"');
   });
 });

@@ -1,0 +1,29 @@
+import { boundsOf } from '../core/decode.js';
+import { isStrict } from '../core/definition.js';
+import { retiredKey } from '../core/names.js';
+import type { KeyOperations } from './keys.js';
+import type { LiveKey } from './live-key.js';
+
+/**
+ * Whether the next value that this process gives will exceed `seed`. It uses up no ID. A counter's level would not
+ * tell, since a process holds values below it; but a strict key holds none.
+ */
+export async function nextExceeds(
+  key: LiveKey,
+  keys: KeyOperations,
+  { seed, scope, nowMs }: { seed: bigint; scope: string | undefined; nowMs: number },
+): Promise<boolean> {
+  const { record } = key;
+  const { name, definition } = record;
+  if (record.retired) throw retiredKey(name);
+  if (definition.kind === 'snowflake') {
+    return BigInt(boundsOf(name, definition, { from: nowMs, to: nowMs }).first) > seed;
+  }
+
+  const counter = key.counterName({ scope });
+  if (BigInt(definition.start) > seed) return true;
+  if (!isStrict(definition)) return (await key.buffer(counter).peek()) > seed;
+
+  const { level } = await keys.level(record, counter);
+  return level !== undefined && level.highest >= seed;
+}

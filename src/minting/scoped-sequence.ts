@@ -1,0 +1,48 @@
+import type { Id, IdFormat, IdGenerator } from '../core/api.js';
+import { readScope, refuseParams } from '../core/arguments.js';
+import type { Definition } from '../core/definition.js';
+import type { MintError } from '../core/errors.js';
+import type { Buffers } from './buffers.js';
+import type { Figures, Minter } from './minter.js';
+import { sequenceGenerator } from './sequence.js';
+
+/** A scoped sequence key: each scope names a counter, and its IDs are that counter's values. */
+export class ScopedSequenceMinter implements Minter {
+  readonly #key: string;
+  readonly #definition: Definition;
+  readonly #buffers: Buffers;
+
+  constructor(key: string, definition: Definition, buffers: Buffers) {
+    this.#key = key;
+    this.#definition = definition;
+    this.#buffers = buffers;
+  }
+
+  generator(as: IdFormat, params: unknown, scope?: string): IdGenerator<Id> {
+    refuseParams(this.#key, params);
+    const counter = readScope(this.#definition, scope);
+    // The scope's buffer may be forgotten between two calls.
+    const current = (): IdGenerator<Id> => sequenceGenerator(this.#buffers.of(counter), as);
+    return {
+      tryNext: () => current().tryNext(),
+      next: async () => current().next(),
+      take: async (count) => current().take(count),
+    };
+  }
+
+  async fill(_params: unknown, scope?: unknown): Promise<void> {
+    await this.#buffers.of(readScope(this.#definition, scope)).fill();
+  }
+
+  halt(error: MintError | undefined): void {
+    this.#buffers.halt(error);
+  }
+
+  release(): Promise<void> {
+    return this.#buffers.release();
+  }
+
+  figures(): Figures {
+    return this.#buffers.figures();
+  }
+}

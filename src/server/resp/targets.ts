@@ -1,0 +1,80 @@
+import { isScoped } from '../../core/definition.js';
+import { hasCode, invalid, MintError, show } from '../../core/errors.js';
+import { readName } from '../../core/names.js';
+import { splitsOf } from '../../engine/scoped-names.js';
+import { type Caller, mayMint, requireMint } from '../access.js';
+import type { Service } from '../service.js';
+import { fromBytes, numericId, textId, toBytes } from './replies.js';
+
+/** One way to read the name that a Redis caller gives: as a key, or as a scoped key, a colon and a scope. */
+interface Reading {
+  name: string;
+  scope?: string;
+}
+
+/** What a Redis caller's name stands for. */
+export interface Target extends Reading {
+  encode(id: string): string;
+}
+
+/** It needs the store only if this process knows no key that fits. */
+export async function findTarget(service: Service, caller: Caller, bytes: string): Promise<Target> {
+  const { engine, waiting } = service;
+  const text = fromBytes(bytes);
+  // Different bytes would otherwise name one scope.
+  if (toBytes(text) !== bytes) throw invalid(`${show(text)} is not UTF-8. Have your client send names as plain text.`);
+
+  const fits = (reading: Reading): boolean => isKnown(service, reading);
+  const whole: Reading = { name: text };
+  const splits = splitsOf(text);
+  const allowed = splits.filter(({ name }) => mayMint(caller, name));
+  if (allowed.length > 0 && !fits(whole) && !allowed.some(fits)) {
+    await waiting.run(text, () => Promise.all(allowed.map(({ name }) => learnOf(service, name))));
+  }
+
+  const { name, scope } = allowed.find(fits) ?? whole;
+  requireMint(caller, readName(name));
+  const { definition } = await waiting
+    .lookUp(name, () => engine.record(name))
+    .catch((error: unknown) => Promise.reject(withScopeHint(error, allowed.at(-1))));
+
+  if ([whole, ...splits].filter(fits).length > 1) throw ambiguous(text);
+  if (scope === undefined && isScoped(definition)) {
+    throw invalid(`Key "${name}" is scoped. Put a colon and the scope after its name, as in ${name}:20261226.`);
+  }
+  const isNumeric = definition.kind === 'sequence' || definition.kind === 'snowflake';
+  return { name, scope, encode: isNumeric ? numericId : textId };
+}
+
+/** Whether a name could stand for a scope, as far as can be told with no I/O. */
+export function mayNameScope({ engine }: Service, text: string): boolean {
+  return text.includes(':') && !engine.knownRecord(text);
+}
+
+function isKnown({ engine }: Service, { name, scope }: Reading): boolean {
+  const record = engine.knownRecord(name);
+  return record !== undefined && (scope === undefined || isScoped(record.definition));
+}
+
+async function learnOf({ engine }: Service, name: string): Promise<void> {
+  try {
+    await engine.record(name);
+  } catch (error) {
+    if (!hasCode(error, 'UNKNOWN_KEY', 'INVALID_ARGUMENT', 'KEY_CONFLICT')) throw error;
+  }
+}
+
+/** To create the key with the whole name, as the error suggests, would bar the scoped key that is often meant. */
+function withScopeHint(error: unknown, split: Reading | undefined): unknown {
+  if (!split || !hasCode(error, 'UNKNOWN_KEY')) return error;
+  const hint = `Or, if ${show(split.scope)} is a day or a tenant: idmint keys create ${split.name} --scoped`;
+  return new MintError(error.code, `${error.message} ${hint}`);
+}
+
+/** Keys can clash if they were created at the same moment. To pick one could repeat what the other has given. */
+function ambiguous(text: string): MintError {
+  return new MintError(
+    'KEY_CONFLICT',
+    `${show(text)} fits two keys, as one's name is a scoped key's name, a colon and more. Use another name, or HTTP.`,
+  );
+}
