@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
-import { invalid } from '../../core/errors.js';
-import { readBigInt, readChoice, readInteger } from '../../core/fields.js';
+import { invalid, show } from '../../core/errors.js';
+import { readBigInt, readChoice, readInteger, under } from '../../core/fields.js';
+import { readName } from '../../core/names.js';
 import { addCommand, repeated, type SharedFlags } from '../command.js';
 import { SYSTEMS, type SystemName } from '../import/systems.js';
 import { printJson, printTable, tell } from '../output.js';
@@ -8,6 +9,7 @@ import { printJson, printTable, tell } from '../output.js';
 interface Flags extends SharedFlags {
   from: string[];
   fromTable?: string[];
+  rename?: string[];
   step?: string;
   margin?: string;
   watch?: string;
@@ -26,6 +28,7 @@ export function addImport(program: Command): void {
   })
     .requiredOption('--from <url...>', 'every MySQL database that has its tables; they are only read')
     .option('--from-table <name>', 'a table to read in place of the usual ones; repeat it for several', repeated)
+    .option('--rename <old=new>', 'the key for a row of another name; repeat it for several', repeated)
     .option('--step <n>', 'the largest step that it ever used, and the step of new keys; sequence needs it')
     .option('--margin <n>', 'IDs to leave for an old system that is still running')
     .option('--watch <seconds>', 'with no margin, how long the counters must stand still first (default: 5)')
@@ -42,6 +45,7 @@ async function importKeys(given: string, flags: Flags): Promise<void> {
     system: SYSTEMS[name],
     from: flags.from,
     tables: flags.fromTable ?? [],
+    renames: readRenames(flags.rename ?? []),
     step: flags.step === undefined ? undefined : readInteger('--step', flags.step, 1, 1e12),
     margin: readBigInt('--margin', flags.margin ?? 0),
     watchSeconds: readInteger('--watch', flags.watch ?? 5, 0, 86_400),
@@ -58,4 +62,20 @@ async function importKeys(given: string, flags: Flags): Promise<void> {
   if (refused.length === 0) return;
   const named = `${refused.slice(0, 10).join(', ')}${refused.length > 10 ? ', ...' : ''}`;
   throw new Error(`${refused.length} of ${keys.length} name(s) cannot be imported: ${named}. See the note of each.`);
+}
+
+function readRenames(given: string[]): Map<string, string> {
+  const renames = new Map<string, string>();
+  for (const text of given) {
+    // An old name may hold any character, and a key's name no equals sign.
+    const split = text.lastIndexOf('=');
+    if (split < 0) throw invalid(`--rename: ${show(text)} is not OLD=NEW.`);
+    const old = text.slice(0, split);
+    if (renames.has(old)) throw invalid(`--rename: ${show(old)} is renamed twice. Keep one.`);
+    renames.set(
+      old,
+      under(['--rename'], () => readName(text.slice(split + 1))),
+    );
+  }
+  return renames;
 }

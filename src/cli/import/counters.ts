@@ -4,8 +4,9 @@ import { foldName, readName } from '../../core/names.js';
 import type { Row, Table } from './source.js';
 import type { System } from './systems.js';
 
-/** One name of the old system, across all its tables. */
+/** One name of the old system, across all its tables; or the names that were renamed to one. */
 export interface OldCounter {
+  /** Its key's name. */
   name: string;
   /** The first ID that the old system cannot have issued under this name or a twin of it. */
   firstUnused: bigint | undefined;
@@ -19,16 +20,27 @@ export interface OldCounter {
   note: string | undefined;
 }
 
-/** `step` is the largest that the old system ever used, for tables that do not record it. */
-export function countersOf(system: System, tables: Table[], step: number | undefined): Map<string, OldCounter> {
-  const rows = tables.flatMap((table) => table.rows);
+export interface CounterOptions {
+  system: System;
+  /** The largest that the old system ever used, for tables that do not record it. */
+  step: number | undefined;
+  /** Keys' names by their old ones. */
+  renames: Map<string, string>;
+}
+
+type KeyedRow = Row & { key: string };
+
+export function countersOf(tables: Table[], { system, step, renames }: CounterOptions): Map<string, OldCounter> {
+  const rows = tables
+    .flatMap((table) => table.rows)
+    .map((row) => ({ ...row, key: renames.get(row.name ?? '') ?? row.name ?? '' }));
   const spellingsOf = speller(rows);
   const bySpelling = groups(rows, spellingsOf);
   const found = { tables: BigInt(tables.length), step: BigInt(step ?? 0) };
   const counters = new Map<string, OldCounter>();
-  for (const [name, own] of groups(rows, (row) => [row.name ?? ''])) {
+  for (const [name, own] of groups(rows, (row) => [row.key])) {
     const alike = own.flatMap(spellingsOf).flatMap((spelling) => bySpelling.get(spelling) ?? []);
-    const twins = [...new Set(alike.map((row) => row.name ?? ''))].filter((other) => other !== name);
+    const twins = [...new Set(alike.map((row) => row.key))].filter((other) => other !== name);
     const unreadable = alike.find(({ value }) => !/^-?\d+$/.test(value ?? ''));
     const highest = unreadable ? undefined : alike.map(({ value }) => BigInt(value ?? 0)).reduce(larger);
     const largestStep = step ?? Math.max(...own.map((row) => Number(row.step)));
@@ -43,7 +55,7 @@ export function countersOf(system: System, tables: Table[], step: number | undef
         (unreadable && `Its ${system.columns.value} is ${show(unreadable.value)}, not a whole number.`) ??
         twinProblem(twins) ??
         nameProblem(name),
-      note: deltaNote(own),
+      note: [renameNote(own), deltaNote(own)].filter(Boolean).join(' ') || undefined,
     });
   }
   return counters;
@@ -53,17 +65,20 @@ export function countersOf(system: System, tables: Table[], step: number | undef
  * Two rows that share a spelling may be one counter to the old system's callers, since MySQL compares names under a
  * collation; as two keys they would give those callers the same IDs. Or they differ by case, which keys may not.
  */
-function speller(rows: Row[]): (row: Row) => string[] {
-  // Weights of different collations cannot be compared, so there we assume that accents do not count.
+function speller(rows: Row[]): (row: KeyedRow) => string[] {
+  // Weights of different collations cannot be compared, so there we assume that case and accents do not count.
   const mixed = new Set(rows.map(({ collation }) => collation)).size > 1;
-  return ({ name, weight, collation }) => {
-    const folded = foldName((name ?? '').trimEnd());
-    return [`${collation} ${weight}`, mixed ? folded.normalize('NFKD').replace(/[\u0300-\u036f]/g, '') : folded];
+  const fold = (name: string): string => foldName(name.trimEnd());
+  return ({ name, key, weight, collation }) => {
+    const bare = fold(name ?? '')
+      .normalize('NFKD')
+      .replace(/[\u0300-\u036f]/g, '');
+    return [`weight ${collation} ${weight}`, `key ${fold(key)}`, ...(mixed ? [`bare ${bare}`] : [])];
   };
 }
 
-function groups(rows: Row[], keysOf: (row: Row) => string[]): Map<string, Row[]> {
-  const grouped = new Map<string, Row[]>();
+function groups(rows: KeyedRow[], keysOf: (row: KeyedRow) => string[]): Map<string, KeyedRow[]> {
+  const grouped = new Map<string, KeyedRow[]>();
   for (const row of rows) {
     for (const key of keysOf(row)) {
       if (!grouped.get(key)?.push(row)) grouped.set(key, [row]);
@@ -76,7 +91,7 @@ function twinProblem(twins: string[]): string | undefined {
   if (twins.length === 0) return undefined;
   return (
     `It differs from ${twins.map(show).join(' and ')} only by case, accents or spaces. ` +
-    'Create one key for them with this start, and give their callers its name.'
+    'Give them one key with --rename, and give their callers its name.'
   );
 }
 
@@ -85,14 +100,19 @@ function nameProblem(name: string): string | undefined {
     readName(name);
     return undefined;
   } catch (error) {
-    return messageOf(error);
+    return `${messageOf(error)} Give it another with --rename.`;
   }
+}
+
+function renameNote(rows: KeyedRow[]): string | undefined {
+  const names = new Set(rows.filter(({ name, key }) => name !== key).map(({ name }) => name));
+  return names.size > 0 ? `Renamed from ${[...names].map(show).join(' and ')}.` : undefined;
 }
 
 /** Tinyid deals IDs among its databases by their remainder. */
 function deltaNote(rows: Row[]): string | undefined {
   const delta = Math.max(...rows.map((row) => Number(row.delta)));
   const seen = new Set(rows.map(({ remainder }) => remainder)).size;
-  if (seen >= delta) return undefined;
+  if (seen >= delta || rows.every(({ remainder }) => remainder === null)) return undefined;
   return `Only ${seen} of its ${delta} remainders were found, and the key gives them all. Is a database missing from --from?`;
 }

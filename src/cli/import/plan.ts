@@ -45,10 +45,13 @@ export function plan(
 
     const key = existing.get(foldName(name));
     const spelling = key?.name ?? spellings.get(foldName(name)) ?? name;
-    if (spelling !== name) return refuse(`It differs only by case from key "${spelling}". Advance that, and use it.`);
+    if (spelling !== name)
+      return refuse(`It differs only by case from key "${spelling}". Import it as that with --rename.`);
     const named = declared.get(name) ?? {};
-    const kind = (key ?? named).kind ?? 'sequence';
-    if (kind !== 'sequence') return refuse(`It is a ${kind} key here. Create a key of another name with this start.`);
+    const { kind = 'sequence', scoped }: Named = key ?? named;
+    if (kind !== 'sequence' || scoped) {
+      return refuse(`It is a ${scoped ? 'scoped' : kind} key here. Give it another name with --rename.`);
+    }
     if (key?.retired) return refuse('It is retired here. Revive it with idmint keys create, and import again.');
 
     if (key?.kind === 'sequence') {

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { invalid, MintError, messageOf, show } from '../../core/errors.js';
+import { suggest } from '../../core/fields.js';
 import type { Engine } from '../../engine/engine.js';
 import { systemPlatform } from '../../engine/open.js';
 import { openAsItIs, withDatabases } from '../../engine/operations.js';
@@ -8,16 +9,13 @@ import type { SharedFlags } from '../command.js';
 import { type Config, readConfig } from '../config/config.js';
 import { tell } from '../output.js';
 import { withEngine } from '../with-engine.js';
-import { countersOf, type OldCounter } from './counters.js';
+import { type CounterOptions, countersOf, type OldCounter } from './counters.js';
 import { type Entry, type ExistingKey, type Planned, plan } from './plan.js';
 import { Source, type Table } from './source.js';
-import type { System } from './systems.js';
 
-export interface ImportOptions {
-  system: System;
+export interface ImportOptions extends CounterOptions {
   from: string[];
   tables: string[];
-  step: number | undefined;
   margin: bigint;
   watchSeconds: number;
   dryRun: boolean;
@@ -33,18 +31,17 @@ type Reading = Map<string, OldCounter>;
 
 /** Reads the old tables twice, writes the keys, and reads once more. */
 export async function runImport(flags: SharedFlags, options: ImportOptions): Promise<Outcome> {
-  const { system, step, margin, watchSeconds, dryRun } = options;
+  const { margin, watchSeconds, dryRun } = options;
   const config = await readConfig(flags);
   const { keys: declared, timeoutMs } = config.settings;
   const sources = options.from.map((url) => new Source(url, { ...options, timeoutMs }));
   const readTables = async (): Promise<Table[]> => (await Promise.all(sources.map((source) => source.read()))).flat();
-  const read = async (): Promise<Reading> => countersOf(system, await readTables(), step);
+  const read = async (): Promise<Reading> => countersOf(await readTables(), options);
   try {
     const tables = await readTables();
     for (const { label, rows } of tables) tell(`Read ${rows.length} row(s) from ${label}.`);
-    const missing = options.tables.find((wanted) => !tables.some(({ name }) => name === wanted));
-    if (missing) throw invalid(`No database has the table ${show(missing)}, or this user may not read it.`);
-    const first = countersOf(system, tables, step);
+    checkAllWasFound(tables, options);
+    const first = countersOf(tables, options);
     // With a margin the source may move, and only the last reading has to stay within it.
     if (margin === 0n) await sleep(watchSeconds * 1000);
     const second = margin === 0n ? await read() : first;
@@ -71,6 +68,17 @@ export async function runImport(flags: SharedFlags, options: ImportOptions): Pro
   } finally {
     for (const source of sources) source.close();
   }
+}
+
+/** A misspelt table or name would leave a key below IDs that were issued. */
+function checkAllWasFound(tables: Table[], { tables: wanted, renames }: ImportOptions): void {
+  const missing = wanted.find((table) => !tables.some(({ name }) => name === table));
+  if (missing) throw invalid(`No database has the table ${show(missing)}, or this user may not read it.`);
+
+  const names = new Set(tables.flatMap(({ rows }) => rows.map(({ name }) => name ?? '')));
+  const unknown = [...renames.keys()].find((name) => !names.has(name));
+  if (unknown !== undefined)
+    throw invalid(`--rename: no row has the name ${show(unknown)}.${suggest(unknown, [...names])}`);
 }
 
 async function listKeys(engine: Engine): Promise<ExistingKey[]> {

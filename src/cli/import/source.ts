@@ -1,4 +1,4 @@
-import { MintError, messageOf, show } from '../../core/errors.js';
+import { invalid, MintError, messageOf, show } from '../../core/errors.js';
 import { mysqlDriver, URL_OPTIONS } from '../../stores/mysql/driver.js';
 import type { Fault, Query } from '../../stores/sql/driver.js';
 import { Pool } from '../../stores/sql/pool.js';
@@ -25,6 +25,8 @@ export interface SourceOptions {
   tables: string[];
   timeoutMs: number;
 }
+
+const PARTS = ['name', 'value', 'step', 'description', 'delta', 'remainder'] as const;
 
 /** One database of the old system, which is only ever read. */
 export class Source {
@@ -63,12 +65,9 @@ export class Source {
           'Grant SELECT on it, or give its name with --from-table.',
       );
     }
-    const { name, value, step = 'NULL', description = 'NULL', delta = 'NULL', remainder = 'NULL' } = system.columns;
-    const columns = `${name} AS name, ${value} AS value, ${step} AS step, ${description} AS description,
-      ${delta} AS delta, ${remainder} AS remainder,
-      HEX(WEIGHT_STRING(RTRIM(${name}))) AS weight, COLLATION(${name}) AS collation`;
     const tables: Table[] = [];
     for (const table of names.sort()) {
+      const columns = await this.#columnsOf(table);
       const rows = await this.#select<keyof Row>(`SELECT ${columns} FROM \`${table.replaceAll('`', '``')}\``);
       tables.push({ name: table, label: `${this.#label}/${table}`, rows });
     }
@@ -77,6 +76,27 @@ export class Source {
 
   close(): void {
     this.#pool.close();
+  }
+
+  /** SQL for a row. Only the name and the value decide a start, so any other column may be absent or unreadable. */
+  async #columnsOf(table: string): Promise<string> {
+    const { columns } = this.#options.system;
+    const listed = await this.#select<'name'>(
+      `SELECT column_name AS name FROM information_schema.columns WHERE table_schema = DATABASE()
+      AND HEX(table_name) = '${Buffer.from(table).toString('hex').toUpperCase()}' AND privileges LIKE '%select%'`,
+    );
+    const readable = new Set<string | undefined>(listed.map(({ name }) => name.toLowerCase()));
+
+    const missing = [columns.name, columns.value].find((column) => !readable.has(column));
+    if (missing) {
+      throw invalid(
+        `${this.#label}/${table} has no column ${missing} that this user may read. Grant SELECT on it, or name ` +
+          `a view with the columns ${columns.name} and ${columns.value} in --from-table.`,
+      );
+    }
+
+    const parts = PARTS.map((part) => `${readable.has(columns[part]) ? columns[part] : 'NULL'} AS ${part}`);
+    return `${parts.join(', ')}, HEX(WEIGHT_STRING(RTRIM(${columns.name}))) AS weight, COLLATION(${columns.name}) AS collation`;
   }
 
   async #select<Column extends string>(sql: string): Promise<Record<Column, string>[]> {

@@ -3,7 +3,7 @@ export interface System {
   /** Its usual tables, and their names as a message gives them. */
   tables: RegExp;
   tablesText: string;
-  /** SQL for each part of a row. */
+  /** The column of each part of a row, in lower case. */
   columns: { name: string; value: string; step?: string; description?: string; delta?: string; remainder?: string };
   /** The first ID that it cannot have issued, from the largest value of a name in any of its `tables`. */
   firstUnused(value: bigint, found: { tables: bigint; step: bigint }): bigint;

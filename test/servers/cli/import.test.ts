@@ -116,6 +116,49 @@ describeWith(mySqlPrograms, 'idmint import', () => {
     expect(mixed.keys.cafe).toMatchObject({ action: 'refuse', start: '11' });
   });
 
+  it('reads a table that has only names and values, and refuses one without them as bad input', async () => {
+    const from = await old({ leaf_alloc: "('a', 100, 10, 'private')", tiny_id_info: "('b', 7, 5, 2, 0)" });
+    const database = new URL(from).pathname.slice(1);
+    await server.query(
+      `ALTER TABLE tiny_id_info DROP step, DROP remainder, CHANGE max_id MAX_ID BIGINT;
+      CREATE VIEW bare AS SELECT biz_tag, step FROM leaf_alloc;
+      REVOKE SELECT ON ${database}.* FROM reader@'127.0.0.1';
+      GRANT SELECT (biz_tag, max_id), INSERT (description) ON leaf_alloc TO reader@'127.0.0.1';
+      GRANT SELECT ON tiny_id_info TO reader@'127.0.0.1'; GRANT SELECT ON bare TO reader@'127.0.0.1'`,
+      from,
+    );
+    const { run, open } = setUp();
+    expect((await run(`leaf --from ${from}`)).keys.a).toMatchObject({ action: 'create', step: 1000 });
+    expect((await run(`tinyid --from ${from}`)).keys.b).toMatchObject({ action: 'create', note: null });
+    expect(await firstIds(await open())).toEqual({ a: '100', b: '8' });
+    const { status, stderr } = await run(`leaf --from ${from} --from-table bare`);
+    expect([status, stderr]).toEqual([2, expect.stringMatching(/INVALID_ARGUMENT.*bare has no column max_id/)]);
+  });
+
+  it('gives a refused name another, above every row that goes to that key', async () => {
+    const rows = "('{cosid}.order', 900), ('cosid.order', 40), ('a=b', 5), ('A', 10), ('a', 20), ('tenants', 1)";
+    const from = await old({ cosid: rows }, 'utf8mb4_bin');
+    const { run, open } = setUp({ 'idmint.yaml': 'keys: { tenants: { scoped: true } }' });
+    const refused = Object.values((await run(`cosid --from ${from} --dry-run`)).keys).filter(({ note }) =>
+      note?.includes('--rename'),
+    );
+    expect(refused.map(({ key }) => key)).toEqual(['A', 'a', 'a=b', 'tenants', '{cosid}.order']);
+
+    const renames = '--rename {cosid}.order=cosid.order --rename a=b=ab --rename A=upper --rename tenants=t';
+    const { status, keys } = await run(`cosid --from ${from} ${renames}`);
+    expect([status, keys['cosid.order'].note]).toEqual([0, 'Renamed from "{cosid}.order".']);
+    expect(await firstIds(await open())).toEqual({ 'cosid.order': '901', ab: '6', upper: '11', a: '21', t: '2' });
+  });
+
+  it('never renames two spellings of one old counter to two keys', async () => {
+    const from = `${await old({ cosid: "('Order', 10)" })} ${await old({ cosid: "('order', 90)" })}`;
+    const { run } = setUp();
+    const apart = await run(`cosid --from ${from} --rename Order=other`);
+    expect([apart.keys.other.action, apart.keys.order.action]).toEqual(['refuse', 'refuse']);
+    const together = await run(`cosid --from ${from} --rename Order=order`);
+    expect(Object.values(together.keys)).toMatchObject([{ key: 'order', action: 'create', start: '91' }]);
+  });
+
   it('advances keys that exist, even past what a process holds, and never lowers or revives one', async () => {
     const names = ['low', 'high', 'ahead', 'flake', 'gone', 'CASED', 'small'];
     const from = await old({ leaf_alloc: names.map((name) => `('${name}', 500, 10, NULL)`) });
@@ -214,6 +257,10 @@ describeWith(mySqlPrograms, 'idmint import', () => {
     const cases = [
       [await old({}), 'has no table leaf_alloc'],
       [`${from} --from-table leaf_alloc --from-table leaf_aloc`, 'No database has the table "leaf_aloc"'],
+      [`${from} --rename b=c`, '--rename: no row has the name "b"'],
+      [`${from} --rename a={b}`, '--rename: "{b}" is not a key name'],
+      [`${from} --rename a`, 'is not OLD=NEW'],
+      [`${from} --rename a=b --rename a=c`, 'renamed twice'],
       [from.replace('hunter2', 'hunter22'), 'Access denied'],
       [`${from}?ssl-mod=REQUIRED`, '--from: "ssl-mod" is not a URL option'],
       [from.replace('mysql', 'postgres'), '--from: give a URL like mysql://'],
