@@ -5,6 +5,7 @@ const layers = [
   'index\\.ts',
   'engine/',
   'client/',
+  'gapless/',
   'stores/',
   'ledger/operations/',
   'ledger/ledger\\.ts',
@@ -38,6 +39,12 @@ module.exports = {
       severity: 'error',
       from: { path: '^src/client/' },
       to: { path: '^src/(stores|ledger)/' },
+    },
+    {
+      name: 'gapless-needs-only-core',
+      severity: 'error',
+      from: { path: '^src/gapless/' },
+      to: { path: '^(src/(?!gapless/|core/)|node_modules/)' },
     },
     {
       name: 'console-speaks-only-http',

@@ -61,18 +61,22 @@ describe('a fresh clone', { timeout: INSTALL_MS }, () => {
     writeFileSync(join(folder, 'package.json'), '{}');
     await sh(folder, `npm install ${kind === 'tarball' ? './*.tgz' : `git+file://${clone}`}`);
     const mint = `openMint({ store: 'sqlite:idmint.db', keys: ['orders'] }).then(async (mint) => {
-      console.log(await mint.next('orders'), typeof connect);
+      console.log(await mint.next('orders'), typeof connect, typeof gapless);
       await mint.close();
     });`;
     writeFileSync(
       join(folder, 'a.mjs'),
-      `import { openMint } from 'idmint'; import { connect } from 'idmint/client'; ${mint}`,
+      `import { openMint } from 'idmint'; import { connect } from 'idmint/client';
+      import { gapless } from 'idmint/gapless'; ${mint}`,
     );
     writeFileSync(
       join(folder, 'b.cjs'),
-      `const { openMint } = require('idmint'), { connect } = require('idmint/client'); ${mint}`,
+      `const { openMint } = require('idmint'), { connect } = require('idmint/client');
+      const { gapless } = require('idmint/gapless'); ${mint}`,
     );
-    expect(await sh(folder, 'node a.mjs; node b.cjs; npx --no idmint next orders')).toBe('1 function\n2 function\n3\n');
+    expect(await sh(folder, 'node a.mjs; node b.cjs; npx --no idmint next orders')).toBe(
+      '1 function function\n2 function function\n3\n',
+    );
     const map = JSON.parse(readFileSync(join(folder, 'node_modules/idmint/dist/cli/main.js.map'), 'utf8'));
     expect(map.sourcesContent).toContain(readFileSync(join(ROOT, 'src/cli/main.ts'), 'utf8'));
   });

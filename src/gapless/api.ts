@@ -1,0 +1,33 @@
+import type { CounterOptions, CounterValue, DecodedId, IdFormat, IdOf, IdOptions, KeyDefinition } from '../core/api.js';
+import type { Connection } from './query.js';
+
+/** 'mysql' is for MariaDB too. */
+export type GaplessDialect = 'postgres' | 'mysql' | 'sqlite';
+
+/** With no `pattern`, the numbers are plain integers. */
+export interface GaplessOptions
+  extends Pick<KeyDefinition, 'pattern' | 'timeZone' | 'reset' | 'yearStart' | 'scoped' | 'maxLength'> {
+  dialect: GaplessDialect;
+  /** The first value of each new counter. Defaults to 1. */
+  start?: CounterValue;
+  /** The last value of each counter. Defaults to 2^63 - 1. */
+  max?: CounterValue;
+}
+
+/** A refusal is a `MintError`, and spends nothing. The database's own errors pass through as they are. */
+export interface GaplessSeries {
+  /** The next number. It is spent only if the transaction commits, and its counter is locked until that ends. */
+  next<F extends IdFormat = 'string'>(transaction: Connection, options?: IdOptions<F>): Promise<IdOf<F>>;
+  /** 1 to 1,000,000 consecutive numbers, all or none. */
+  take<F extends IdFormat = 'string'>(
+    transaction: Connection,
+    count: number,
+    options?: IdOptions<F>,
+  ): Promise<IdOf<F>[]>;
+  /** A counter's latest value, without the pattern's text; null if it has none. It needs no transaction. */
+  last<F extends IdFormat = 'string'>(connection: Connection, options?: IdOptions<F>): Promise<IdOf<F> | null>;
+  /** Makes a counter's later values exceed `past`. It never lowers one. */
+  advance(transaction: Connection, past: CounterValue, options?: CounterOptions): Promise<void>;
+  /** The fields of a number of this pattern. A wrong check character is INVALID_ARGUMENT. */
+  decode(number: string): Extract<DecodedId, { kind: 'template' }>;
+}

@@ -1,0 +1,152 @@
+// No statement of MySQL can ask whether it is in a transaction, so a call proves it:
+//
+// 1. It sets a savepoint, locks the counter's row, and writes a random mark there.
+// 2. It releases the savepoint. That fails unless one transaction has lasted since, so the mark is not committed.
+// 3. It moves the counter only where the mark still stands. A rollback takes the mark away.
+import { randomInt } from 'node:crypto';
+import { invalid } from '../core/errors.js';
+import {
+  type Dialect,
+  fromHex,
+  INSERT,
+  type Move,
+  newRow,
+  type Outcome,
+  outsideTransaction,
+  rowIs,
+  SERIES_ROW,
+  TABLE,
+  toHex,
+} from './dialect.js';
+import { isError, type Query, required } from './query.js';
+
+const NO_SUCH_TABLE = '1146';
+const CANNOT_BE_PREPARED = '1295';
+const NO_SUCH_SAVEPOINT = '1305';
+
+const OR_LOCK = `ON DUPLICATE KEY UPDATE ${TABLE}.mark = ${TABLE}.mark`;
+
+const LEFT_FOR_NEXT = 'idmint_next';
+const uniqueName = (): string => `idmint_${randomInt(2 ** 47)}`;
+
+export const mysql: Dialect = {
+  createTable: `CREATE TABLE IF NOT EXISTS ${TABLE} (
+  series VARBINARY(512) NOT NULL,
+  counter VARBINARY(640) NOT NULL,
+  definition BLOB NOT NULL,
+  last_number BIGINT NOT NULL,
+  mark BIGINT NOT NULL DEFAULT 0,
+  PRIMARY KEY (series, counter)
+) ENGINE = InnoDB`,
+  literal: (text) => `X'${toHex(text)}'`,
+  rowText: "CONCAT(HEX(definition), ' ', last_number)",
+  isMissingTable: (error) => isError(error, NO_SUCH_TABLE),
+  move: (query, move) => moveInTurn(query, move).catch(explain),
+};
+
+/** The latest call on each connection that has one under way. */
+const latestCalls = new Map<string, Promise<Outcome>>();
+
+/**
+ * Calls on one connection take turns, as releasing a savepoint drops all later ones. So a call that waits loses its
+ * own, and uses the one that the call before it leaves. If that call fails, it fails too: their transaction may be
+ * gone, and it must not spend a number in the connection's next one.
+ */
+async function moveInTurn(query: Query, move: Move): Promise<Outcome> {
+  const savepoint = uniqueName();
+  await query(`SAVEPOINT ${savepoint}`);
+  const connection = required(await query("SELECT CONCAT_WS(' ', @@hostname, @@port, CONNECTION_ID()) AS found"));
+
+  const before = latestCalls.get(connection);
+  const call = before
+    ? before.then(() => moveCounter(query, move, LEFT_FOR_NEXT))
+    : moveCounter(query, move, savepoint);
+  latestCalls.set(connection, call);
+  try {
+    return await call;
+  } finally {
+    if (latestCalls.get(connection) === call) latestCalls.delete(connection);
+  }
+}
+
+async function moveCounter(query: Query, move: Move, savepoint: string): Promise<Outcome> {
+  const { series, counter, floor, count, limit } = move;
+  const row = rowIs(mysql, series, counter);
+  const mark = randomInt(1, 2 ** 47);
+  const movedMark = -mark;
+
+  // A call outside a transaction is refused before it waits for a lock or creates a row.
+  await query('SAVEPOINT idmint_test');
+  await query('RELEASE SAVEPOINT idmint_test');
+
+  const definition = await lockCounter(query, move);
+  if (definition === move.definition) await query(`UPDATE ${TABLE} SET mark = ${mark} WHERE ${row}`);
+  await query(`RELEASE SAVEPOINT ${savepoint}`);
+  await query(`SAVEPOINT ${LEFT_FOR_NEXT}`);
+  if (definition !== move.definition) return { definition, last: undefined };
+
+  const from = `GREATEST(last_number, ${floor})`;
+  await query(
+    `UPDATE ${TABLE} SET last_number = ${from} + ${count}, mark = ${movedMark} ` +
+      `WHERE ${row} AND mark = ${mark} AND ${from} <= ${limit - count}`,
+  );
+
+  const found = await query(`SELECT CONCAT(mark, ' ', last_number) AS found FROM ${TABLE} WHERE ${row} FOR UPDATE`);
+  const [markFound, last = ''] = found?.split(' ') ?? [];
+  if (Number(markFound) === movedMark) return { definition, last: BigInt(last) };
+  if (Number(markFound) === mark) return { definition, last: undefined };
+  throw outsideTransaction();
+}
+
+/**
+ * Locks the counter's row, and gives the series' definition. A missing row is created, if the definition is the move's.
+ *
+ * Transactions that wait for a new row deadlock when it is rolled back, and so do those that lock a missing one: each
+ * is left with a lock on the gap. So whoever does not see the row waits on the series' own row, which stays.
+ */
+async function lockCounter(query: Query, move: Move): Promise<string> {
+  const { series, counter, initial } = move;
+  const lock = (name: string): Promise<string | undefined> =>
+    query(`SELECT HEX(definition) AS found FROM ${TABLE} WHERE ${rowIs(mysql, series, name)} FOR UPDATE`);
+
+  // Under READ UNCOMMITTED, a row that was seen can be gone.
+  const copied = (await seesCounter(query, move)) ? await lock(counter) : undefined;
+  if (copied !== undefined) return fromHex(copied);
+
+  await query(`${INSERT} VALUES (${newRow(mysql, move, SERIES_ROW, 0n)}) ${OR_LOCK}`);
+  const stored = await lock(SERIES_ROW);
+  if (stored === undefined) throw outsideTransaction();
+
+  const definition = fromHex(stored);
+  if (definition !== move.definition) return definition;
+
+  // Made from the series' row, so that it never stands without one.
+  await query(
+    `${INSERT} SELECT series, ${mysql.literal(counter)}, definition, ${initial} ` +
+      `FROM ${TABLE} AS own WHERE ${rowIs(mysql, series, SERIES_ROW)} ${OR_LOCK}`,
+  );
+  return definition;
+}
+
+/** HANDLER is the one read that locks nothing under SERIALIZABLE too. */
+async function seesCounter(query: Query, { series, counter }: Move): Promise<boolean> {
+  // An ORM whose transaction has just ended sends no CLOSE, and the name then stays taken on that connection.
+  const handler = uniqueName();
+  await query(`HANDLER ${TABLE} OPEN AS ${handler}`);
+  const found = await query(
+    `HANDLER ${handler} READ \`PRIMARY\` = (${mysql.literal(series)}, ${mysql.literal(counter)})`,
+  );
+  await query(`HANDLER ${handler} CLOSE`);
+  return found !== undefined;
+}
+
+function explain(error: unknown): never {
+  if (isError(error, NO_SUCH_SAVEPOINT)) throw outsideTransaction({ cause: error });
+  if (isError(error, CANNOT_BE_PREPARED)) {
+    throw invalid(
+      "MySQL cannot prepare a gapless series' statements. Use query and not execute, or give Prisma's adapter " +
+        '{ useTextProtocol: true }.',
+    );
+  }
+  throw error;
+}

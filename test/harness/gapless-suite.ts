@@ -1,0 +1,239 @@
+// What a gapless series must do on every database.
+import fc from 'fast-check';
+import { expect, it, onTestFinished } from 'vitest';
+import { gapless, gaplessTable } from '../../src/gapless/index.js';
+import { connectTo } from './gapless-drivers.mjs';
+import { startFleet } from './gapless-fleet.js';
+
+export const LEVELS = {
+  postgres: ['READ COMMITTED', 'REPEATABLE READ', 'SERIALIZABLE'],
+  mysql: ['READ UNCOMMITTED', 'READ COMMITTED', 'REPEATABLE READ', 'SERIALIZABLE'],
+  sqlite: ['DEFERRED', 'IMMEDIATE'],
+};
+
+export const OUTSIDE = { code: 'INVALID_ARGUMENT', message: expect.stringContaining('needs an open transaction') };
+export const oneTo = (count) => Array.from({ length: count }, (_, i) => i + 1);
+
+/** A connection that ends with the test. `commit` runs a function in a transaction. */
+export async function open(url) {
+  const db = await connectTo(url);
+  onTestFinished(db.end);
+  async function commit(work) {
+    await db.begin();
+    // A refusal is committed too, to show that it spent nothing.
+    return work(db.connection).finally(() => db.rows('COMMIT'));
+  }
+  return { ...db, commit };
+}
+
+/** A connection to a new database that has the table. */
+export async function setUp(dialect, newUrl) {
+  const url = await newUrl();
+  const db = await open(url);
+  await db.rows(gaplessTable(dialect));
+  return { ...db, url };
+}
+
+export function gaplessSuite(dialect, newUrl) {
+  it('spends a number only if its transaction commits', async () => {
+    const { connection, begin, rows, commit } = await setUp(dialect, newUrl);
+    const invoices = gapless('invoices', { dialect, pattern: 'INV/{date:FF-NN}/{seq:4}', yearStart: 4, scoped: true });
+    const on = (date, scope = 'acme') => ({ scope, params: { date } });
+    expect(await commit((tx) => invoices.next(tx, on('2026-12-31')))).toBe('INV/26-27/0001');
+
+    await begin();
+    expect(await invoices.take(connection, 2, on('2027-03-31'))).toEqual(['INV/26-27/0002', 'INV/26-27/0003']);
+    await rows('ROLLBACK');
+
+    await begin();
+    await rows('SAVEPOINT draft');
+    await invoices.next(connection, on('2027-03-31'));
+    await invoices.next(connection, on('2027-04-01'));
+    await rows('ROLLBACK TO SAVEPOINT draft');
+    expect(await invoices.next(connection, on('2027-03-31'))).toBe('INV/26-27/0002');
+    expect(await invoices.next(connection, on('2027-04-01'))).toBe('INV/27-28/0001');
+    expect(await invoices.next(connection, on('2027-03-31', 'other'))).toBe('INV/26-27/0001');
+    await rows('RELEASE SAVEPOINT draft');
+    await rows('COMMIT');
+    expect([
+      await invoices.last(connection, on('2027-01-01')),
+      await invoices.last(connection, on('2025-01-01')),
+    ]).toEqual(['2', null]);
+  });
+
+  it('keeps any text of a caller as text, and compares it exactly', async () => {
+    const { commit, rows } = await setUp(dialect, newUrl);
+    if (dialect === 'mysql') await rows("SET NAMES latin1, sql_mode = 'ANSI,NO_BACKSLASH_ESCAPES'");
+    const series = gapless('𐐀'.repeat(128), { dialect, pattern: "'\\?$1:a Τ{seq}", scoped: true });
+    const scopes = ['kZ', 'Kz', 'kZ ', 'é', 'e\u0301', 'e', '/', "'); DROP TABLE x; --", '\\', '?', '😀'.repeat(128)];
+    for (const expected of [1, 2]) {
+      for (const scope of scopes)
+        expect(await commit((tx) => series.next(tx, { scope }))).toBe(`'\\?$1:a Τ${expected}`);
+    }
+  });
+
+  it('advances, never back, and counts exactly to its end, where it refuses and spends nothing', async () => {
+    const { connection, commit } = await setUp(dialect, newUrl);
+    const series = gapless('n', { dialect, start: 0 });
+    expect(await commit((tx) => series.next(tx, { as: 'number' }))).toBe(0);
+
+    await commit((tx) => series.advance(tx, Number.MAX_SAFE_INTEGER - 1));
+    await commit((tx) => series.advance(tx, 5));
+    await expect(commit((tx) => series.take(tx, 2, { as: 'number' }))).rejects.toMatchObject({
+      code: 'NOT_SAFE_INTEGER',
+    });
+    expect(await commit((tx) => series.take(tx, 3))).toEqual([
+      '9007199254740991',
+      '9007199254740992',
+      '9007199254740993',
+    ]);
+
+    await commit((tx) => series.advance(tx, 2n ** 63n - 2n));
+    await expect(commit((tx) => series.take(tx, 2))).rejects.toMatchObject({ code: 'EXHAUSTED' });
+    expect(await commit((tx) => series.next(tx, { as: 'bigint' }))).toBe(2n ** 63n - 1n);
+    await expect(commit((tx) => series.next(tx))).rejects.toMatchObject({ code: 'EXHAUSTED' });
+    expect(await series.last(connection)).toBe('9223372036854775807');
+
+    const moved = gapless('moved', { dialect });
+    await commit((tx) => moved.advance(tx, 41));
+    expect(await commit((tx) => moved.next(tx))).toBe('42');
+  });
+
+  it('refuses another definition under a name in use, in an old counter or a new one', async () => {
+    const { connection, commit } = await setUp(dialect, newUrl);
+    const first = { dialect, pattern: '{date:yyyyMM}-{seq}', reset: 'year' };
+    const on = (date) => ({ params: { date } });
+    await commit((tx) => gapless('n', first).next(tx, on('2026-05-01')));
+
+    const others = [
+      { pattern: '{date:yyyyMM}/{seq}' },
+      { timeZone: 'Asia/Tokyo' },
+      { reset: 'month' },
+      { yearStart: 4 },
+      { scoped: true },
+    ];
+    for (const other of others) {
+      const conflict = { code: 'KEY_CONFLICT', message: expect.stringContaining(`The ${Object.keys(other)} of`) };
+      const series = gapless('n', { ...first, ...other });
+      for (const date of ['2026-05-01', '2030-05-01']) {
+        const options = { ...on(date), scope: other.scoped && 'a' };
+        await expect(commit((tx) => series.next(tx, options))).rejects.toMatchObject(conflict);
+        await expect(series.last(connection, options)).rejects.toMatchObject(conflict);
+      }
+    }
+    const same = gapless('n', { ...first, timeZone: 'UTC', yearStart: 1, scoped: false, start: 7 });
+    expect(await commit((tx) => same.next(tx, on('2026-05-01')))).toBe('202605-2');
+    expect(await commit((tx) => same.next(tx, on('2030-05-01')))).toBe('203005-7');
+  });
+
+  it('refuses a call outside a transaction, and leaves no row', async () => {
+    const { connection, commit, rows } = await setUp(dialect, newUrl);
+    const series = gapless('n', { dialect });
+    await expect(series.next(connection)).rejects.toMatchObject(OUTSIDE);
+    expect(await rows('SELECT * FROM idmint_gapless')).toEqual([]);
+
+    await commit((tx) => series.next(tx));
+    await expect(series.take(connection, 2)).rejects.toMatchObject(OUTSIDE);
+    await expect(series.advance(connection, 9)).rejects.toMatchObject(OUTSIDE);
+    expect(await commit((tx) => series.next(tx))).toBe('2');
+    expect(await rows('SELECT * FROM idmint_gapless')).toHaveLength(2);
+  });
+
+  it('gives the SQL for a missing table', async () => {
+    const { connection, commit } = await open(await newUrl());
+    const series = gapless('n', { dialect });
+    const missing = { code: 'INVALID_ARGUMENT', message: expect.stringContaining(gaplessTable(dialect)) };
+    await expect(commit((tx) => series.next(tx))).rejects.toMatchObject(missing);
+    await expect(series.last(connection)).rejects.toMatchObject(missing);
+  });
+
+  it('gives different numbers to calls that overlap on one transaction, each through a function of its own', async () => {
+    const { commit, rows } = await setUp(dialect, newUrl);
+    async function call(i) {
+      for (let wait = 0; wait < i; wait++) await rows('SELECT 1');
+      return gapless(`n${i % 2}`, { dialect }).next((sql) => rows(sql), { as: 'number' });
+    }
+    const numbers = await commit(() => Promise.all([0, 0, 0, 0, ...oneTo(36)].map(call)));
+    expect(numbers.toSorted((a, b) => a - b)).toEqual([...oneTo(18), ...oneTo(22)].sort((a, b) => a - b));
+  });
+
+  it.each([['ROLLBACK'], ['ROLLBACK; BEGIN'], ['ROLLBACK TO SAVEPOINT draft']])(
+    'spends nothing when %s comes between any two of its statements',
+    async (ending) => {
+      const { begin, rows, commit } = await setUp(dialect, newUrl);
+      const series = gapless('n', { dialect, scoped: true });
+      await commit((tx) => series.next(tx, { scope: 'old' }));
+
+      /** Calls at once on an old counter, a new one and a new series, undone just before one of their statements. */
+      async function interrupt(statement) {
+        let sent = 0;
+        async function query(sql) {
+          const statements = ++sent === statement ? [...ending.split('; '), sql] : [sql];
+          return (await Promise.all(statements.map(rows))).at(-1);
+        }
+        await begin();
+        await rows('SAVEPOINT draft');
+        const results = await Promise.allSettled([
+          series.next(query, { scope: 'old' }),
+          series.next(query, { scope: 'new' }),
+          gapless(`fresh${statement}`, { dialect }).next(query),
+        ]);
+        if (sent < statement) await rows('ROLLBACK');
+        else if (ending !== 'ROLLBACK') await rows('COMMIT');
+        return { interrupted: sent >= statement, refusals: results.flatMap(({ reason }) => reason ?? []) };
+      }
+
+      // The first statement of each call tells which transaction it is in.
+      for (let statement = 4; ; statement++) {
+        const { interrupted, refusals } = await interrupt(statement);
+        const [{ spent, orphans }] = await rows(`SELECT sum(last_number) AS spent,
+          count(DISTINCT series) - count(CASE WHEN length(counter) = 0 THEN 1 END) AS orphans FROM idmint_gapless`);
+        expect({ statement, spent: +spent, orphans: +orphans }).toEqual({ statement, spent: 1, orphans: 0 });
+        if (!interrupted) return expect(refusals).toEqual([]);
+        expect(refusals.length).toBeGreaterThan(0);
+        for (const refusal of refusals) expect(refusal).toMatchObject(OUTSIDE);
+      }
+    },
+  );
+
+  it('leaves exactly 1 to n in every scope, from 16 processes with rollbacks and SIGKILL, at each isolation level', async () => {
+    const { url, rows, commit } = await setUp(dialect, newUrl);
+    await rows('CREATE TABLE documents (level VARCHAR(20), scope VARCHAR(20), number INT)');
+    const fleet = await startFleet(url, dialect, 16);
+    onTestFinished(fleet.stop);
+
+    for (const [seed, level] of LEVELS[dialect].entries()) {
+      const jobs = planJobs(level, seed);
+      // Until a series has committed, transactions that race to start it may deadlock on MySQL.
+      await fleet.run([{ ...jobs[0], ending: 'commit' }]);
+      await fleet.run(jobs);
+
+      const series = gapless(level.replace(' ', '_'), { dialect, scoped: true });
+      for (const scope of SCOPES) {
+        // This waits for the commit of a process that was killed after sending it.
+        const last = (await commit((tx) => series.next(tx, { scope, as: 'number' }))) - 1;
+        const saved = await rows(
+          `SELECT number FROM documents WHERE level = '${level}' AND scope = '${scope}' ORDER BY 1`,
+        );
+        const committed = jobs.filter((job) => job.scope === scope && ['commit', 'savepoint'].includes(job.ending));
+        expect(saved.map(({ number }) => number)).toEqual(oneTo(last));
+        expect(last).toBeGreaterThanOrEqual(committed.length);
+      }
+    }
+  });
+}
+
+const SCOPES = ['a', 'b', 'c', 'd'];
+
+/** GAPLESS_JOBS makes a longer run. Each 60 transactions end in one SIGKILL. */
+function planJobs(level, seed) {
+  const job = fc.record({
+    scope: fc.constantFrom(...SCOPES),
+    count: fc.constantFrom(1, 1, 3),
+    ending: fc.constantFrom('commit', 'commit', 'savepoint', 'rollback', 'rollback'),
+    afterMs: fc.nat(30),
+  });
+  const jobs = fc.sample(job, { seed, numRuns: Number(process.env.GAPLESS_JOBS ?? 120) });
+  const deaths = { 20: 'die', 60: 'killed' };
+  return jobs.map((job, i) => ({ ...job, level, ending: deaths[i % 120] ?? job.ending }));
+}
