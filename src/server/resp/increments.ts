@@ -142,7 +142,7 @@ export class Increments {
 
 function seedTooHigh(word: string, seed: bigint): MintError {
   return invalid(
-    `The next ID of ${show(fromBytes(word))} may not exceed ${seed}, and a Redis command cannot move a counter. ` +
+    `The next ID of ${show(fromBytes(word))} might not exceed ${seed}, and a Redis command cannot move a counter. ` +
       `Create the key with start ${seed + 1n}, or run idmint keys advance with --past ${seed}.`,
   );
 }

@@ -67,8 +67,8 @@ async function learnOf({ engine }: Service, name: string): Promise<void> {
 /** To create the key with the whole name, as the error suggests, would bar the scoped key that is often meant. */
 function withScopeHint(error: unknown, split: Reading | undefined): unknown {
   if (!split || !hasCode(error, 'UNKNOWN_KEY')) return error;
-  const hint = `Or, if ${show(split.scope)} is a day or a tenant: idmint keys create ${split.name} --scoped`;
-  return new MintError(error.code, `${error.message} ${hint}`);
+  const hint = `or, if ${show(split.scope)} is a day or a tenant: idmint keys create ${split.name} --scoped`;
+  return new MintError(error.code, `${error.message} (${hint})`);
 }
 
 /** Keys can clash if they were created at the same moment. To pick one could repeat what the other has given. */

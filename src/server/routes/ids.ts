@@ -8,7 +8,7 @@ import type { App } from '../app.js';
 import { bearerToken } from '../guard.js';
 import { Bounds, count, Decoded, Ids, KeyParam, Ranges, text } from '../schemas.js';
 import type { Service } from '../service.js';
-import { counterQuery, PARAM, readCounterQuery, scope } from './counter-query.js';
+import { counterQuery, PARAM, readCounterQuery, scopeField, scopeOf } from './counter-query.js';
 
 const MAX_COUNT = 100_000;
 const IDS_PATH = '/v1/ids/';
@@ -39,11 +39,13 @@ export function idRoutes(app: App, { engine, waiting, batches }: Service): void 
           },
         },
       },
-      handler: async ({ params: { key }, query, body, headers }, reply) => {
+      handler: async (request, reply) => {
+        const { query, body, headers } = request;
+        const { key } = request.params;
         refuseBody(body);
-        const options = readCounterQuery(query, COUNT);
+        const options = readCounterQuery(request, COUNT);
         const id = query.count === 1 && !options?.params ? engine.tryNext(key, query.scope) : undefined;
-        const ids = id === undefined ? await batches.take(key, query.count, options, reply.request.socket) : [id];
+        const ids = id === undefined ? await batches.take(key, query.count, options, request.socket) : [id];
         if (wantsText(headers.accept)) return reply.type(TEXT_TYPE).send(`${ids.join('\n')}\n`);
         return reply.type(JSON_TYPE).send(JSON.stringify({ ids }));
       },
@@ -64,16 +66,15 @@ export function idRoutes(app: App, { engine, waiting, batches }: Service): void 
           .default(1)
           .describe("How much of `count` you need now. The rest may be cut near the key's end."),
         after: text.optional().describe('Every range lies above this ID.'),
-        scope,
+        scope: scopeField,
       }),
       response: { 200: Ranges },
     },
-    handler: async ({ params: { key }, query, body }) => {
+    handler: async ({ params: { key }, url, query, body }) => {
       refuseBody(body);
       readMap({ ...query }, ['count', 'need', 'after', 'scope']);
-      const ranges = await waiting.run(key, () =>
-        engine.ranges(key, query.count, query.after, query.need, query.scope),
-      );
+      const scope = scopeOf({ url, query });
+      const ranges = await waiting.run(key, () => engine.ranges(key, query.count, query.after, query.need, scope));
       return { ranges: ranges.map(({ first, last }) => ({ first: `${first}`, last: `${last}` })) };
     },
   });
@@ -91,7 +92,7 @@ export function idRoutes(app: App, { engine, waiting, batches }: Service): void 
     handler: ({ params: { key, id } }) => waiting.lookUp(key, () => engine.decode(key, id)),
   });
 
-  const time = text.describe('An ISO time, in UTC unless it has an offset, or Unix ms. It is included.');
+  const time = z.string('an ISO time or Unix ms').describe('An ISO time, in UTC unless it has an offset, or Unix ms.');
   app.route({
     method: 'GET',
     url: '/v1/bounds/:key',

@@ -66,7 +66,7 @@ export function keyRoutes(app: App, { engine, waiting, logger }: Service): void 
       querystring: counterQuery({}),
       response: { 200: Counter },
     },
-    handler: ({ params: { key }, query }) => waiting.run('', () => keys.counter(key, readCounterQuery(query, []))),
+    handler: (request) => waiting.run('', () => keys.counter(request.params.key, readCounterQuery(request, []))),
   });
 
   app.route({

@@ -49,13 +49,14 @@ describe('a scope', () => {
     expect((await call('GET /v1/ids/bills?scope=other&param.a=x')).body.ids).toEqual(['x-1']);
   });
 
-  it('is refused where it is missing, empty, doubled or not wanted', async () => {
+  it('is refused where it is missing, empty, doubled, wrongly encoded or not wanted', async () => {
     const key = await newKey({ scoped: true });
     for (const route of ['GET /v1/ids/KEY', 'POST /v1/ranges/KEY', 'GET /v1/keys/KEY/counter']) {
-      for (const rest of [key, `${key}?scope=`, `${key}?scope=a&scope=b`, `${key}?scoep=a`, 'orders?scope=a']) {
-        const [name, query = ''] = rest.split('?');
-        expectProblem(await call(`${route.replace('KEY', name)}?${query}`), 400, 'INVALID_ARGUMENT', /scope/);
+      const ask = (name, query) => call(`${route.replace('KEY', name)}?${query}`);
+      for (const query of ['', 'scope=', 'scope=a&scope=b', 'scoep=a', 'scope=caf%E9']) {
+        expectProblem(await ask(key, query), 400, 'INVALID_ARGUMENT', /scope/);
       }
+      expectProblem(await ask('orders', 'scope=a'), 400, 'INVALID_ARGUMENT', /not scoped/);
     }
     expect((await call(`GET /v1/keys/${key}`)).body.maxId).toBeNull();
   });
