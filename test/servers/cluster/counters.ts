@@ -1,4 +1,7 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
 import { expect, it } from 'vitest';
+import { MAIN } from '../../harness/cli.js';
 import { eventually, expectDistinct, expectFlawless, inLab, PATIENT_MS, span, times } from '../../harness/lab.js';
 
 const RESIDENTS = {
@@ -26,6 +29,36 @@ export function counterTests(store) {
       [0, '401', '500'],
     ]);
     expect(new Set(mint.status().lanes.map((lane) => `${lane.store} ${lane.table}`)).size).toBe(4);
+  });
+
+  test('keeps scopes that look alike apart, through a migration', async ({ url, open }) => {
+    const scopes = [
+      'kZ',
+      'Kz',
+      'kZ ',
+      ' ',
+      '.',
+      '..',
+      'a/b',
+      'a%2Fb',
+      "'\\",
+      '\u00e9',
+      'e\u0301',
+      'e',
+      '😀'.repeat(128),
+    ];
+    const before = await open({ keys: { k: { scoped: true, strict: true } } });
+    const counts = await times(scopes.length, (i) => before.take('k', i + 1, { scope: scopes[i] }));
+    expect(counts).toEqual(scopes.map((_, i) => span(1, i + 1)));
+    await before.close();
+
+    const target = await store().newUrl();
+    const env = { IDMINT_TIMEOUT_MS: `${PATIENT_MS}` };
+    await promisify(execFile)(process.execPath, [MAIN, 'migrate', '--store', url, '--to', target], { env });
+    const after = await open({ store: target });
+    expect((await after.keys.counter('k', { scope: 'Kz' })).maxId).toBe('2');
+    const next = await times(scopes.length, (i) => after.next('k', { scope: scopes[i] }));
+    expect(next).toEqual(span(2, scopes.length + 1));
   });
 
   test('refuses a wrong list of databases, a wrong number of tables and an empty store', async ({ url, open }) => {
