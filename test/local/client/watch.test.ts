@@ -101,7 +101,7 @@ describe.concurrent('a client', () => {
     await expect.poll(() => outcome(client.next('k')), { interval: 100 }).toBe('KEY_RETIRED');
   });
 
-  it.for([{ kind: 'ulid' }, { scoped: true }])(
+  it.for([{ kind: 'ulid' }, { sharded: true }])(
     'refuses a key that it is told has %j, and no other',
     async (newer, context) => {
       const { rig, server, traffic, client, k, expect } = await start(context);
