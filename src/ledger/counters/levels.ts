@@ -56,10 +56,10 @@ export class Levels {
     if (!known || known.highest < highest) scopes.set(scope, { highest, updatedAtMs });
   }
 
-  /** Adds the root counter of one key, from a database that has joined its cluster. */
-  async readRoot(database: Database, record: KeyRecord): Promise<void> {
+  /** Adds one counter of one key, from a database that has joined its cluster. */
+  async read(database: Database, record: KeyRecord, scope: string): Promise<void> {
     const reads = lanesOf(record, this.#geometry).map(async ({ lane }) => {
-      const place = rowPlaces(this.#geometry, lane, record.name, '').find(({ index }) => index === database.index);
+      const place = rowPlaces(this.#geometry, lane, record.name, scope).find(({ index }) => index === database.index);
       const row = place && (await database.callBriefly((store) => store.counter(place.address)));
       if (row) this.#noteRow(record, lane, row);
     });

@@ -19,13 +19,15 @@ test.each([
   ['verhoeff', '123456789012', '0'],
   ['damm', '572', '4'],
   ['damm', '43881234567', '9'],
+  ['isbn10', '185798218', '5'],
+  ['iso6346', 'TASU117000', '0'],
 ])('%s of %s is %s', (scheme, payload, check) => {
   expect(CHECK_SCHEMES[scheme].over(payload)).toBe(check);
 });
 
 const oracles = { 'mod11-2': mod11_2, 'mod97-10': mod97_10, luhn, gs1: gtin, verhoeff, damm };
 
-test.each(Object.keys(CHECK_SCHEMES))('%s agrees with cdigit, whatever separators there are', (scheme) => {
+test.each(Object.keys(oracles))('%s agrees with cdigit, whatever separators there are', (scheme) => {
   const property = fc.property(fc.array(fc.nat(9), { minLength: 1, maxLength: 40, size: 'max' }), (digits) => {
     const computed = oracles[scheme].compute(digits.join(''));
     // Both 00 and 97, and 01 and 98, are valid. An IBAN takes the higher, and cdigit the lower.
