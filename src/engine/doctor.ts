@@ -108,7 +108,7 @@ async function checkCluster({ engine, ledger }: Opened, settings: Settings, chec
 
   const nowMs = ledger.nowMs();
   checkup.findings.push(
-    ...(await engine.keys.list()).flatMap((key) => checkKey(key, nowMs)),
+    ...(await engine.keys.list()).flatMap((key) => [...checkKey(key, nowMs), ...checkPattern(key)]),
     ...(await engine.nodes()).flatMap((node) => checkNode(node, nowMs)),
   );
   for (const [name, named] of settings.keys) {
@@ -137,6 +137,10 @@ function checkKey(key: KeyInfo, nowMs: number): Finding[] {
   return [
     (key.used < 0.9 ? warning : danger)(`Key "${key.name}" has used ${share}. Raise its max, or plan a new key.`),
   ];
+}
+
+function checkPattern({ name, retired, warnings = [] }: KeyInfo): Finding[] {
+  return retired ? [] : warnings.map((reason) => warning(`Key "${name}": ${reason}`));
 }
 
 function checkNode({ node, holder, horizon, clockOffsetMs, clockRollbackMs }: NodeInfo, nowMs: number): Finding[] {
