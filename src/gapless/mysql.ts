@@ -49,18 +49,23 @@ const latestCalls = new Map<string, Promise<Outcome>>();
 
 /**
  * Calls on one connection take turns, as releasing a savepoint drops all later ones. So a call that waits loses its
- * own, and uses the one that the call before it leaves. If that call fails, it fails too: their transaction may be
- * gone, and it must not spend a number in the connection's next one.
+ * own, and uses the one that the call before it leaves. If that call fails, only its own can show that its transaction
+ * is still the one in which it began.
  */
 async function moveInTurn(query: Query, move: Move): Promise<Outcome> {
-  const savepoint = uniqueName();
-  await query(`SAVEPOINT ${savepoint}`);
+  const [own, spare] = [uniqueName(), uniqueName()];
+  await query(`SAVEPOINT ${own}`);
+  await query(`SAVEPOINT ${spare}`);
   const connection = required(await query("SELECT CONCAT_WS(' ', @@hostname, @@port, CONNECTION_ID()) AS found"));
 
-  const before = latestCalls.get(connection);
-  const call = before
-    ? before.then(() => moveCounter(query, move, LEFT_FOR_NEXT))
-    : moveCounter(query, move, savepoint);
+  async function withOwn(): Promise<Outcome> {
+    // This refuses a call outside a transaction before it waits for a lock or creates a row.
+    await query(`RELEASE SAVEPOINT ${spare}`);
+    return moveCounter(query, move, own);
+  }
+  const withLeft = (): Promise<Outcome> => moveCounter(query, move, LEFT_FOR_NEXT);
+
+  const call = latestCalls.get(connection)?.then(withLeft, withOwn) ?? withOwn();
   latestCalls.set(connection, call);
   try {
     return await call;
@@ -74,10 +79,6 @@ async function moveCounter(query: Query, move: Move, savepoint: string): Promise
   const row = rowIs(mysql, series, counter);
   const mark = randomInt(1, 2 ** 47);
   const movedMark = -mark;
-
-  // A call outside a transaction is refused before it waits for a lock or creates a row.
-  await query('SAVEPOINT idmint_test');
-  await query('RELEASE SAVEPOINT idmint_test');
 
   const definition = await lockCounter(query, move);
   if (definition === move.definition) await query(`UPDATE ${TABLE} SET mark = ${mark} WHERE ${row}`);

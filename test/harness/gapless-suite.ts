@@ -196,6 +196,19 @@ export function gaplessSuite(dialect, newUrl) {
     },
   );
 
+  it('serves the next transaction of a connection while calls of one that rolled back are still under way', async () => {
+    const { connection, begin, rows, commit } = await setUp(dialect, newUrl);
+    const series = gapless('n', { dialect });
+    for (const turn of oneTo(16)) {
+      await begin();
+      const abandoned = Promise.allSettled([series.next(connection), series.next(connection)]);
+      for (let wait = 1; wait < turn; wait++) await rows('SELECT 1');
+      await rows('ROLLBACK');
+      expect(await commit((tx) => series.next(tx, { as: 'number' }))).toBe(turn);
+      await abandoned;
+    }
+  });
+
   it('leaves exactly 1 to n in every scope, from 16 processes with rollbacks and SIGKILL, at each isolation level', async () => {
     const { url, rows, commit } = await setUp(dialect, newUrl);
     await rows('CREATE TABLE documents (level VARCHAR(20), scope VARCHAR(20), number INT)');
@@ -225,7 +238,7 @@ export function gaplessSuite(dialect, newUrl) {
 
 const SCOPES = ['a', 'b', 'c', 'd'];
 
-/** GAPLESS_JOBS makes a longer run. Each 60 transactions end in one SIGKILL. */
+/** Two of the transactions end in SIGKILL: one with a number in hand, and one at any moment. */
 function planJobs(level, seed) {
   const job = fc.record({
     scope: fc.constantFrom(...SCOPES),
@@ -233,7 +246,7 @@ function planJobs(level, seed) {
     ending: fc.constantFrom('commit', 'commit', 'savepoint', 'rollback', 'rollback'),
     afterMs: fc.nat(30),
   });
-  const jobs = fc.sample(job, { seed, numRuns: Number(process.env.GAPLESS_JOBS ?? 120) });
+  const jobs = fc.sample(job, { seed, numRuns: 120 });
   const deaths = { 20: 'die', 60: 'killed' };
-  return jobs.map((job, i) => ({ ...job, level, ending: deaths[i % 120] ?? job.ending }));
+  return jobs.map((job, i) => ({ ...job, level, ending: deaths[i] ?? job.ending }));
 }
