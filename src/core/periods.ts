@@ -5,12 +5,12 @@ import { isPastFormat1, type Part, partsOf } from './parts.js';
 export type Reset = (typeof RESETS)[number];
 export const RESETS = ['never', 'year', 'month', 'week', 'day'] as const;
 
+/** These name counters, so none may be a field that a key or a gapless series can change. */
 interface Settings {
   pattern: string;
   reset: Reset;
   yearStart?: number;
   scoped?: true;
-  maxLength?: number;
 }
 
 const CALENDAR_YEARS: DateLetters[] = ['yyyy', 'yy'];
@@ -66,8 +66,8 @@ export function periodLetters(parts: Part[], settings: Settings): DateLetters[] 
   throw new FieldError(['reset'], `${pattern} does not tell which ${period} it is. ${CURES[reset]}, or change reset.`);
 }
 
-function fitsFormat1(parts: Part[], { yearStart, scoped, maxLength }: Settings): boolean {
-  return !yearStart && !scoped && !maxLength && !parts.some(isPastFormat1);
+function fitsFormat1(parts: Part[], { yearStart, scoped }: Settings): boolean {
+  return !yearStart && !scoped && !parts.some(isPastFormat1);
 }
 
 /** Stored counters bear these names. They take whatever is printed, even a day with no month. */

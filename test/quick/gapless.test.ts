@@ -93,3 +93,13 @@ it('goes on from the rows that an earlier version stored', async () => {
   const options = { scope: 'Acme', params: { shop: 'X', date: '2027-01-01' } };
   expect(await commit((tx) => series.next(tx, options))).toBe('X/26/42');
 });
+
+it('carries on when maxLength is added or removed', async () => {
+  const { commit } = await inMemory();
+  const pattern = '{date:yyyy}/INV{date:yyMM}-{seq:4}';
+  const next = (maxLength) =>
+    commit((tx) => gapless('n', { dialect, pattern, maxLength }).next(tx, { params: { date: '2026-12-27' } }));
+  expect(await next(undefined)).toBe('2026/INV2612-0001');
+  expect(await next(20)).toBe('2026/INV2612-0002');
+  expect(await next(undefined)).toBe('2026/INV2612-0003');
+});

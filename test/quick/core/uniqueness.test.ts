@@ -2,7 +2,8 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { MintError } from '../../../src/core/errors.js';
 import type { Template } from '../../../src/core/template.js';
-import { call, templateOf } from './templates.js';
+import { frozenText } from '../../../src/gapless/definition.js';
+import { call, definitionOf, templateOf } from './templates.js';
 
 /** Runs `check` on those of the drawn definitions that are accepted. */
 function forAccepted(definitions, numRuns: number, check: (template: Template, definition) => void) {
@@ -148,5 +149,38 @@ test('a counter serves exactly one period, and is known to begin after the perio
       counterOfPeriod(`${period}`, counter);
       expect(template.isAfter(counter, then.getTime()), counter).toBe(period > periodOf(then, reset, yearStart));
     }
+  });
+});
+
+test("a counter's name follows from the fields that a gapless series freezes, and from none that can change", () => {
+  const definitions = fc.record(
+    {
+      pattern: fc
+        .shuffledSubarray(['{date:yyyy}', '{date:yy}', '{date:MM}', '{date:dd}', '{date:FF}', '{a}'], { minLength: 1 })
+        .map((fields) => `${fields.join('/')}-{seq:4}`),
+      reset: fc.constantFrom('never', 'year', 'month', 'day'),
+      timeZone: fc.constant('+08:00'),
+      yearStart: fc.constantFrom(1, 4),
+      scoped: fc.boolean(),
+      start: fc.nat(100),
+      max: fc.integer({ min: 100, max: 99_999 }),
+      maxLength: fc.integer({ min: 30, max: 1000 }),
+      step: fc.integer({ min: 1, max: 100 }),
+      maxStep: fc.integer({ min: 100, max: 1000 }),
+      runwaySeconds: fc.nat(1000),
+      description: fc.string(),
+      strict: fc.boolean(),
+    },
+    { requiredKeys: ['pattern'] },
+  );
+
+  forAccepted(definitions, 500, (template, { pattern, ...more }) => {
+    const frozen = JSON.parse(frozenText(definitionOf(pattern, more) as never));
+    const made = {
+      scope: more.scoped ? 's' : undefined,
+      params: pattern.includes('{a}') ? { a: 'x' } : {},
+      nowMs: Date.UTC(2026, 11, 31, 20),
+    };
+    expect(call(template, made).counter).toBe(call(templateOf(pattern, frozen), made).counter);
   });
 });
