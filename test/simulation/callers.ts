@@ -3,6 +3,7 @@ import { idsPerSecond, resolveLayout } from '../../src/core/layout.js';
 import type { Run } from '../checker/history.js';
 import type { Fleet, Minting } from './fleet.js';
 import type { Judge, Outcome, Values } from './judge.js';
+import { counterOf } from './places.js';
 import type { Plan, PlannedKey } from './plan.js';
 import type { World } from './world.js';
 
@@ -59,11 +60,21 @@ export class Callers {
   /** Resolves to the error, if there is one. */
   next(minting: Minting, key: PlannedKey): Promise<unknown> {
     const params = this.#world.random.pick(key.params);
-    return this.#call({ minting, key }, async () => given(key, [await minting.engine.next(key.name, { params })]));
+    const scope = this.scopeFor(key);
+    return this.#call({ minting, key }, async () =>
+      given(key, scope, [await minting.engine.next(key.name, { params, scope })]),
+    );
   }
 
   take(minting: Minting, key: PlannedKey, count: number): Promise<unknown> {
-    return this.#call({ minting, key }, async () => given(key, await minting.engine.take(key.name, count)));
+    const scope = this.scopeFor(key);
+    return this.#call({ minting, key }, async () =>
+      given(key, scope, await minting.engine.take(key.name, count, { scope })),
+    );
+  }
+
+  scopeFor({ scopes }: PlannedKey): string | undefined {
+    return scopes && this.#world.random.pick(scopes);
   }
 
   #any(minting: Minting, key: PlannedKey, generators): Promise<unknown> {
@@ -73,6 +84,7 @@ export class Callers {
     const as =
       kind === 'template' || kind === 'custom' ? 'string' : random.pick(['string', 'bigint', 'number'] as const);
     const params = random.pick(key.params);
+    const scope = this.scopeFor(key);
     const allowed = as === 'number' ? ['NOT_SAFE_INTEGER'] : [];
     const most = layout ? Math.max(1, idsPerSecond(resolveLayout(layout as never))) : pattern ? 12 : 3 * step + 5;
     const count = Math.floor(random.spread(1, Math.min(most, pattern?.includes('scrambled') ? 2 : 25) + 1));
@@ -83,14 +95,17 @@ export class Callers {
       case 0:
         return this.next(minting, key);
       case 1:
-        return call(async () => given(key, await engine.take(key.name, count, { as, params })));
+        return call(async () => given(key, scope, await engine.take(key.name, count, { as, params, scope })));
       case 2:
-        return call(async () => given(key, [await engine.next(key.name, { as, params })]));
+        return call(async () => given(key, scope, [await engine.next(key.name, { as, params, scope })]));
       case 3: {
-        const generator = generators.get(key);
+        const name = `${key.name} ${scope}`;
+        const generator = generators.get(name);
         if (!generator) {
           const format = as === 'number' ? 'bigint' : as;
-          return call(async () => void generators.set(key, await engine.generator(key.name, { as: format, params })));
+          return call(
+            async () => void generators.set(name, await engine.generator(key.name, { as: format, params, scope })),
+          );
         }
         return call(async () => {
           const ids = [];
@@ -100,16 +115,16 @@ export class Callers {
             id = ids.length < count ? generator.tryNext() : undefined
           )
             ids.push(id);
-          return given(key, ids);
+          return given(key, scope, ids);
         });
       }
       case 4:
         return call(async () => {
           const wanted = Math.min(count, step, maxStep ?? count);
-          const { first, last } = await engine.run(key.name, wanted);
+          const { first, last } = await engine.run(key.name, wanted, scope);
           if (last - first + 1n !== BigInt(wanted))
             this.#world.fail('bounds', `${first}..${last} is not ${wanted} IDs`);
-          return { values: [{ scope: '', runs: [[first, last]] }] };
+          return { values: [{ scope: counterOf('', scope), runs: [[first, last]] }] };
         });
       default:
         return strict ? this.next(minting, key) : this.#ranges(minting, key, Math.ceil(count * random.spread(1, 20)));
@@ -117,7 +132,8 @@ export class Callers {
   }
 
   async #ranges(minting: Minting, key: PlannedKey, count: number): Promise<void> {
-    const name = `client ${this.#world.random.integer(1, 2)} of ${key.name}`;
+    const scope = this.scopeFor(key);
+    const name = `client ${this.#world.random.integer(1, 2)} of ${counterOf(key.name, scope)}`;
     const client = this.#clients.get(name) ?? { after: undefined, busy: undefined };
     this.#clients.set(name, client);
     if (client.busy?.process.alive) return;
@@ -125,9 +141,9 @@ export class Callers {
     // A client may come from the other side of a migration or a restore, with an `after` that this side never gave.
     const allowed = this.#plan.migration || this.#plan.restore ? ['INVALID_ARGUMENT'] : [];
     await this.#call({ minting, key, client: name, allowed }, async () => {
-      const ranges = await minting.engine.ranges(key.name, count, client.after);
+      const ranges = await minting.engine.ranges(key.name, count, client.after, 1, scope);
       if (minting.process.alive) client.after = ranges.at(-1).last;
-      return { values: [{ scope: '', runs: ranges.map(({ first, last }): Run => [first, last]) }] };
+      return { values: [{ scope: counterOf('', scope), runs: ranges.map(({ first, last }): Run => [first, last]) }] };
     });
     client.busy = undefined;
   }
@@ -149,15 +165,20 @@ export class Callers {
 }
 
 /** Reads the counter's name and value out of each ID, by the form that the plan gave it. */
-function given({ definition: { kind, pattern } }: PlannedKey, ids: (string | number | bigint)[]): Given {
+function given(
+  { definition: { kind, pattern } }: PlannedKey,
+  scope: string | undefined,
+  ids: (string | number | bigint)[],
+): Given {
   if (kind === 'sequence' || kind === 'snowflake')
-    return { values: [{ scope: '', runs: ids.map((id): Run => [BigInt(id), BigInt(id)]) }] };
-  const texts = ids as string[];
+    return { values: [{ scope: counterOf('', scope), runs: ids.map((id): Run => [BigInt(id), BigInt(id)]) }] };
+  const texts = ids.map((id) => counterOf(`${id}`, scope));
   if (pattern?.includes('scrambled')) return { texts };
   const values: Values[] = [];
-  for (const text of texts) {
-    const [scope, , value] = text.toLowerCase().split('|');
-    if (values.at(-1)?.scope !== scope) values.push({ scope, runs: [] });
+  for (const id of ids) {
+    const [printed, , value] = `${id}`.toLowerCase().split('|');
+    const counter = counterOf(printed, scope);
+    if (values.at(-1)?.scope !== counter) values.push({ scope: counter, runs: [] });
     values.at(-1).runs.push([BigInt(value), BigInt(value)]);
   }
   return { texts, values };

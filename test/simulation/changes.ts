@@ -2,6 +2,7 @@ import type { Callers } from './callers.js';
 import type { Fleet, Minting } from './fleet.js';
 import type { Judge, Outcome, Rule } from './judge.js';
 import type { Stage } from './operations.js';
+import { counterOf } from './places.js';
 import type { Plan, PlannedKey } from './plan.js';
 import type { Records } from './records.js';
 import type { World } from './world.js';
@@ -77,13 +78,21 @@ export class Changes {
       ['2026-12-31', '26', '12'],
       ['2027-01-01', '27', '01'],
     ]);
-    const params = { ...(shop && { shop }), ...(pattern?.includes('date') && { date }) };
+    const params = {
+      ...(pattern?.includes('till') && { till: 't0' }),
+      ...(shop && { shop }),
+      ...(pattern?.includes('date') && { date }),
+    };
     const printed = { '{shop}': shop?.toLowerCase(), '{date:yy}': year, '{date:MM}': month };
-    const counter = (pattern ?? '')
-      .split('|')[0]
-      .replace(/{.*?}/g, (field) => printed[field] ?? date.replaceAll('-', ''));
+    const text = (pattern ?? '').split('|')[0].replace(/{.*?}/g, (field) => printed[field] ?? date.replaceAll('-', ''));
+    const picked = this.#callers.scopeFor(key);
+    const counter = counterOf(text, picked);
     const detail = `${key.name} (${counter}) past ${past}`;
-    if (!(await this.#ask(minting, 'advance', detail, () => minting.engine.keys.advance(key.name, past, { params }))))
+    if (
+      !(await this.#ask(minting, 'advance', detail, () =>
+        minting.engine.keys.advance(key.name, past, { params, scope: picked }),
+      ))
+    )
       return;
     const atMs = this.#world.stamp();
     const binds = this.#binds(minting, atMs);

@@ -29,12 +29,17 @@ export function placeOf({ minting, key }: Pick<Outcome, 'minting' | 'key'>, scop
   return { index: lane % members.length, row };
 }
 
-function scopeOf({ pattern = '' }, printed: string): string {
+/** What the judge calls a counter: the text that its IDs print, and the caller's scope, which they do not. */
+export const counterOf = (printed: string, scope: string | undefined): string =>
+  scope ? `${printed}#${scope}` : printed;
+
+function scopeOf({ pattern = '' }, counter: string): string {
+  const [printed, scope] = counter.split('#');
   const forms = {
     '{shop}{date:yy}': [/(.*)(..)/, '$1/$2'],
     '{date:yyyyMMdd}': [/(....)(..)(..)/, '$1/$2/$3'],
     '{date:MM}-{shop}': [/(..)-(.*)/, '$2/$1'],
   };
   const form = forms[pattern.split('|')[0]];
-  return form ? printed.replace(...form) : printed;
+  return [form ? printed.replace(...form) : printed, scope].filter(Boolean).join('/');
 }

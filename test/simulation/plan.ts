@@ -18,6 +18,8 @@ export interface PlannedKey {
   small: boolean;
   /** The parameters to call it with. */
   params: (Record<string, string> | undefined)[];
+  /** The scopes to call it with, if it is scoped. */
+  scopes?: string[];
 }
 
 export interface Shape {

@@ -12,6 +12,7 @@ import { migrateUnderLoad, type Stage, upgradeUnderLoad } from './operations.js'
 import { databasesOf, plan as makePlan, type Plan, type PlannedKey } from './plan.js';
 import { Records } from './records.js';
 import { restoreUnderLoad } from './restores.js';
+import { withScopes } from './scope-plan.js';
 import { watchWindows } from './windows.js';
 import { withWitness } from './witness-plan.js';
 import { World } from './world.js';
@@ -48,7 +49,8 @@ export const hasWitness = (seed: number): boolean => seed % 3 === 0;
 export async function runSeed(seed: number, trace?: (line: string) => void): Promise<World> {
   const world = new World(seed, trace);
   const plain = makePlan(world.random);
-  const plan = hasWitness(seed) ? withWitness(plain, world.random) : plain;
+  const unscoped = hasWitness(seed) ? withWitness(plain, world.random) : plain;
+  const plan = seed % 5 === 0 ? withScopes(unscoped) : unscoped;
   trace?.(brief(plan));
   world.calmAtMs = plan.loadMs;
   const fleet = new Fleet(world, plan);
