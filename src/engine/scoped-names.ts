@@ -27,14 +27,14 @@ export class ScopedNames {
   /** Refuses a new key that clashes. Otherwise its name is held against others until `release`. */
   async claim(name: string, definition: Definition): Promise<void> {
     const scoped = isScoped(definition);
-    const splits = splitsOf(name);
+    const splits = splitsOf(redisName(name, scoped)).filter((split) => split.name !== name);
     if (!scoped && splits.length === 0) return;
     await this.#registry.catchUp();
 
     const owner = splits.find((split) => this.#isScoped(split.name));
-    if (owner) throw clash(name, owner.name);
-    const longer = scoped && this.#names().find((other) => other.startsWith(`${name}:`) && other !== `${name}:`);
-    if (longer) throw clash(longer, name);
+    if (owner) throw clash(name, scoped, owner.name);
+    const longer = scoped && this.#names().find((other) => this.#isScopeOf(other, name));
+    if (longer) throw clash(longer, this.#isScoped(longer), name);
     this.#creating.set(name, scoped);
   }
 
@@ -47,15 +47,23 @@ export class ScopedNames {
     return record ? isScoped(record.definition) : this.#creating.get(name) === true;
   }
 
+  /** No scope is empty, so `order:` is none of `order`'s, unless it has scopes of its own to follow it. */
+  #isScopeOf(other: string, name: string): boolean {
+    return other.startsWith(`${name}:`) && (other !== `${name}:` || this.#isScoped(other));
+  }
+
   #names(): string[] {
     return [...this.#registry.all().map(({ name }) => name), ...this.#creating.keys()];
   }
 }
 
-function clash(longer: string, scoped: string): MintError {
+/** A name that a Redis caller could give for the key. */
+const redisName = (name: string, scoped: boolean): string => (scoped ? `${name}:1` : name);
+
+function clash(longer: string, longerIsScoped: boolean, scoped: string): MintError {
   return new MintError(
     'KEY_CONFLICT',
-    `A key "${longer}" and a scoped key "${scoped}" cannot both exist, as a Redis caller's "${longer}" would mean ` +
-      'either. Use another name.',
+    `A key "${longer}" and a scoped key "${scoped}" cannot both exist, as a Redis caller's ` +
+      `"${redisName(longer, longerIsScoped)}" would mean either. Use another name.`,
   );
 }

@@ -110,9 +110,24 @@ describe("a name that is a scoped key's, a colon and more", () => {
     expect((await Promise.all(both.map(outcome))).filter((result) => result === 'KEY_CONFLICT')).toHaveLength(1);
   });
 
+  it.each([
+    ['o', 'o:'],
+    ['o:', 'o'],
+  ])(
+    'is refused when the scoped %s came before the scoped %s, but not if the longer has no scopes',
+    async (first, second) => {
+      const { keys } = await open();
+      await keys.create(first, { scoped: true });
+      await failure(keys.create(second, { scoped: true }), 'KEY_CONFLICT', '"o::1"');
+
+      for (const name of [first, second]) await keys.create(`p${name}`, { scoped: name === 'o' });
+      expect((await keys.list()).map(({ name }) => name)).toEqual([first, 'po', 'po:']);
+    },
+  );
+
   it('is no bar to names that only look like it', async () => {
     const { keys } = await open({ keys: { order: { scoped: true }, plain: {} } });
-    const names = ['order:', 'orders:1', 'Order:1', 'x:order:1', 'plain:1'];
+    const names = ['orders:1', 'Order:1', 'x:order:1', 'plain:1'];
     const created = await Promise.all(names.map((name) => keys.create(name, { scoped: true })));
     expect(created.map(({ name }) => name)).toEqual(names);
   });
