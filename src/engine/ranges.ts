@@ -48,12 +48,16 @@ function longestRun({ record }: LiveKey, cluster: Cluster): number {
 /** `count` consecutive IDs. */
 export function takeRun(key: LiveKey, cluster: Cluster, count: number, scope?: string): Promise<Range> {
   const { buffer, definition } = sequenceOf(key, scope, 'consecutive IDs');
-  const longest = Math.min(longestRun(key, cluster), definition.maxStep ?? Number.POSITIVE_INFINITY);
+  const stripe = longestRun(key, cluster);
+  const longest = Math.min(stripe, definition.maxStep ?? Number.POSITIVE_INFINITY);
   if (count <= longest) return buffer.takeRun(count);
-  throw invalid(
-    `count: key "${key.record.name}" gives at most ${longest} consecutive IDs, not ${count}, because of its maxStep ` +
-      'or the width of its stripes. Ask for fewer at a time.',
-  );
+
+  const advice =
+    count > stripe
+      ? 'With several lanes, the step that it was created with is a limit for good. ' +
+        `Ask for fewer at a time, or use a new key created with --strict or --step ${count}.`
+      : 'Ask for fewer at a time, or raise its maxStep.';
+  throw invalid(`count: key "${key.record.name}" gives at most ${longest} consecutive IDs, not ${count}. ${advice}`);
 }
 
 /**

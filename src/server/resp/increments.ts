@@ -79,7 +79,10 @@ export class Increments {
     line.target = judged.then(({ target }) => target);
     // There may be no command behind it to hear of a failure.
     line.target.catch(() => undefined);
-    return judged.then(({ isPassed }) => (isPassed ? notSet : this.#failure(seedTooHigh(word, seed))), this.#failure);
+    return judged.then(
+      ({ target, isPassed }) => (isPassed ? notSet : this.#failure(seedTooHigh(word, target, seed))),
+      this.#failure,
+    );
   }
 
   /** The refusal of `expire`, where it is plain with no I/O. */
@@ -140,9 +143,16 @@ export class Increments {
   };
 }
 
-function seedTooHigh(word: string, seed: bigint): MintError {
-  return invalid(
-    `The next ID of ${show(fromBytes(word))} might not exceed ${seed}, and a Redis command cannot move a counter. ` +
-      `Create the key with start ${seed + 1n}, or run idmint keys advance with --past ${seed}.`,
-  );
+function seedTooHigh(word: string, { name, scope, kind }: Target, seed: bigint): MintError {
+  const problem = `The next ID of ${show(fromBytes(word))} might not exceed ${seed}`;
+  if (kind === 'snowflake') {
+    return invalid(`${problem}, as a snowflake follows the clock. Use a new key created with --above ${seed}.`);
+  }
+  const flags = scope === undefined ? `--past ${seed}` : `--past ${seed} --scope ${shellWord(scope)}`;
+  return invalid(`${problem}, and a Redis command cannot move a counter. Run: idmint keys advance ${name} ${flags}`);
+}
+
+/** An operator pastes the command, and the scope is a caller's text. */
+function shellWord(text: string): string {
+  return /^[\w.:-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }

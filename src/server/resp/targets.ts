@@ -1,4 +1,4 @@
-import { isScoped } from '../../core/definition.js';
+import { isScoped, type KeyKind } from '../../core/definition.js';
 import { hasCode, invalid, MintError, show } from '../../core/errors.js';
 import { readName } from '../../core/names.js';
 import { splitsOf } from '../../engine/scoped-names.js';
@@ -14,6 +14,7 @@ interface Reading {
 
 /** What a Redis caller's name stands for. */
 export interface Target extends Reading {
+  kind: KeyKind;
   encode(id: string): string;
 }
 
@@ -42,8 +43,9 @@ export async function findTarget(service: Service, caller: Caller, bytes: string
   if (scope === undefined && isScoped(definition)) {
     throw invalid(`Key "${name}" is scoped. Put a colon and the scope after its name, as in ${name}:20261226.`);
   }
-  const isNumeric = definition.kind === 'sequence' || definition.kind === 'snowflake';
-  return { name, scope, encode: isNumeric ? numericId : textId };
+  const { kind } = definition;
+  const isNumeric = kind === 'sequence' || kind === 'snowflake';
+  return { name, scope, kind, encode: isNumeric ? numericId : textId };
 }
 
 /** Whether a name could stand for a scope, as far as can be told with no I/O. */

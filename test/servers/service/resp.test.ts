@@ -96,6 +96,18 @@ describe('commands', () => {
     expect(await say(service, 'INCRBY orders 101')).toEqual([expect.stringContaining('at most 100 consecutive')]);
   });
 
+  it('names the cure for a run that is too long, and gives it to a key created so', async () => {
+    const keys = { o: { scoped: true }, wide: { scoped: true, step: 2 }, day: KEYS.day, capped: { step: 5 } };
+    const service = await start({ tables: 2, keys });
+    await service.engine.keys.update('capped', { step: 1, maxStep: 1 });
+    expect(await say(service, 'INCRBY o:d 2', 'INCRBY capped 2', 'INCRBY wide:d 2', 'INCRBY day:d 2')).toEqual([
+      expect.stringContaining('created with --strict or --step 2'),
+      expect.stringContaining('raise its maxStep'),
+      expect.stringMatching(/^:[24]$/),
+      ':101',
+    ]);
+  });
+
   it('refuses what could lower, delete or create a counter, and carries on', async () => {
     const bad = [
       'SET orders 0',
@@ -229,7 +241,18 @@ describe('EXPIRE and its kin', () => {
 });
 
 describe('a seed', () => {
-  const TOO_HIGH = expect.stringMatching(/^-INVALID_ARGUMENT .*start.*advance/);
+  const TOO_HIGH = expect.stringMatching(/^-INVALID_ARGUMENT .*keys advance/);
+
+  it('is refused with the cure for its kind of key', async () => {
+    const seeds = ['SETNX orders 5', 'SETNX app:order:n 5', 'SETNX app:order:$x;y 5', `SETNX events ${2n ** 62n}`];
+    const lines = await say(await start(), ...seeds);
+    expect(lines.map((line) => line.split('. ').at(-1))).toEqual([
+      'Run: idmint keys advance orders --past 5',
+      'Run: idmint keys advance app:order --past 5 --scope n',
+      "Run: idmint keys advance app:order --past 5 --scope '$x;y'",
+      `Use a new key created with --above ${2n ** 62n}.`,
+    ]);
+  });
 
   it('is "not set" below the start, in each form, and reserves nothing', async () => {
     const service = await start();
