@@ -4,7 +4,7 @@ import { FieldError } from './fields.js';
 /** A local date and time, under the letters that print each part. */
 export type DateText = Record<'yyyy' | 'yy' | 'MM' | 'dd' | 'HH' | 'mm' | 'ss' | 'SSS', string>;
 
-const ISO = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d)?(\.\d{1,9})?(Z|[+-]\d\d:\d\d)?)?$/;
+const ISO = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d)?(\.\d{1,9})?(Z|[+-][\d:]+)?)?$/;
 /** The forms of an offset that Intl takes on Node 24, with a true minus sign among them. On Node 20 it takes none. */
 const OFFSET = /^([+\u2212-])([01]\d|2[0-3])(?::?([0-5]\d))?$/;
 
@@ -14,8 +14,9 @@ export function parseIso(text: string): { ms: number; zoned: boolean } | undefin
   const local = `${day}T${minute}${second}`;
   // Date.parse takes 30 February for a day in March.
   if (new Date(`${local}Z`).toJSON()?.slice(0, 19) !== local) return undefined;
-  const ms = Date.parse(`${local}${fraction}${zone ?? 'Z'}`);
-  return Number.isNaN(ms) ? undefined : { ms, zoned: zone !== undefined };
+  const offsetMs = zone === undefined || zone === 'Z' ? 0 : parseOffset(zone);
+  if (offsetMs === undefined) return undefined;
+  return { ms: Date.parse(`${local}${fraction}Z`) - offsetMs, zoned: zone !== undefined };
 }
 
 /** The date that a clock in UTC shows at `ms`. */

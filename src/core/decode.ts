@@ -1,7 +1,7 @@
 import type { Bounds, DecodedId } from './api.js';
 import type { Definition } from './definition.js';
 import { invalid } from './errors.js';
-import { readMap } from './fields.js';
+import { readMap, wrong } from './fields.js';
 import { decodeSnowflake, readTime, resolveLayout, snowflakeBounds } from './layout.js';
 import type { Template } from './template.js';
 
@@ -20,5 +20,13 @@ export function boundsOf(key: string, definition: Definition, range: unknown): B
   }
   const given = readMap(range ?? {}, ['from', 'to']);
   const layout = resolveLayout(definition.layout);
-  return snowflakeBounds(layout, readTime('from', given.get('from')), readTime('to', given.get('to')));
+  return snowflakeBounds(layout, readEnd('from', given.get('from')), readEnd('to', given.get('to')));
+}
+
+/** Read as ms, 20261201 and Unix seconds fall in 1970, and would silently widen the range to all time. */
+function readEnd(field: string, value: unknown): number {
+  const ms = readTime(field, value);
+  const isDigits = typeof value !== 'object' && /^\d+$/.test(String(value));
+  if (!isDigits || ms === 0 || String(ms).length === 13) return ms;
+  throw wrong(field, value, 'Unix ms in 13 digits, or an ISO time like 2026-12-01');
 }

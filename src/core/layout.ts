@@ -1,6 +1,16 @@
 import { parseIso } from './calendar.js';
 import { invalid } from './errors.js';
-import { FieldError, readBigInt, readBoolean, readChoice, readInteger, readMap, under, wrong } from './fields.js';
+import {
+  FieldError,
+  MAX_VALUE,
+  readBigInt,
+  readBoolean,
+  readChoice,
+  readInteger,
+  readMap,
+  under,
+  wrong,
+} from './fields.js';
 
 /** How a snowflake's bits are laid out: time, then node, then sequence. */
 export interface Layout {
@@ -105,6 +115,8 @@ export function checkLayoutIsAbove(layout: Layout, above: string, nowMs: number)
   let advice = 'Use a sequence key whose start is above it.';
   if (preset) advice = `Use the layout ${preset}.`;
   else if (fits(custom)) advice = `Use the layout { epoch: '${year}-01-01' }, which lasts until ${iso(endMs(custom))}.`;
+  else if (BigInt(above) === MAX_VALUE)
+    advice = 'No integer of 63 bits is above it. Use a template key, whose IDs are text.';
   throw new FieldError(['above'], `this layout would now mint from ${lowest(layout)}, not above ${above}. ${advice}`);
 }
 

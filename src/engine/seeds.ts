@@ -17,7 +17,8 @@ export async function nextExceeds(
   const { name, definition } = record;
   if (record.retired) throw retiredKey(name);
   if (definition.kind === 'snowflake') {
-    return BigInt(boundsOf(name, definition, { from: nowMs, to: nowMs }).first) > seed;
+    const now = new Date(nowMs);
+    return BigInt(boundsOf(name, definition, { from: now, to: now }).first) > seed;
   }
 
   const counter = key.counterName({ scope });

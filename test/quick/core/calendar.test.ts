@@ -1,5 +1,5 @@
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { calendar } from '../../../src/core/calendar.js';
+import { calendar, parseIso } from '../../../src/core/calendar.js';
 
 const MS = Date.parse('2026-12-31T20:15:30.123Z');
 
@@ -38,4 +38,20 @@ describe('a time zone', () => {
       expect(() => calendar(timeZone)).toThrow('an offset like +08:00');
     },
   );
+});
+
+describe('an ISO time', () => {
+  it.each([
+    '2026-12-31T20:15:30.123Z',
+    '2026-12-31T20:15:30.123+0000',
+    '2027-01-01T04:15:30.123+08:00',
+    '2027-01-01 04:15:30.123456+08',
+    '2026-12-31T16:45:30.123-0330',
+  ])('may be %s', (text) => {
+    expect(parseIso(text)).toEqual({ ms: MS, zoned: true });
+  });
+
+  it.each(['+8', '+080', '+08:', '+24:00', '+0860', '+08:00:00'])('may not have the offset %s', (offset) => {
+    expect(parseIso(`2026-12-31T20:15${offset}`)).toBeUndefined();
+  });
 });

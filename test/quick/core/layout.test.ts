@@ -73,7 +73,8 @@ test('a layout must be above an ID from the first of the current tick, and no la
   const first = BigInt(NOW - layout.epoch) << 22n;
   expect(() => checkLayoutIsAbove(layout, `${first - 1n}`, NOW)).not.toThrow();
   expect(() => checkLayoutIsAbove(layout, `${first}`, NOW)).toThrow(`would now mint from ${first}`);
-  expect(() => checkLayoutIsAbove(layout, `${2n ** 63n - 1n}`, NOW)).toThrow('sequence key');
+  expect(() => checkLayoutIsAbove(layout, `${2n ** 63n - 2n}`, NOW)).toThrow('sequence key');
+  expect(() => checkLayoutIsAbove(layout, `${2n ** 63n - 1n}`, NOW)).toThrow('template key');
 });
 
 const bounds = (layout, from, to) => boundsOf('k', define({ kind: 'snowflake', layout }), { from, to });
@@ -95,6 +96,10 @@ test.each(['default', 'js-safe', 'sonyflake'])('the bounds of %s hold the ticks 
   fc.assert(property, { seed: 1 });
 });
 
+test('bounds take Unix ms as a number or as text', () => {
+  expect(bounds('default', NOW, `${NOW + 1}`)).toEqual(bounds('default', new Date(NOW), new Date(NOW + 1)));
+});
+
 test("bounds stop at the ends of the layout's time", () => {
   expect(bounds('default', 0, '2300-01-01')).toEqual({ first: '0', last: `${2n ** 63n - 1n}` });
 });
@@ -104,6 +109,10 @@ test.each([
   ['2025-01-01', '2025-12-31', 'no IDs in that range'],
   ['2200-01-01', '2300-01-01', 'no IDs in that range'],
   ['yesterday', '2026-01-31', 'from: '],
+  ['20261201', '2026-12-31', '13 digits'],
+  ['202612010000', '2026-12-31', '13 digits'],
+  [NOW / 1000, '2026-12-31', '13 digits'],
+  ['2026-12-01', '20261231235959', '13 digits'],
   ['2026-01-31', undefined, 'to: '],
   ['2026-01-31', new Date(Number.NaN), 'to: '],
 ])('there are no bounds from %j to %j', (from, to, problem) => {
