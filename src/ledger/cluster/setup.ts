@@ -28,7 +28,7 @@ export async function findGeometry(
   if (!geometry) {
     throw new MintError('STORE_UNAVAILABLE', 'The store was emptied while it was being set up. Try again.');
   }
-  requireFit(geometry, configured, [...surveys.values()]);
+  requireFit(geometry, configured, surveys);
   return { geometry, answered: [...surveys.keys()] };
 }
 
@@ -38,14 +38,20 @@ function newestInUse(surveys: Surveys): Geometry | undefined {
 }
 
 /** Refuses a configuration that describes a generation which was sealed, or none at all. */
-function requireFit(newest: Geometry, configured: Configured, surveys: Survey[]): void {
+function requireFit(newest: Geometry, configured: Configured, byDatabase: Surveys): void {
+  const surveys = [...byDatabase.values()];
+  const isConfigured = (geometry: Geometry): boolean =>
+    fits(geometry, configured) &&
+    [...byDatabase].every(
+      ([{ onlyWitnesses }, { identity }]) => onlyWitnesses || !identity || identity !== geometry.witness,
+    );
   const allHave = (geometry: Geometry): boolean => surveys.every((survey) => stampFor(survey, geometry));
   const isReplaced = (old: Geometry): boolean =>
     allHave(old) && !allHave(newest) && !sameGeometry({ ...old, generation: newest.generation }, newest);
 
   // One seal is enough, as the other databases may have been read before theirs.
   const isLeftBehind = ({ stamp }: StoredStamp): boolean =>
-    stamp.state === 'moved' && fits(stamp, configured) && (!fits(newest, configured) || isReplaced(stamp));
+    stamp.state === 'moved' && isConfigured(stamp) && (!isConfigured(newest) || isReplaced(stamp));
   if (surveys.some(({ stamps }) => stamps.some(isLeftBehind))) throw moved(`${configured.databases[0]?.label}`);
 
   if (!fits(newest, configured)) {

@@ -68,6 +68,16 @@ describe('a migration', () => {
     }
   });
 
+  it('can swap a database and its witness', async () => {
+    const here = world();
+    const { highest } = await use(here, paired);
+    const swapped = { store: 'w:', witness: 'a#:' };
+    await migrate(paired, swapped, undefined, here.platform());
+
+    expect(await codeOf(here.open(paired))).toBe('STORE_MOVED');
+    expect((await use(here, swapped)).lowest).toBe(highest + 1);
+  });
+
   it.each(['a', 'w:'])('copies the higher of the pair, horizons included, when %s is behind', async (name) => {
     const here = world();
     await (await here.open({ store: 'a', witness: 'w:' })).close();
