@@ -24,7 +24,7 @@ export interface GaplessSeries {
     count: number,
     options?: IdOptions<F>,
   ): Promise<IdOf<F>[]>;
-  /** A counter's latest value, without the pattern's text; null if it has none. It needs no transaction. */
+  /** A counter's latest value, taken or advanced to, without the pattern's text; else null. It needs no transaction. */
   last<F extends IdFormat = 'string'>(connection: Connection, options?: IdOptions<F>): Promise<IdOf<F> | null>;
   /** Makes a counter's later values exceed `past`. It never lowers one. */
   advance(transaction: Connection, past: CounterValue, options?: CounterOptions): Promise<void>;

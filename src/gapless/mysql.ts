@@ -31,7 +31,7 @@ const uniqueName = (): string => `idmint_${randomInt(2 ** 47)}`;
 
 export const mysql: Dialect = {
   createTable: `CREATE TABLE IF NOT EXISTS ${TABLE} (
-  series VARBINARY(512) NOT NULL,
+  series VARBINARY(768) NOT NULL,
   counter VARBINARY(640) NOT NULL,
   definition BLOB NOT NULL,
   last_number BIGINT NOT NULL,
@@ -56,7 +56,7 @@ async function moveInTurn(query: Query, move: Move): Promise<Outcome> {
   const [own, spare] = [uniqueName(), uniqueName()];
   await query(`SAVEPOINT ${own}`);
   await query(`SAVEPOINT ${spare}`);
-  const connection = required(await query("SELECT CONCAT_WS(' ', @@hostname, @@port, CONNECTION_ID()) AS found"));
+  const connection = await nameConnection(query);
 
   async function withOwn(): Promise<Outcome> {
     // This refuses a call outside a transaction before it waits for a lock or creates a row.
@@ -74,22 +74,33 @@ async function moveInTurn(query: Query, move: Move): Promise<Outcome> {
   }
 }
 
+/**
+ * Servers in containers can share a host name and a port. MariaDB has no UUID, so its session keeps a random number;
+ * MySQL has deprecated the `:=` that sets it. Each runs only its own comment.
+ */
+async function nameConnection(query: Query): Promise<string> {
+  const onMySql = '/*!50700 , @@server_uuid */';
+  const onMariaDb = `/*M! , @idmint_session := COALESCE(@idmint_session, ${randomInt(2 ** 47)}) */`;
+  const pieces = `@@hostname, @@port, CONNECTION_ID() ${onMySql} ${onMariaDb}`;
+  return required(await query(`SELECT CONCAT_WS(' ', ${pieces}) AS found`));
+}
+
+/** A call with another definition tests its mark too, as only that shows the savepoint it leaves to be sound. */
 async function moveCounter(query: Query, move: Move, savepoint: string): Promise<Outcome> {
-  const { series, counter, floor, count, limit } = move;
-  const row = rowIs(mysql, series, counter);
+  const { floor, count, limit } = move;
   const mark = randomInt(1, 2 ** 47);
   const movedMark = -mark;
 
-  const definition = await lockCounter(query, move);
-  if (definition === move.definition) await query(`UPDATE ${TABLE} SET mark = ${mark} WHERE ${row}`);
+  const { row, definition } = await lockCounter(query, move);
+  await query(`UPDATE ${TABLE} SET mark = ${mark} WHERE ${row}`);
   await query(`RELEASE SAVEPOINT ${savepoint}`);
   await query(`SAVEPOINT ${LEFT_FOR_NEXT}`);
-  if (definition !== move.definition) return { definition, last: undefined };
 
   const from = `GREATEST(last_number, ${floor})`;
   await query(
     `UPDATE ${TABLE} SET last_number = ${from} + ${count}, mark = ${movedMark} ` +
-      `WHERE ${row} AND mark = ${mark} AND ${from} <= ${limit - count}`,
+      `WHERE ${row} AND mark = ${mark} AND definition = ${mysql.literal(move.definition)} ` +
+      `AND ${from} <= ${limit - count}`,
   );
 
   const found = await query(`SELECT CONCAT(mark, ' ', last_number) AS found FROM ${TABLE} WHERE ${row} FOR UPDATE`);
@@ -100,33 +111,36 @@ async function moveCounter(query: Query, move: Move, savepoint: string): Promise
 }
 
 /**
- * Locks the counter's row, and gives the series' definition. A missing row is created, if the definition is the move's.
+ * Locks the counter's row, and gives the SQL that picks it and the series' definition. A missing row is created if the
+ * definition is the move's. If it is not, the series' own row stands in for it.
  *
  * Transactions that wait for a new row deadlock when it is rolled back, and so do those that lock a missing one: each
  * is left with a lock on the gap. So whoever does not see the row waits on the series' own row, which stays.
  */
-async function lockCounter(query: Query, move: Move): Promise<string> {
+async function lockCounter(query: Query, move: Move): Promise<{ row: string; definition: string }> {
   const { series, counter, initial } = move;
-  const lock = (name: string): Promise<string | undefined> =>
-    query(`SELECT HEX(definition) AS found FROM ${TABLE} WHERE ${rowIs(mysql, series, name)} FOR UPDATE`);
+  const counterRow = rowIs(mysql, series, counter);
+  const seriesRow = rowIs(mysql, series, SERIES_ROW);
+  const lock = (row: string): Promise<string | undefined> =>
+    query(`SELECT HEX(definition) AS found FROM ${TABLE} WHERE ${row} FOR UPDATE`);
 
   // Under READ UNCOMMITTED, a row that was seen can be gone.
-  const copied = (await seesCounter(query, move)) ? await lock(counter) : undefined;
-  if (copied !== undefined) return fromHex(copied);
+  const copied = (await seesCounter(query, move)) ? await lock(counterRow) : undefined;
+  if (copied !== undefined) return { row: counterRow, definition: fromHex(copied) };
 
   await query(`${INSERT} VALUES (${newRow(mysql, move, SERIES_ROW, 0n)}) ${OR_LOCK}`);
-  const stored = await lock(SERIES_ROW);
+  const stored = await lock(seriesRow);
   if (stored === undefined) throw outsideTransaction();
 
   const definition = fromHex(stored);
-  if (definition !== move.definition) return definition;
+  if (definition !== move.definition) return { row: seriesRow, definition };
 
   // Made from the series' row, so that it never stands without one.
   await query(
     `${INSERT} SELECT series, ${mysql.literal(counter)}, definition, ${initial} ` +
-      `FROM ${TABLE} AS own WHERE ${rowIs(mysql, series, SERIES_ROW)} ${OR_LOCK}`,
+      `FROM ${TABLE} AS own WHERE ${seriesRow} ${OR_LOCK}`,
   );
-  return definition;
+  return { row: counterRow, definition };
 }
 
 /** HANDLER is the one read that locks nothing under SERIALIZABLE too. */

@@ -4,6 +4,7 @@ import { counterName } from '../core/counters.js';
 import { lastValue } from '../core/definition.js';
 import { invalid, MintError } from '../core/errors.js';
 import { MAX_VALUE, readBigInt, smaller } from '../core/fields.js';
+import { foldName } from '../core/names.js';
 import { Template } from '../core/template.js';
 import type { GaplessSeries } from './api.js';
 import { conflict, frozenText, type SeriesDefinition } from './definition.js';
@@ -16,6 +17,8 @@ const FORMATS: Record<IdFormat, (value: bigint) => Id> = { string: String, bigin
 /** It remembers nothing of any database, so one series can serve several, and a restore cannot leave it ahead. */
 export class Series implements GaplessSeries {
   readonly #name: string;
+  /** Names that differ only by case are one series, so that a slip in typing one repeats no number. */
+  readonly #storedName: string;
   readonly #dialect: Dialect;
   readonly #definition: SeriesDefinition;
   readonly #frozen: string;
@@ -25,6 +28,7 @@ export class Series implements GaplessSeries {
 
   constructor(name: string, dialect: Dialect, definition: SeriesDefinition) {
     this.#name = name;
+    this.#storedName = foldName(name);
     this.#dialect = dialect;
     this.#definition = definition;
     this.#frozen = frozenText(definition);
@@ -61,14 +65,16 @@ export class Series implements GaplessSeries {
     // With no counter, only the series' own row can show a conflict.
     if (found === undefined) await this.#read(query, SERIES_ROW);
 
-    const last = BigInt(found ?? this.#initial);
-    if (last === this.#initial) return null;
+    // This does not go by `start`, which may have changed since the counter began.
+    const last = BigInt(found ?? -1);
+    if (last < 0n) return null;
     if (as === 'number' && last > MAX_SAFE) throw this.#notSafe();
     return FORMATS[as](last) as IdOf<F>;
   }
 
   async advance(transaction: Connection, past: CounterValue, options?: CounterOptions): Promise<void> {
-    const floor = readBigInt('past', past, 0n, this.#lastValue);
+    // `start` - 1 makes a counter's row and skips nothing, also where `start` is 0.
+    const floor = readBigInt('past', past, smaller(this.#initial, 0n), this.#lastValue);
     const counter = this.#counter(readCounterOptions(options));
     await this.#move(transaction, { counter, floor, count: 0n, limit: MAX_VALUE });
   }
@@ -95,7 +101,7 @@ export class Series implements GaplessSeries {
   /** A row's value, if it is there and has this definition. */
   async #read(query: Query, counter: string): Promise<string | undefined> {
     const dialect = this.#dialect;
-    const sql = `SELECT ${dialect.rowText} AS found FROM ${TABLE} WHERE ${rowIs(dialect, this.#name, counter)}`;
+    const sql = `SELECT ${dialect.rowText} AS found FROM ${TABLE} WHERE ${rowIs(dialect, this.#storedName, counter)}`;
     const [definition, last] = (await this.#needingTable(query(sql)))?.split(' ') ?? [];
     if (definition !== undefined) this.#checkDefinition(fromHex(definition));
     return last;
@@ -106,7 +112,7 @@ export class Series implements GaplessSeries {
     if (isPool(transaction)) throw outsideTransaction();
     const move = {
       ...change,
-      series: this.#name,
+      series: this.#storedName,
       counter: rowName(change.counter),
       definition: this.#frozen,
       initial: this.#initial,

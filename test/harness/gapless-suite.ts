@@ -64,7 +64,8 @@ export function gaplessSuite(dialect, newUrl) {
   it('keeps any text of a caller as text, and compares it exactly', async () => {
     const { commit, rows } = await setUp(dialect, newUrl);
     if (dialect === 'mysql') await rows("SET NAMES latin1, sql_mode = 'ANSI,NO_BACKSLASH_ESCAPES'");
-    const series = gapless('𐐀'.repeat(128), { dialect, pattern: "'\\?$1:a Τ{seq}", scoped: true });
+    // No letter is stored in more bytes than this one, which NFC splits in two.
+    const series = gapless('\u0958'.repeat(128), { dialect, pattern: "'\\?$1:a Τ{seq}", scoped: true });
     const scopes = ['kZ', 'Kz', 'kZ ', 'é', 'e\u0301', 'e', '/', "'); DROP TABLE x; --", '\\', '?', '😀'.repeat(128)];
     for (const expected of [1, 2]) {
       for (const scope of scopes)
@@ -75,6 +76,8 @@ export function gaplessSuite(dialect, newUrl) {
   it('advances, never back, and counts exactly to its end, where it refuses and spends nothing', async () => {
     const { connection, commit } = await setUp(dialect, newUrl);
     const series = gapless('n', { dialect, start: 0 });
+    await commit((tx) => series.advance(tx, -1));
+    expect(await series.last(connection)).toBe(null);
     expect(await commit((tx) => series.next(tx, { as: 'number' }))).toBe(0);
 
     await commit((tx) => series.advance(tx, Number.MAX_SAFE_INTEGER - 1));

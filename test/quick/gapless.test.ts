@@ -74,11 +74,12 @@ it("starts a counter for each period of the series' zone, and decodes its number
   expect(() => gapless('n', { dialect }).decode('1')).toThrow(refusal('no pattern'));
 });
 
-it('has no last number until one is spent, and never gives a rounded one', async () => {
+it('has no last value until its counter is used, and never gives a rounded one', async () => {
   const { commit, connection } = await inMemory();
   const series = gapless('n', { dialect });
-  await commit((tx) => series.advance(tx, 0));
   expect(await series.last(connection)).toBe(null);
+  await commit((tx) => series.advance(tx, 0));
+  expect(await series.last(connection)).toBe('0');
   await commit((tx) => series.advance(tx, 2n ** 53n));
   await expect(series.last(connection, { as: 'number' })).rejects.toEqual(refusal('2^53', 'NOT_SAFE_INTEGER'));
 });
@@ -102,4 +103,21 @@ it('carries on when maxLength is added or removed', async () => {
   expect(await next(undefined)).toBe('2026/INV2612-0001');
   expect(await next(20)).toBe('2026/INV2612-0002');
   expect(await next(undefined)).toBe('2026/INV2612-0003');
+});
+
+it.each([0, 1, 2, 3])('gives the same last value after start has changed to %i', async (start) => {
+  const { commit, connection } = await inMemory();
+  await commit((tx) => gapless('n', { dialect }).take(tx, 2));
+  expect(await gapless('n', { dialect, start }).last(connection)).toBe('2');
+});
+
+it('takes names that differ only by case or Unicode form for one series', async () => {
+  const { commit, connection } = await inMemory();
+  const named = (name) => gapless(name, { dialect, pattern: 'I-{seq:4}' });
+  expect(await commit((tx) => named('reçus').next(tx))).toBe('I-0001');
+  expect(await commit((tx) => named('REC\u0327US').next(tx))).toBe('I-0002');
+  expect(await named('Reçus').last(connection)).toBe('2');
+  await expect(commit((tx) => gapless('Reçus', { dialect }).next(tx))).rejects.toEqual(
+    refusal('"Reçus"', 'KEY_CONFLICT'),
+  );
 });

@@ -30,6 +30,45 @@ function onServer(start) {
     await once(connection.query('ROLLBACK'), 'end');
     expect(await series.next(connection)).toBe('1');
   });
+
+  it('spends nothing when a rollback overtakes a call that waits behind a conflict', async () => {
+    const { connection, rows, commit } = await setUp('mysql', newUrl);
+    const rival = gapless('n', { dialect: 'mysql', pattern: 'X{seq}' });
+    const both = (tx) => Promise.allSettled([rival.next(tx), series.next(tx)]);
+    await commit((tx) => series.next(tx));
+    let statements = 0;
+    function counting(sql) {
+      statements++;
+      return rows(sql);
+    }
+    expect(await commit(() => both(counting))).toMatchObject([{ reason: { code: 'KEY_CONFLICT' } }, { value: '2' }]);
+
+    // The first statement of each call tells which transaction it is in.
+    for (let statement = 3; statement <= statements; statement++) {
+      let sent = 0;
+      async function query(sql) {
+        const batch = ++sent === statement ? ['ROLLBACK', 'BEGIN', sql] : [sql];
+        return (await Promise.all(batch.map(rows))).at(-1);
+      }
+      await commit(() => both(query));
+      expect({ statement, last: await series.last(connection) }).toEqual({ statement, last: '2' });
+    }
+  });
+
+  it('has no deadlock over counters that were advanced beforehand and are taken in order', async () => {
+    const scoped = gapless('n', { dialect: 'mysql', scoped: true });
+    const first = await setUp('mysql', newUrl);
+    const second = await open(first.url);
+    for (const scope of ['a', 'b', 'c']) await first.commit((tx) => scoped.advance(tx, 0, { scope }));
+    const next = ({ connection }, scope) => scoped.next(connection, { scope });
+
+    for (const db of [first, second]) await db.begin();
+    expect([await next(first, 'b'), await next(second, 'a')]).toEqual(['1', '1']);
+    const waiting = next(second, 'b');
+    expect(await next(first, 'c')).toBe('1');
+    await first.rows('COMMIT');
+    expect(await waiting).toBe('2');
+  });
   return newUrl;
 }
 
@@ -47,6 +86,13 @@ describeWith(mySqlPrograms, 'a gapless series on MySQL', () => {
 
 describeWith(mariaDbPrograms, 'a gapless series on MariaDB', () => {
   const newUrl = onServer(startMariaDb);
+
+  it('tells two connections apart that have one host name, port and ID, as on two servers', async () => {
+    const [one, other] = [await setUp('mysql', newUrl), await setUp('mysql', newUrl)];
+    const next = (tx) => series.next((sql) => tx.query(sql.replace('CONNECTION_ID()', '7')));
+    const numbers = await one.commit((a) => other.commit((b) => Promise.all([next(a), next(b)])));
+    expect(numbers).toEqual(['1', '1']);
+  });
 
   it("passes on the failure of InnoDB's snapshot isolation, and the retry gets the next number", async () => {
     const { url, rows, commit } = await setUp('mysql', newUrl);
