@@ -55,9 +55,11 @@ export async function migrateUnderLoad(stage: Stage): Promise<void> {
   if (gone) await loseForGood(stage, gone);
   if (plan.losses) world.count(describeMove(plan));
 
-  const move = (platform) => {
+  const move = async (platform) => {
     const { witness = 'none', ...to } = fleet.options(plan.migration);
-    return migrate(fleet.options(plan.shape), { ...to, witness, lost: gone && [gone.url] }, undefined, platform);
+    const wanted = { ...to, witness, lost: gone && [gone.url] };
+    const { generation } = await migrate(fleet.options(plan.shape), wanted, undefined, platform);
+    if (generation !== 2) world.fail('rule', `one move, run again, made generation ${generation}`);
   };
   // A source that loses its seal during the move has the command say that it must be run again.
   const allowed = plan.losses?.kinds.length > 0 ? ['STORE_ROLLED_BACK'] : [];

@@ -11,7 +11,7 @@ import { FORMAT, requireReadable } from '../format/versions.js';
 import { type Copied, copyInventory } from './copy.js';
 import { type Generation, newestFormat, readStamps, type Stamped } from './generation.js';
 import { Inventory } from './inventory.js';
-import { findSurvivors } from './survivors.js';
+import { findSurvivors, hasReplacedLost } from './survivors.js';
 import { setFormat } from './upgrade.js';
 
 export type MigrationProgress = (
@@ -47,6 +47,11 @@ export async function migrate(
   await requireReadableKeys(sources);
   for (const database of sources.databases) await database.call(async (store) => store.checkSeal?.());
   const { databases, arrangement } = await identify(to, environment);
+  if (await hasReplacedLost(sources, databases, arrangement)) {
+    await openPending(databases, sources.geometry);
+    return { generation: sources.geometry.generation, ...NOTHING };
+  }
+
   const next = await planGeometry(sources, databases, arrangement);
   const targets = { databases, geometry: next };
   // Releases of format 1 know no witness, and must not write where there is one.

@@ -1,8 +1,8 @@
 import { hasCode, invalid } from '../../core/errors.js';
-import type { Configured } from '../cluster/configured.js';
+import type { Arrangement, Configured } from '../cluster/configured.js';
 import type { Database } from '../cluster/database.js';
 import { sameGeometry, witnessIndexOf } from '../format/geometry.js';
-import type { StoredStamp } from '../format/stamp.js';
+import { type StoredStamp, stampFor } from '../format/stamp.js';
 import { findGeneration, type Generation, readStamps } from './generation.js';
 
 /**
@@ -37,6 +37,26 @@ export async function findSurvivors(configured: Configured, lost: Database[]): P
     await database.sealEarlier(survey, geometry);
   }
   return survivors;
+}
+
+/**
+ * Whether an earlier run has put the targets in place of the lost ones. The survivors alone cannot tell: their new
+ * generation fits the old configuration too, and to go on from it would pass over a replacement that is sound.
+ */
+export async function hasReplacedLost(
+  { databases, geometry }: Generation,
+  targets: Database[],
+  arrangement: Arrangement,
+): Promise<boolean> {
+  for (const target of targets) {
+    const stamp = stampFor(await target.survey(), geometry)?.stamp;
+    if (!stamp || databases.some(({ index }) => index === stamp.index)) continue;
+    if (sameGeometry(geometry, { ...geometry, ...arrangement })) return true;
+    throw invalid(
+      `--lost: ${target.label} has already taken the lost one's place. Set store and witness to where the cluster runs now.`,
+    );
+  }
+  return false;
 }
 
 function noSurvivor(): Error {
