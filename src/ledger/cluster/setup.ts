@@ -40,11 +40,10 @@ function newestInUse(surveys: Surveys): Geometry | undefined {
 /** Refuses a configuration that describes a generation which was sealed, or none at all. */
 function requireFit(newest: Geometry, configured: Configured, byDatabase: Surveys): void {
   const surveys = [...byDatabase.values()];
+  const hasOtherRole = ({ onlyWitnesses }: Database, { identity }: Survey, geometry: Geometry): boolean =>
+    identity !== undefined && (onlyWitnesses ? geometry.members.includes(identity) : identity === geometry.witness);
   const isConfigured = (geometry: Geometry): boolean =>
-    fits(geometry, configured) &&
-    [...byDatabase].every(
-      ([{ onlyWitnesses }, { identity }]) => onlyWitnesses || !identity || identity !== geometry.witness,
-    );
+    fits(geometry, configured) && ![...byDatabase].some((entry) => hasOtherRole(...entry, geometry));
   const allHave = (geometry: Geometry): boolean => surveys.every((survey) => stampFor(survey, geometry));
   const isReplaced = (old: Geometry): boolean =>
     allHave(old) && !allHave(newest) && !sameGeometry({ ...old, generation: newest.generation }, newest);

@@ -78,6 +78,14 @@ describe('a migration', () => {
     expect((await use(here, swapped)).lowest).toBe(highest + 1);
   });
 
+  it('tells the old configuration of a move in which the witness got the lanes', async () => {
+    const here = world();
+    await use(here, paired);
+    await migrate(paired, { store: 'w:', witness: 'x:' }, undefined, here.platform());
+    here.down.add('a');
+    expect(await codeOf(here.open(paired))).toBe('STORE_MOVED');
+  });
+
   it.each(['a', 'w:'])('copies the higher of the pair, horizons included, when %s is behind', async (name) => {
     const here = world();
     await (await here.open({ store: 'a', witness: 'w:' })).close();
@@ -164,6 +172,40 @@ describe('a migration from the survivor of a pair', () => {
 
     here.down.clear();
     expect(await codeOf(use(here, paired))).toMatch(/STORE_MOVED|STORE_MISMATCH/);
+  });
+
+  it.each([
+    ['a', { store: 'b', witness: 'w:' }, 'w:'],
+    ['w:', { store: 'a', witness: 'x:' }, 'a'],
+  ])('replaces %s only once, wherever it is cut short and run again', async (lost, to, survivor) => {
+    for (let writes = 0, done = false; !done; writes++) {
+      const here = world();
+      const move = (platform) => migrate(paired, { ...to, lost: [lost] }, undefined, platform);
+      let { highest } = await use(here, paired);
+      here.down.add(lost);
+      const dying = dyingAt(writes);
+      await codeOf(move(here.platform(dying)));
+      done = !dying.died;
+
+      // From here on the survivor is one of a whole pair, and may lose commits.
+      if (here.record(survivor, 'cluster', 'stamp.2')?.state === 'open') {
+        const restore = here.backUp(survivor);
+        ({ highest } = await use(here, to));
+        restore();
+      }
+      expect(await move(here.platform())).toMatchObject({ generation: 2 });
+      expect((await use(here, to)).lowest).toBeGreaterThan(highest);
+    }
+  });
+
+  it('refuses the old configuration for another move, once the lost one is replaced', async () => {
+    const here = world();
+    await use(here, paired);
+    here.down.add('a');
+    await migrate(paired, { store: 'b', lost: ['a'] }, undefined, here.platform());
+    await expect(
+      migrate(paired, { store: 'b', tables: 2, lost: ['a'] }, undefined, here.platform()),
+    ).rejects.toMatchObject(refusal('INVALID_ARGUMENT', "b has already taken the lost one's place"));
   });
 
   it('refuses to go on from a database that is a generation behind the one named as lost', async () => {
