@@ -20,7 +20,8 @@ export async function requireNoGaps({ world, plan, judge }: Stage, callers: Call
 
   for (const [name, { key, count, highest }] of counters) {
     // Such a call has reserved values that it cannot return.
-    if (callers.refusals.has(`NOT_SAFE_INTEGER ${key.name}`) || callers.refusals.has(`EXHAUSTED ${key.name}`)) continue;
+    const codes = ['NOT_SAFE_INTEGER', 'EXHAUSTED', 'STORE_UNAVAILABLE'];
+    if (codes.some((code) => callers.refusals.has(`${code} ${key.name}`))) continue;
     world.count('counter with no gap');
     const lost = highest - key.rules.start + 1n - count;
     if (lost > 0n) world.fail('gap', `${name} lost ${lost} values up to ${highest}, though nothing failed`);
