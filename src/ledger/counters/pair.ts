@@ -71,6 +71,8 @@ export class Pair implements Keeper {
     const range = { value: last.to, to: first.from };
     if (!(await this.#witness.handBack({ ...range, version: Number(last.witnessVersion) }))) return;
     if (await this.#own.handBack({ ...range, version: last.lastVersion })) return;
+    // A request that arrives twice is refused the second time. A witness raised then would look like the lane's loss.
+    if ((await this.#own.read()) < last.to) return;
 
     // Whoever has reserved at the lane meanwhile is waiting for the witness to get there.
     await this.#raiseWitness('mint', this.#witness.moveTo(last.to));

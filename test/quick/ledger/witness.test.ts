@@ -226,6 +226,21 @@ describe('a hand-back with a witness', () => {
     expect(await (await open(options)).next('k')).toBe('8');
   });
 
+  it('does not look like a loss when its request reaches the lane twice', async () => {
+    const { open } = world();
+    const twice = async ({ database, method }, run) => {
+      if (database === 'a' && method === 'handBack') await run();
+      return run();
+    };
+    const mint = await open(options, twice);
+    await mint.take('k', 7);
+    await mint.close();
+
+    const later = await open(options);
+    expect(await later.next('k')).toBe('8');
+    expect(lossesOf(later)).toEqual({ a: 0, 'w:': 0 });
+  });
+
   it('leaves a restored lane alone if the witness has granted more since', async () => {
     const { open, backUp, data } = world();
     const early = await open(options);
