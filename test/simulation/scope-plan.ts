@@ -9,13 +9,11 @@ export function withScopes(plan: Plan): Plan {
 }
 
 function scoped(key: PlannedKey): PlannedKey {
-  const { kind, pattern, strict, max } = key.definition;
+  const { kind, pattern } = key.definition;
   // A scoped pattern with a month must print the year.
   if ((kind !== 'sequence' && kind !== 'template') || pattern?.includes('{date:MM}')) return key;
 
-  // A scope with a bounded counter skips no value in order to rise.
-  const order = strict || max === 2n ** 63n - 1n ? key.rules.order : undefined;
-  const common = { ...key, scopes: SCOPES, rules: { ...key.rules, order } };
+  const common = { ...key, scopes: SCOPES };
   if (!pattern?.includes('||')) return { ...common, definition: { ...key.definition, scoped: true } };
 
   const definition = { ...key.definition, scoped: true, pattern: pattern.replace('||', '|{till:shared}|') };

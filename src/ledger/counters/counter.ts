@@ -50,9 +50,8 @@ export class Counter implements Source<LaneGrant> {
       };
       return new Row(cluster, lane, record.name, this.#scope, origin);
     });
-    // A floor skips values, which a business number with a bounded counter cannot spare.
-    const isBusinessNumber = this.#definition.kind === 'template' || scoped !== undefined;
-    this.rising = !isBusinessNumber || lastValue(this.#definition) === MAX_VALUE;
+    // A floor skips values, which a template with a bounded counter cannot spare. A sequence's runs and ranges need one.
+    this.rising = this.#definition.kind !== 'template' || lastValue(this.#definition) === MAX_VALUE;
   }
 
   /** The highest ID that this process has seen granted. */

@@ -17,6 +17,13 @@ describe('a scoped key', () => {
     expect(await mint.keys.get('k')).toMatchObject({ scoped: true, step: 1, maxId: '70' });
   });
 
+  it('rises on several lanes though it has a max, as every sequence does', async () => {
+    const mint = await open({ keys: { k: { scoped: true, max: 1_000_000 } }, tables: 2 });
+    const ids = [];
+    while (ids.length < 200) ids.push(await mint.next('k', { scope: 'a', as: 'number' }));
+    expect(ids).toEqual(ids.toSorted((a, b) => a - b));
+  });
+
   it('gives back what each scope holds, when it is forgotten and at the close', async () => {
     const rig = new Rig();
     const mint = await rig.open({ keys: { k: { scoped: true, step: 10 } } });
