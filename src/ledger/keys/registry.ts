@@ -27,8 +27,8 @@ export class Registry {
   readonly #lostChanges: LostChanges;
   /** By folded name. Only keys whose creation was finished. */
   readonly #known = new Map<string, KeyRecord>();
-  /** Names whose last change may have been cut short. */
-  readonly #unfinished = new Set<string>();
+  /** Names whose last change may have been cut short, with its revision. */
+  readonly #unfinished = new Map<string, number>();
   readonly #followers = new Map<Database, Follower>();
   #lookupsPaidUntil = Number.NEGATIVE_INFINITY;
   #closed = false;
@@ -160,9 +160,9 @@ export class Registry {
   /** Finishes changes that were cut short, if every database is there. */
   async finishChanges(): Promise<void> {
     if (this.#cluster.databases.some(({ isUp }) => !isUp)) return;
-    for (const name of [...this.#unfinished].slice(0, FINISHED_A_ROUND)) {
+    for (const [name, revision] of [...this.#unfinished].slice(0, FINISHED_A_ROUND)) {
       this.#unfinished.delete(name);
-      await this.finish(name).catch(() => this.#unfinished.add(name));
+      await this.finish(name).catch(() => this.#unfinished.set(name, revision));
     }
   }
 
@@ -203,7 +203,7 @@ export class Registry {
   #noteIfUnfinished(record: KeyRecord): void {
     const name = foldName(record.name);
     const isUnfinished = !record.complete && rankOf(this.#known.get(name)) <= rankOf(record);
-    if (isUnfinished && !problemWith(record)) this.#unfinished.add(name);
+    if (isUnfinished && !problemWith(record)) this.#unfinished.set(name, record.revision);
   }
 
   /** For a record that no announcement led to. */
@@ -219,7 +219,7 @@ export class Registry {
     if (old?.id === record.id && rankOf(old) >= rankOf(record) && !isFork(old, record)) return false;
 
     this.#known.set(name, record);
-    if (record.complete) this.#unfinished.delete(name);
+    if (record.complete && record.revision >= (this.#unfinished.get(name) ?? 0)) this.#unfinished.delete(name);
     if (!old) return true;
 
     this.#lostChanges.noteReplacement(record, old);

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { truest } from '../../../src/ledger/format/key-record.js';
-import { codeOf, cuttable, holding, world } from '../../harness/world.js';
+import { codeOf, cuttable, dyingAt, holding, world } from '../../harness/world.js';
 
 const options = { store: 'a', witness: 'w:' };
 const scrambled = { kind: 'template', pattern: 'S{seq:6:scrambled}' };
@@ -76,6 +76,21 @@ describe('a key with a witness', () => {
     expect(await codeOf((await open(options, refusesWrites)).next('k'))).toBe('ok');
     hold.release();
     await retiring;
+  });
+
+  it('finishes a change that hides an earlier one, which the witness has lost', async () => {
+    const { open, backUp } = world();
+    const first = await open({ ...options, keys: ['k'] });
+    const restore = backUp('w:');
+    await first.keys.retire('k');
+    await first.close();
+    const dying = dyingAt(1);
+    const changing = (call, run) => (dying.died || call.args[0]?.section === 'keys.1' ? dying(call, run) : run());
+    await codeOf((await open(options, changing)).keys.update('k', { description: 'cut short' }));
+    restore();
+
+    const mint = await open(options);
+    await expect.poll(() => codeOf(mint.next('k')), { timeout: 10_000 }).toBe('KEY_RETIRED');
   });
 
   it('is not called unknown on the word of one database alone', async () => {
