@@ -31,7 +31,8 @@ export function watchWindows({ plan, fleet, judge }: Stage): void {
       );
       // A write over a later horizon gains none of the time before that.
       if (window && startMs <= window.endMs) window.endMs = Math.max(window.endMs, endMs);
-      else windows.push({ process, claim, section, node, startMs, endMs });
+      // Two primaries can give one version to two records. Then the other of the pair alone bounds the window's start.
+      else windows.push({ process, claim, section, node, startMs: database.isForked ? 0 : startMs, endMs });
     };
   }
 
