@@ -29,8 +29,9 @@ export function watchWindows({ plan, fleet, judge }: Stage): void {
       const window = windows.findLast(
         (one) => one.process === process && one.claim === claim && one.section === section && one.node === node,
       );
-      // A write over a later horizon gains none of the time before that.
-      if (window && startMs <= window.endMs) window.endMs = Math.max(window.endMs, endMs);
+      // A write over a later horizon gains none of the time before that, unless a restore with no witness hides it.
+      const awaitsRepair = plan.restore && !database.stamp(Number(section.split('.')[1]))?.repair;
+      if (window && (startMs <= window.endMs || awaitsRepair)) window.endMs = Math.max(window.endMs, endMs);
       // Two primaries can give one version to two records. Then the other of the pair alone bounds the window's start.
       else windows.push({ process, claim, section, node, startMs: database.isForked ? 0 : startMs, endMs });
     };
