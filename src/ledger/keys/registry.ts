@@ -131,7 +131,7 @@ export class Registry {
         continue;
       }
 
-      if (current) requireReadable(this.#learnEarly(current));
+      if (current) this.#noteIfUnfinished(requireReadable(this.#learnEarly(current)));
       const next = await decide(current);
       if (next === current) {
         const whole = copies.every(({ record }) => record?.complete && record.revision === next.revision);
