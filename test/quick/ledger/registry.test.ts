@@ -110,3 +110,22 @@ it('hands back over its own consecutive grants, and no further', async () => {
   await prefetched(mint);
   expect(await (await open(options)).next('k')).toBe('101');
 });
+
+it('finishes a change that it has acted on, though its own attempt to finish it failed', async () => {
+  const { open } = world();
+  const first = await open({ store: 'a', keys: ['k'] });
+  await first.keys.retire('k');
+  await first.close();
+
+  let failing = true;
+  const noAnnouncing = ({ method, args }, run) =>
+    failing && method === 'put' && args[0].name === 'revision' ? Promise.reject(new Error('lost')) : run();
+  const [bystander, changer] = [await open({ store: 'a' }), await open({ store: 'a' }, noAnnouncing)];
+  await Promise.all([bystander.keys.list(), changer.keys.list()]);
+  for (let attempt = 0; attempt < 2; attempt++)
+    expect(await codeOf(changer.keys.create('k'))).toBe('STORE_UNAVAILABLE');
+  failing = false;
+  expect([await codeOf(changer.next('k')), await codeOf(bystander.next('k'))]).toEqual(['ok', 'KEY_RETIRED']);
+
+  await expect.poll(() => codeOf(bystander.next('k')), { timeout: 10_000 }).toBe('ok');
+});
