@@ -8,8 +8,8 @@ import type { PlannedKey } from './plan.js';
  */
 export class Records {
   readonly #stage: Stage;
-  /** By key: its id, and the text of each revision that was acknowledged or minted from. */
-  readonly #lines = new Map<PlannedKey, { id: string; texts: string[] }>();
+  /** By key: its id, the text of each revision that was acknowledged or minted from, and the last that was finished. */
+  readonly #lines = new Map<PlannedKey, { id: string; texts: string[]; finished: number }>();
   readonly #checked = new WeakSet<object>();
 
   constructor(stage: Stage) {
@@ -24,18 +24,19 @@ export class Records {
     if (plan.restore || !record || this.#checked.has(record)) return;
     this.#checked.add(record);
 
-    const line = this.#lines.get(key) ?? { id: record.id, texts: [] };
+    const line = this.#lines.get(key) ?? { id: record.id, texts: [], finished: 0 };
     const text = JSON.stringify({ ...record, complete: true });
     this.#lines.set(key, line);
     line.texts[record.revision] ??= text;
+    if (record.complete) line.finished = Math.max(line.finished, record.revision);
     if (line.id !== record.id) world.fail('key', `${process.name} used a second key named ${key.name}`);
     else if (line.texts[record.revision] !== text)
       world.fail('key', `${process.name} used ${text}, and another ${line.texts[record.revision]}`);
   }
 
-  /** The revisions that count so far, as a check that a process must pass once they have had time to reach it. */
+  /** The revisions finished so far, as a check that a process must pass once they have had time to reach it. */
   expectation(): (minting: Minting) => void {
-    const revisions = [...this.#lines].map(([key, { texts }]) => [key, texts.length - 1] as const);
+    const revisions = [...this.#lines].map(([key, { finished }]) => [key, finished] as const);
     return (minting) => {
       for (const [key, revision] of revisions) {
         this.note(minting, key);
