@@ -34,7 +34,7 @@ export class Connections {
   readonly #idle: Connection[] = [];
   #probed: Connection | undefined;
   /** A new connection, through which the server is being asked about the overdue ones. */
-  #witness: Connection | undefined;
+  #challenger: Connection | undefined;
   #pausedUntil = 0;
   #cancelWake: (() => void) | undefined;
   #cancelTrim: (() => void) | undefined;
@@ -121,7 +121,7 @@ export class Connections {
   };
 
   #wantedAt(queued: number): number {
-    if (this.#witness) return Number.POSITIVE_INFINITY;
+    if (this.#challenger) return Number.POSITIVE_INFINITY;
     if (this.#overdue().length > 0 || (queued > 0 && this.#open.size === 0)) return 0;
     return this.#open.size < MAX_CONNECTIONS ? this.#demand.dueAt : Number.POSITIVE_INFINITY;
   }
@@ -152,7 +152,7 @@ export class Connections {
 
     const overdue = this.#overdue();
     this.#open.add(fresh);
-    this.#witness = fresh;
+    this.#challenger = fresh;
     try {
       for (const connection of await deadline(BACKGROUND, this.#options.timeoutMs, forgotten(overdue, fresh))) {
         this.#forget(connection);
@@ -164,7 +164,7 @@ export class Connections {
       fresh.destroy();
     }
     for (const connection of overdue) connection.excuse();
-    if (this.#witness === fresh) this.#witness = undefined;
+    if (this.#challenger === fresh) this.#challenger = undefined;
     this.#events.changed();
   }
 
@@ -210,7 +210,7 @@ export class Connections {
     const index = this.#idle.indexOf(connection);
     if (index >= 0) this.#idle.splice(index, 1);
     if (this.#probed === connection) this.#probed = undefined;
-    if (this.#witness === connection) this.#witness = undefined;
+    if (this.#challenger === connection) this.#challenger = undefined;
     return this.#open.delete(connection);
   }
 }

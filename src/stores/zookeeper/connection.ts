@@ -14,7 +14,7 @@ export class ZooKeeperConnection {
   readonly #url: ZooKeeperUrl;
   readonly #options: StoreOptions;
   readonly #watchdog: Watchdog;
-  /** The one in use and its witness, or those that race to become it. */
+  /** The one in use and its challenger, or those that race to become it. */
   readonly #sessions = new Set<Session>();
   #current: Session | undefined;
   #connecting: Promise<Session> | undefined;
@@ -28,8 +28,8 @@ export class ZooKeeperConnection {
 
     const guarded: Guarded = {
       current: () => this.#current,
-      openWitness: ({ address }) => this.#open(address),
-      replace: (silent, witness) => this.#replace(silent, witness),
+      openChallenger: ({ address }) => this.#open(address),
+      replace: (silent, challenger) => this.#replace(silent, challenger),
     };
     this.#watchdog = new Watchdog(guarded, url.root, options.timeoutMs);
   }
@@ -140,8 +140,8 @@ export class ZooKeeperConnection {
     return session;
   }
 
-  #replace(silent: Session, witness: Session): void {
-    this.#current = witness;
+  #replace(silent: Session, challenger: Session): void {
+    this.#current = challenger;
     silent.end(new Forgotten());
     this.#options.onLost?.();
   }

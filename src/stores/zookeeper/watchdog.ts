@@ -3,20 +3,20 @@ import type { Session } from './session.js';
 
 const MAX_SHORT_WAIT_MS = 150;
 const LOOKS_A_SHORT_WAIT = 3;
-/** How long a false alarm makes the watchdog patient, so that a slow server is not loaded with witnesses. */
+/** How long a false alarm makes the watchdog patient, so that a slow server is not loaded with challengers. */
 const PATIENT_MS = 30_000;
 
 /** What a watchdog needs of the connection that it guards. */
 export interface Guarded {
   current(): Session | undefined;
   /** Opens a second session with the server of `silent`. */
-  openWitness(silent: Session): Session;
-  replace(silent: Session, witness: Session): void;
+  openChallenger(silent: Session): Session;
+  replace(silent: Session, challenger: Session): void;
 }
 
 /**
  * Tells a connection that a firewall forgot from a slow or frozen server. When the session falls silent, a second one,
- * the witness, asks the same server. Only if that is answered while the first stays silent is the first replaced.
+ * the challenger, asks the same server. Only if that is answered while the first stays silent is the first replaced.
  */
 export class Watchdog {
   readonly #guarded: Guarded;
@@ -31,7 +31,7 @@ export class Watchdog {
     this.#guarded = guarded;
     this.#timeoutMs = timeoutMs;
     this.#shortWaitMs = Math.min(MAX_SHORT_WAIT_MS, timeoutMs / 20);
-    this.#absentPath = `${root}/@witness`;
+    this.#absentPath = `${root}/@challenger`;
   }
 
   /** Keeps watch until `call` settles. */
@@ -64,26 +64,26 @@ export class Watchdog {
 
   async #examine(session: Session): Promise<void> {
     const { silentSince } = session;
-    const witness = this.#guarded.openWitness(session);
-    const answered = await this.#isAnswered(witness);
+    const challenger = this.#guarded.openChallenger(session);
+    const answered = await this.#isAnswered(challenger);
     // A reply that is on its way gets the time to arrive.
     if (answered) await pause(this.#shortWaitMs);
 
-    if (answered && !witness.hasEnded && session.silentSince === silentSince) {
-      this.#guarded.replace(session, witness);
+    if (answered && !challenger.hasEnded && session.silentSince === silentSince) {
+      this.#guarded.replace(session, challenger);
     } else {
-      witness.end(new Error('Not needed.'));
+      challenger.end(new Error('Not needed.'));
       this.#patientUntil = systemHost.monotonicMs() + PATIENT_MS;
     }
   }
 
   /** It waits even if the silence ends, as a session that is dropped half open stays on the server until it expires. */
-  async #isAnswered(witness: Session): Promise<boolean> {
-    const cancel = systemHost.after(this.#timeoutMs, () => witness.end(new Error('No answer.')), 'background');
+  async #isAnswered(challenger: Session): Promise<boolean> {
+    const cancel = systemHost.after(this.#timeoutMs, () => challenger.end(new Error('No answer.')), 'background');
     try {
-      await witness.opened;
+      await challenger.opened;
       // This write changes nothing, but goes through the leader, behind all that the silent session has sent.
-      await witness.touch(this.#absentPath);
+      await challenger.touch(this.#absentPath);
       return true;
     } catch {
       return false;
