@@ -5,7 +5,11 @@ import { describeWith } from '../../harness/needs.js';
 import { startSplittingProxy } from '../../harness/splitting-proxy.js';
 import { ask, at, guard, open, stamp } from './server-suite.js';
 
-const finding = (level, text) => ({ level, message: expect.stringMatching(`^Asynchronous replication: .*${text}`) });
+const finding = (level, text) => ({
+  level,
+  failover: true,
+  message: expect.stringMatching(`^Asynchronous replication: .*${text}`),
+});
 
 for (const { name, programs, start, source, copy } of [
   { name: 'MariaDB', programs: mariaDbPrograms, start: startMariaDb, source: 'master', copy: 'slave' },
