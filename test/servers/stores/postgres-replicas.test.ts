@@ -71,7 +71,7 @@ describeWith(pgpoolPrograms, 'PostgreSQL with a standby', () => {
     const store = await open(await primary.newDatabase());
     await expect
       .poll(() => store.diagnose())
-      .toEqual([{ level: 'danger', message: expect.stringMatching(/^Asynchronous replication: /) }]);
+      .toEqual([{ level: 'danger', failover: true, message: expect.stringMatching(/^Asynchronous replication: /) }]);
     await configure('synchronous_standby_names', '*');
     await expect.poll(() => store.diagnose()).toEqual([]);
   });
