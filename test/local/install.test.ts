@@ -27,7 +27,8 @@ describe('a fresh clone', { timeout: INSTALL_MS }, () => {
   afterAll(() => rmSync(clone, { recursive: true, force: true }));
   beforeAll(async () => {
     clone = mkdtempSync(join(tmpdir(), 'idmint-'));
-    const filter = (path) => !/^(node_modules|dist|\.git|\.releases)$|\.db(-\w+)?$/.test(relative(ROOT, path));
+    const filter = (path) =>
+      !/^(dist|\.git|\.releases)$|(node_modules|\.apps)$|\.db(-\w+)?$/.test(relative(ROOT, path));
     cpSync(ROOT, clone, { recursive: true, filter });
     const git = 'git -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false';
     await sh(clone, `git init -q; git add -A; ${git} commit -qm test; npm ci`);

@@ -6,7 +6,6 @@ import { gaplessSuite, open, setUp } from '../../harness/gapless-suite.js';
 import { mariaDbPrograms, mySqlPrograms, startMariaDb, startMySql } from '../../harness/mysql.js';
 import { describeWith } from '../../harness/needs.js';
 import { lockSuite } from './locks.js';
-import { recipeSuite } from './recipes.js';
 
 const series = gapless('n', { dialect: 'mysql' });
 
@@ -20,7 +19,6 @@ function onServer(start) {
 
   gaplessSuite('mysql', newUrl);
   lockSuite('mysql', () => server);
-  recipeSuite('mysql', newUrl);
 
   it('takes a connection of the callback API, and one whose transactions start by themselves', async () => {
     const connection = createConnection({ uri: (await setUp('mysql', newUrl)).url, rowsAsArray: true });

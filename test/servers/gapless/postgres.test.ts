@@ -3,9 +3,9 @@ import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { gaplessSuite } from '../../harness/gapless-suite.js';
 import { describeWith } from '../../harness/needs.js';
+import { exampleAfter } from '../../harness/pages.js';
 import { pgBouncerPrograms, startPgBouncer, startPostgres } from '../../harness/postgres.js';
 import { lockSuite } from './locks.js';
-import { exampleAfter, recipeSuite } from './recipes.js';
 
 describeWith(pgBouncerPrograms, 'a gapless series on PostgreSQL', () => {
   let server;
@@ -18,7 +18,6 @@ describeWith(pgBouncerPrograms, 'a gapless series on PostgreSQL', () => {
 
   gaplessSuite('postgres', () => server.newDatabase());
   lockSuite('postgres', () => server);
-  recipeSuite('postgres', () => server.newDatabase());
 
   it('saves the invoice of the first example in the docs, and lets its process exit', async () => {
     const url = await server.newDatabase();
@@ -26,7 +25,7 @@ describeWith(pgBouncerPrograms, 'a gapless series on PostgreSQL', () => {
       const client = new pg.Client('${url}');
       await client.connect();
       await client.query('CREATE TABLE invoices (tenant text, number text)');
-      ${exampleAfter('# Gapless series')}
+      ${exampleAfter('gapless.md', '# Gapless series')}
       await client.end();`;
     await promisify(execFile)(process.execPath, ['--input-type=module', '-e', script]);
     expect(await server.query('SELECT * FROM invoices', url)).toEqual([{ tenant: 'acme', number: 'INV/26-27/0001' }]);

@@ -1,24 +1,29 @@
 // Runs each ORM's recipe as docs/gapless.md prints it.
-import { readFileSync } from 'node:fs';
-import { expect, it, onTestFinished } from 'vitest';
-import { gapless, gaplessTable } from '../../../src/gapless/index.js';
-import { OUTSIDE, open } from '../../harness/gapless-suite.js';
-import { ORMS } from './orms.js';
-
-const PAGE = readFileSync(new URL('../../../docs/gapless.md', import.meta.url), 'utf8');
-
-export const exampleAfter = (heading) => /```js\n(.*?)```/s.exec(PAGE.split(heading)[1])[1];
+import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
+import { gapless, gaplessTable } from '../../src/gapless/index.js';
+import { OUTSIDE, open } from '../harness/gapless-suite.js';
+import { mariaDbPrograms, mySqlPrograms, startMariaDb, startMySql } from '../harness/mysql.js';
+import { describeWith } from '../harness/needs.js';
+import { exampleAfter } from '../harness/pages.js';
+import { postgresPrograms, startPostgres } from '../harness/postgres.js';
+import { ORMS } from './gapless-orms.js';
 
 /** The recipe as a function of the names that it uses. `save` stands for the comment that follows its call. */
 function recipeOf(orm) {
-  const code = exampleAfter(`### ${orm}`);
+  const code = exampleAfter('gapless.md', `### ${orm}`);
   const body = code.replace(/^import .*$/gm, '').replace(/\/\/ save .*/, 'await save(number);');
   return (names) => new Function(...Object.keys(names), `return (async () => {${body}})()`)(...Object.values(names));
 }
 
-export function recipeSuite(dialect, newUrl) {
+function recipeSuite(dialect, start) {
+  let server;
+  beforeAll(async () => {
+    server = await start();
+  });
+  afterAll(() => server?.stop());
+
   it.each(Object.keys(ORMS))('works with %s as the docs say', async (orm) => {
-    const url = await newUrl();
+    const url = await server.newDatabase();
     const { rows } = await open(url);
     const { names, withoutTransaction, sync, close } = await ORMS[orm](dialect, url);
     onTestFinished(close);
@@ -39,3 +44,7 @@ export function recipeSuite(dialect, newUrl) {
     expect(await invoices.last(withoutTransaction)).toBe('3');
   });
 }
+
+describeWith(postgresPrograms, 'a gapless series on PostgreSQL', () => recipeSuite('postgres', startPostgres));
+describeWith(mySqlPrograms, 'a gapless series on MySQL', () => recipeSuite('mysql', startMySql));
+describeWith(mariaDbPrograms, 'a gapless series on MariaDB', () => recipeSuite('mysql', startMariaDb));

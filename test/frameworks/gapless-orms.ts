@@ -47,7 +47,7 @@ export const ORMS = {
   },
 };
 
-/** The real client, for a schema with no models. Prisma's generator is large, and needs a later Node than we do. */
+/** The real client, for a schema with no models, so that nothing need be generated. */
 async function prismaClientClass(provider) {
   const { getPrismaClient } = await import('@prisma/client/runtime/client');
   const compiler = `@prisma/client/runtime/query_compiler_small_bg.${provider}`;
