@@ -3,6 +3,7 @@ import { openEngine } from './engine/open.js';
 
 export type {
   DecodedId,
+  GeneratorOptions,
   IdGenerator,
   IdOptions,
   KeyChanges,
@@ -11,6 +12,7 @@ export type {
   Mint,
   MintOptions,
   NodeInfo,
+  StoreConfig,
   Strategy,
 } from './core/api.js';
 export { MintError, type MintErrorCode } from './core/errors.js';

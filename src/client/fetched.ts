@@ -6,6 +6,7 @@ import { readMap } from '../core/fields.js';
 import type { Template } from '../core/template.js';
 import { requireSafe } from '../minting/cursor.js';
 import type { Context } from '../minting/minter.js';
+import { notHeld } from '../minting/not-held.js';
 import { Merger } from './merger.js';
 import type { Servers } from './servers.js';
 
@@ -46,6 +47,10 @@ export class FetchedMinter {
     const take = async (count: number): Promise<Id[]> => inFormat(await this.#take(readCount(count), query), as);
     return {
       tryNext: () => void this.#check(),
+      nextSync: () => {
+        this.#check();
+        return notHeld(key, 'A client holds only plain sequence keys. Use await next().');
+      },
       next: async () => (await take(1))[0] as Id,
       take,
     };

@@ -2,7 +2,7 @@ import type { IdSource } from '../core/api.js';
 import { RemoteMint } from './client.js';
 import { type ClientOptions, readOptions } from './options.js';
 
-export type { DecodedId, IdGenerator, IdOptions } from '../core/api.js';
+export type { DecodedId, GeneratorOptions, IdGenerator, IdOptions } from '../core/api.js';
 export { MintError, type MintErrorCode } from '../core/errors.js';
 export type { ClientOptions };
 

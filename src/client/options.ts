@@ -1,4 +1,4 @@
-import { FieldError, readInteger, readMap, under } from '../core/fields.js';
+import { FieldError, readBoolean, readInteger, readMap, under } from '../core/fields.js';
 
 export interface ClientOptions {
   /** The servers' base URLs, in the order to try them. They must all use the same store. */
@@ -9,6 +9,8 @@ export interface ClientOptions {
   timeoutMs?: number;
   /** Defaults to the global `fetch`. */
   fetch?: (url: string, init: RequestInit) => Promise<Response>;
+  /** False is for serverless functions: nothing runs between calls. Defaults to true, except in Cloudflare Workers. */
+  background?: boolean;
 }
 
 export interface Server {
@@ -24,6 +26,7 @@ export interface Settings {
   servers: Server[];
   timeoutMs: number;
   fetch: NonNullable<ClientOptions['fetch']>;
+  background: boolean;
 }
 
 /** No fault shows a URL or a token. */
@@ -31,7 +34,7 @@ export function readOptions(options: unknown): Settings {
   const read = (): Settings => {
     if (typeof options === 'string' || Array.isArray(options) || options instanceof URL)
       throw new FieldError([], 'Give the URLs in an options object: { urls: [URL] }.');
-    const given = readMap(options ?? {}, ['urls', 'token', 'timeoutMs', 'fetch']);
+    const given = readMap(options ?? {}, ['urls', 'token', 'timeoutMs', 'fetch', 'background']);
     const urls = [given.get('urls') ?? []].flat();
     if (urls.length === 0)
       throw new FieldError(['urls'], 'it is missing or empty. Give a list such as ["http://localhost:7070"].');
@@ -42,9 +45,15 @@ export function readOptions(options: unknown): Settings {
       servers: urls.map((url, i) => under(['urls', `${i}`], () => readServer(url, token))),
       timeoutMs: readInteger('timeoutMs', given.get('timeoutMs') ?? 5000, 1, 3_600_000),
       fetch: fetch as Settings['fetch'],
+      background: readBoolean('background', given.get('background') ?? !isWorkerd()),
     };
   };
   return under([], read, 'INVALID_CONFIG');
+}
+
+/** That runtime cancels a request's timers and fetches when the request ends. Only it has `WebSocketPair`. */
+function isWorkerd(): boolean {
+  return 'WebSocketPair' in globalThis;
 }
 
 function readToken(value: unknown): string {

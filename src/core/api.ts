@@ -23,10 +23,17 @@ export interface IdOptions<F extends IdFormat = IdFormat> extends CounterOptions
   as?: F;
 }
 
+export interface GeneratorOptions<F extends IdFormat = IdFormat> extends IdOptions<F> {
+  /** Keeps at least this many IDs in memory, so that one statement of this many rows can use `nextSync`. */
+  hold?: number;
+}
+
 /** One key's IDs, in one format. */
 export interface IdGenerator<T extends Id = string> {
   /** The next ID from memory, or undefined if it would have to wait. It throws where `next` would fail at once. */
   tryNext(): T | undefined;
+  /** The next ID from memory, as an ORM's column default needs it. With none there it throws a retryable error. */
+  nextSync(): T;
   next(): Promise<T>;
   /** 1 to 1,000,000 IDs. */
   take(count: number): Promise<T[]>;
@@ -55,7 +62,7 @@ export interface IdSource extends AsyncDisposable {
   /** 1 to 1,000,000 IDs, all or none. They need not be consecutive. */
   take<F extends IdFormat = 'string'>(key: string, count: number, options?: IdOptions<F>): Promise<IdOf<F>[]>;
   /** A generator that is already filled: the fastest way to mint. */
-  generator<F extends IdFormat = 'string'>(key: string, options?: IdOptions<F>): Promise<IdGenerator<IdOf<F>>>;
+  generator<F extends IdFormat = 'string'>(key: string, options?: GeneratorOptions<F>): Promise<IdGenerator<IdOf<F>>>;
   /** The fields of a snowflake or template ID. A wrong check character is INVALID_ARGUMENT. */
   decode(key: string, id: Id): Promise<DecodedId>;
   /** The lowest and highest ID that a snowflake key can have in a range of time, for a query by ID. */
@@ -173,14 +180,23 @@ export type Strategy = (input: { timestamp: number; node: number; index: bigint 
 /** The part of pino's interface that idmint uses. */
 export type Logger = Record<'debug' | 'info' | 'warn' | 'error', (fields: object, message: string) => void>;
 
+/** A store with settings that its URL cannot hold. */
+export interface StoreConfig {
+  url: string;
+  /** For PostgreSQL and MySQL. A function is called for each new connection. */
+  password?: string | (() => string | Promise<string>);
+  /** For PostgreSQL: where the tables are. Defaults to 'idmint'. */
+  schema?: string;
+}
+
 export interface MintOptions {
   /** `sqlite:PATH`, `mysql://`, `postgres://`, `zookeeper://` or `memory:`; or a list of independent databases. */
-  store: string | readonly string[];
+  store: string | StoreConfig | readonly (string | StoreConfig)[];
   /**
    * A second record of all that is reserved, so that no ID repeats when either database loses commits: another
    * database's URL, or 'peers' to have each database of `store` witnessed by the next. It is fixed at set-up.
    */
-  witness?: string;
+  witness?: string | StoreConfig;
   /** Counter tables in each database. Defaults to 1. */
   tables?: number;
   /** Keys to create if they are absent, and to fill at start. Existing keys are checked, never changed. */
@@ -193,4 +209,6 @@ export interface MintOptions {
   /** The longest that a call waits for the store. Defaults to 5000. */
   timeoutMs?: number;
   logger?: Logger;
+  /** False is for serverless functions: nothing runs between calls, and a key is reserved only when it is used. */
+  background?: boolean;
 }

@@ -45,7 +45,7 @@ export async function openWithLedger(options: unknown, platform: Platform): Prom
 }
 
 function openLedger(settings: Settings, platform: Platform, listener: LedgerListener): Promise<Ledger> {
-  const { stores, witness, tables, initialize, timeoutMs, logger, node } = settings;
+  const { stores, witness, tables, initialize, timeoutMs, logger, node, background } = settings;
   const { host, hostName, pid, openStore } = platform;
   const opener = (url: string) => (onLost: () => void) => openStore(url, { timeoutMs, onLost });
   return Ledger.open({
@@ -53,6 +53,7 @@ function openLedger(settings: Settings, platform: Platform, listener: LedgerList
     witness: witness === undefined || witness === PEERS ? witness : opener(witness),
     tables,
     initialize,
+    background,
     holder: { host: hostName, pid, node },
     environment: { host, logger, timeoutMs },
     listener,

@@ -18,6 +18,7 @@ export const OPTION_NAMES = [
   'strategies',
   'timeoutMs',
   'logger',
+  'background',
 ];
 
 /** `MintOptions`, checked and with the defaults filled in. */
@@ -32,6 +33,7 @@ export interface Settings {
   strategies: Map<string, Strategy>;
   timeoutMs: number;
   logger: Logger;
+  background: boolean;
 }
 
 const ignore = (): void => undefined;
@@ -54,6 +56,7 @@ export function readOptions(options: unknown): Settings {
       strategies: under(['strategies'], () => readStrategies(given.get('strategies') ?? {})),
       timeoutMs: readInteger('timeoutMs', given.get('timeoutMs') ?? 5000, 1, 3_600_000),
       logger: readLogger(given.get('logger') ?? SILENT),
+      background: readBoolean('background', given.get('background') ?? true),
     };
   };
   return under([], read, 'INVALID_CONFIG');

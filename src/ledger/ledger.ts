@@ -79,6 +79,8 @@ export interface LedgerOptions {
   witness: StoreOpener | typeof PEERS | undefined;
   tables: number;
   initialize: boolean;
+  /** If false, nothing is polled or renewed until a caller asks for it. */
+  background: boolean;
   holder: Holder;
   environment: Environment;
   listener: LedgerListener;

@@ -53,6 +53,10 @@ export interface StoreOptions {
   onLost?: () => void;
   /** Lower-case letters and digits naming a separate, disposable set of tables in the same database. */
   scratch?: string;
+  /** In place of the URL's. A function is called for each new connection. */
+  password?: string | (() => string | Promise<string>);
+  /** PostgreSQL's schema, in place of `idmint`. */
+  schema?: string;
 }
 
 export interface StoredRecord {

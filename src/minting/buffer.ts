@@ -4,6 +4,7 @@ import { larger } from '../core/fields.js';
 import { type Cursor, requireSafe } from './cursor.js';
 import { type Grant, Holdings, type Range } from './holdings.js';
 import type { Context, Figures } from './minter.js';
+import { notHeld } from './not-held.js';
 import { Queue, type Waiter } from './queue.js';
 import { Rate } from './rate.js';
 import { type Refill, refillSize, type Sizing, shareUsed } from './sizing.js';
@@ -111,6 +112,11 @@ export class Buffer<G extends Grant = Grant> {
     return this.cursor.end > 0;
   }
 
+  /** For when `reload` is false and the caller cannot wait. */
+  notHeld(): never {
+    return notHeld(this.#key, this.#advice());
+  }
+
   /** For when the cursor is empty. */
   next(as: IdFormat): Promise<Id> {
     return this.#request(1, 'any IDs', () => {
@@ -203,6 +209,12 @@ export class Buffer<G extends Grant = Grant> {
       waiting: this.#queue.size,
       used: shareUsed(this.#sizing.first, this.#sizing.last, this.#highest),
     };
+  }
+
+  #advice(): string {
+    if (this.#sizing.strict) return 'A strict key never has. Use await next().';
+    if (this.#failure) return `Its last refill failed. ${messageOf(this.#failure)}`;
+    return 'Try again, or use await next(). For statements of N rows, get the generator with { hold: N }.';
   }
 
   #settle(): number {

@@ -6,6 +6,7 @@ import type { Template } from '../core/template.js';
 import { deadline, sleep } from '../runtime/async.js';
 import type { Buffers } from './buffers.js';
 import type { Context, Figures, Minter, NodeNeed, NodeSource } from './minter.js';
+import { notHeld } from './not-held.js';
 
 /** For one instant: the counter to draw on, and how to print its values. */
 type Form = (nowMs: number) => { counter: string; print(values: bigint[], node: number): string[] };
@@ -126,6 +127,7 @@ export class PrintedMinter implements Minter {
     const form = this.#parts.printer.bind(params, scope);
     return {
       tryNext: () => this.#tryNext(form),
+      nextSync: () => this.#tryNext(form) ?? this.#notHeld(form),
       next: async () => (await this.#take(form, 1, always))[0] as string,
       take: async (count) => this.#take(form, readCount(count), always),
       takeWhile: async (count, wanted) => this.#take(form, readCount(count), wanted),
@@ -185,6 +187,13 @@ export class PrintedMinter implements Minter {
     const buffer = this.#parts.buffers.of(counter);
     const { cursor } = buffer;
     return cursor.at < cursor.end || buffer.reload() ? print([cursor.bigint()], node)[0] : undefined;
+  }
+
+  #notHeld(form: Form): never {
+    const { key, buffers, nowMs } = this.#parts;
+    if (this.#node() === undefined)
+      return notHeld(key, 'It is waiting for a node number. Try again, or use await next().');
+    return buffers.of(form(nowMs()).counter).notHeld();
   }
 
   async #take(form: Form, count: number, wanted: () => boolean): Promise<string[]> {

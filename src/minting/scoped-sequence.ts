@@ -25,6 +25,7 @@ export class ScopedSequenceMinter implements Minter {
     const current = (): IdGenerator<Id> => sequenceGenerator(this.#buffers.of(counter), as);
     return {
       tryNext: () => current().tryNext(),
+      nextSync: () => current().nextSync(),
       next: async () => current().next(),
       take: async (count) => current().take(count),
     };

@@ -21,6 +21,10 @@ class SequenceGenerator implements IdGenerator<Id> {
     return this.cursor.at < this.cursor.end || this.buffer.reload() ? this.cursor.read(this.#as) : undefined;
   }
 
+  nextSync(): Id {
+    return this.tryNext() ?? this.buffer.notHeld();
+  }
+
   next(): Promise<Id> {
     const { cursor } = this;
     const end = this.#as === 'number' ? cursor.numberEnd : cursor.end;

@@ -5,6 +5,7 @@ import { encodeSnowflake, endMs, idsPerSecond, type Layout } from '../core/layou
 import { shared, sleep } from '../runtime/async.js';
 import { Cursor } from './cursor.js';
 import type { Context, Figures, Minter, NodeNeed, NodeSource, NodeWindow } from './minter.js';
+import { notHeld } from './not-held.js';
 import { Queue, type Waiter } from './queue.js';
 import { Rate } from './rate.js';
 
@@ -58,8 +59,11 @@ export class SnowflakeMinter implements Minter {
 
   generator(as: IdFormat, params: unknown): IdGenerator<Id> {
     refuseParams(this.#need().key, params);
+    const tryNext = (): Id | undefined =>
+      this.#queue.size === 0 && this.#ready() ? this.#cursor.read(as) : this.#miss();
     return {
-      tryNext: () => (this.#queue.size === 0 && this.#ready() ? this.#cursor.read(as) : this.#miss()),
+      tryNext,
+      nextSync: () => tryNext() ?? notHeld(this.#need().key, `${this.#obstacle()} Try again, or use await next().`),
       next: () => this.#next(as),
       take: (count) => this.#take(count, as),
     };
@@ -224,13 +228,14 @@ export class SnowflakeMinter implements Minter {
     this.#driving = false;
   }
 
+  #obstacle(): string {
+    if (this.#earlyMs === 0) return messageOf(this.#failure ?? 'The store did not grant a node number in time.');
+    return `Its layout gives a node ${idsPerSecond(this.#layout)} IDs a second. Spread the load over more processes.`;
+  }
+
   #expire(): void {
     this.#serve();
-    const cause =
-      this.#earlyMs > 0
-        ? `Its layout gives a node ${idsPerSecond(this.#layout)} IDs a second. Spread the load over more processes.`
-        : messageOf(this.#failure ?? 'The store did not grant a node number in time.');
-    const message = `Key "${this.#need().key}" got no IDs within ${this.#context.timeoutMs} ms. ${cause}`;
+    const message = `Key "${this.#need().key}" got no IDs within ${this.#context.timeoutMs} ms. ${this.#obstacle()}`;
     while (this.#queue.expired) this.#queue.shift()?.reject(new MintError('STORE_UNAVAILABLE', message));
   }
 }

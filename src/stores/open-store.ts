@@ -4,13 +4,15 @@ import type { Store, StoreOptions } from '../ledger/store.js';
 type Opener = (url: string, options: StoreOptions) => Promise<Store>;
 
 const openPostgres: Opener = async (url, options) => (await import('./postgres/store.js')).postgresStore(url, options);
+const openMysql: Opener = async (url, options) => (await import('./mysql/store.js')).mysqlStore(url, options);
 
 // Each driver loads only when a URL names it.
 const openers = new Map<string, Opener>([
   ['sqlite', async (url, options) => new (await import('./sqlite/store.js')).SqliteStore(url, options)],
   ['zookeeper', async (url, options) => new (await import('./zookeeper/store.js')).ZooKeeperStore(url, options)],
   ['memory', async (_, options) => new (await import('./memory.js')).MemoryStore(options)],
-  ['mysql', async (url, options) => (await import('./mysql/store.js')).mysqlStore(url, options)],
+  ['mysql', openMysql],
+  ['mariadb', openMysql],
   ['postgres', openPostgres],
   ['postgresql', openPostgres],
 ]);

@@ -12,7 +12,7 @@ import { StrategyModules } from './strategies.js';
 
 const DEFAULT_FILE = 'idmint.yaml';
 const DEFAULT_DATABASE = 'idmint.db';
-const NAMES = [...OPTION_NAMES.filter((name) => name !== 'logger'), 'server'];
+const NAMES = [...OPTION_NAMES.filter((name) => name !== 'logger' && name !== 'background'), 'server'];
 
 /** What the flags, the variables and the file say together, all checked. */
 export interface Config {
