@@ -21,6 +21,8 @@ const CODES = {
 /** Why a call failed. */
 export type MintErrorCode = keyof typeof CODES;
 
+export const ERROR_CODES = Object.keys(CODES) as MintErrorCode[];
+
 /** Every failure of idmint. The message names the cause and the way out, and holds no secret. */
 export class MintError extends Error {
   override readonly name = 'MintError';

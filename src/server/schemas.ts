@@ -1,14 +1,16 @@
 import { z } from 'zod';
+import { ERROR_CODES } from '../core/errors.js';
 import { RESETS } from '../core/periods.js';
 
+// An `id` names a schema in the OpenAPI document, and so a class in generated clients. A request's gains `Input`.
 // An input's `error` finishes the sentence "VALUE is not ...". What a value means is checked by the engine.
 export const text = z.string('text');
 export const body = <T extends z.ZodRawShape>(shape: T) => z.looseObject(shape, 'a JSON object');
 const whole = z.union([z.number(), z.string()], 'a whole number');
 const flag = z.union([z.boolean(), z.enum(['true', 'false'])], 'true or false');
-export const counterValue = whole.describe('A whole number. Past 2^53 - 1 it must be a string.');
+const counterValue = whole.describe('A whole number. Past 2^53 - 1 it must be a string.');
 
-/** A query's count. */
+/** A count, which a query gives as text. */
 export function count(most: number) {
   const wanted = `a whole number from 1 to ${most}`;
   const digits = (value: unknown): unknown => (typeof value === 'string' && /^\d+$/.test(value) ? +value : value);
@@ -19,7 +21,7 @@ export const KeyParam = z.object({ key: text.describe("The key's name, percent-e
 
 export const Params = z
   .record(z.string(), z.union([z.string(), z.number()], 'text or a number'), 'a map of names to values')
-  .describe("A template's parameters.");
+  .meta({ id: 'Params', description: "A template's parameters." });
 
 const Kind = z.enum(['sequence', 'snowflake', 'template', 'custom'], 'one of sequence, snowflake, template, custom');
 
@@ -29,7 +31,9 @@ export const KeyChanges = body({
   max: counterValue,
   step: whole,
   maxStep: whole.nullable(),
-}).partial();
+})
+  .partial()
+  .meta({ id: 'KeyChanges' });
 
 export const KeyDefinition = KeyChanges.extend({
   kind: Kind,
@@ -46,19 +50,31 @@ export const KeyDefinition = KeyChanges.extend({
   yearStart: whole.describe('The month, 1 to 12, in which the fiscal year begins.'),
   maxLength: whole.describe('A call whose ID could have more characters is refused.'),
   strategy: text,
-}).partial();
+})
+  .partial()
+  .meta({ id: 'KeyDefinition' });
+
+export const Advance = body({ past: counterValue, scope: text.optional(), params: Params.optional() }).meta({
+  id: 'Advance',
+});
+
+export const Preview = body({ definition: KeyDefinition, scope: text.optional(), params: Params.optional() }).meta({
+  id: 'Preview',
+});
 
 const decimal = z.string().regex(/^\d+$/);
 const share = z.number().min(0).max(1);
 
-const Layout = z.object({
-  epoch: z.number(),
-  unitMs: z.number(),
-  timeBits: z.number(),
-  nodeBits: z.number(),
-  sequenceBits: z.number(),
-  nodeLast: z.boolean(),
-});
+const Layout = z
+  .object({
+    epoch: z.number(),
+    unitMs: z.number(),
+    timeBits: z.number(),
+    nodeBits: z.number(),
+    sequenceBits: z.number(),
+    nodeLast: z.boolean(),
+  })
+  .meta({ id: 'Layout' });
 
 const Definition = z
   .object({
@@ -78,9 +94,14 @@ const Definition = z
     strategy: z.string(),
   })
   .partial()
-  .extend({ kind: Kind, description: z.string(), runwaySeconds: z.number() });
+  .extend({ kind: Kind, description: z.string(), runwaySeconds: z.number() })
+  .meta({ id: 'Definition' });
 
-export const warnings = z.array(z.string()).optional().describe('What the pattern prints that may not be meant.');
+const warnings = z.array(z.string()).optional().describe('What the pattern prints that may not be meant.');
+
+export const Sample = z
+  .object({ id: z.string(), params: Params, warnings })
+  .meta({ id: 'Sample', description: 'A sample, and its parameters.' });
 
 export const Counter = z
   .object({
@@ -88,7 +109,7 @@ export const Counter = z
     updatedAt: z.date().nullable(),
     used: share,
   })
-  .describe('The counter.');
+  .meta({ id: 'Counter', description: 'The counter.' });
 
 export const Key = Definition.extend({
   kind: z.union([Kind, z.string().describe('A kind that needs a newer idmint.')]),
@@ -99,67 +120,102 @@ export const Key = Definition.extend({
   ...Counter.shape,
   layoutFields: Layout.optional().describe("A snowflake's layout in full, also for a preset."),
   warnings,
-  capacity: z.object({ endsAt: z.date(), nodes: z.number(), idsPerSecond: z.number() }).optional(),
-}).describe('The key.');
+  capacity: z
+    .object({ endsAt: z.date(), nodes: z.number(), idsPerSecond: z.number() })
+    .meta({ id: 'Capacity' })
+    .optional(),
+}).meta({ id: 'Key', description: 'The key.' });
 
-export const Ids = z.object({ ids: z.array(z.string()) });
+export const Ids = z.object({ ids: z.array(z.string()) }).meta({ id: 'Ids' });
+
+const Range = z.object({ first: decimal, last: decimal }).meta({ id: 'IdRange' });
 
 export const Ranges = z
-  .object({ ranges: z.array(z.object({ first: decimal, last: decimal })) })
-  .describe('Ranges with both ends included. They may hold fewer IDs than were asked for.');
+  .object({ ranges: z.array(Range) })
+  .meta({ id: 'Ranges', description: 'Ranges with both ends included. They may hold fewer IDs than were asked for.' });
 
-export const Bounds = z.object({ first: decimal, last: decimal }).describe('Both ends are included.');
+export const Bounds = z
+  .object({ first: decimal, last: decimal })
+  .meta({ id: 'Bounds', description: 'Both ends are included.' });
 
 export const Decoded = z
   .union([
-    z.object({ kind: z.literal('snowflake'), time: z.date(), node: z.number(), sequence: z.number() }),
-    z.object({ kind: z.literal('template'), fields: z.record(z.string(), z.string()) }),
+    z
+      .object({ kind: z.literal('snowflake'), time: z.date(), node: z.number(), sequence: z.number() })
+      .meta({ id: 'DecodedSnowflake' }),
+    z.object({ kind: z.literal('template'), fields: z.record(z.string(), z.string()) }).meta({ id: 'DecodedTemplate' }),
   ])
-  .describe('The fields of the ID.');
+  .meta({ id: 'Decoded', description: 'The fields of the ID.' });
+
+const ErrorCode = z
+  .enum([...ERROR_CODES, 'INTERNAL'])
+  .meta({ id: 'ErrorCode', description: 'Why a request failed. A later version may add codes.' });
 
 export const Watched = z.union([
-  z.object({
-    name: z.string(),
-    definition: Definition,
-    retired: z.boolean(),
-    past: decimal.nullable().describe('Drop what you hold at or below this.'),
-    epoch: z.string().describe('When this changes, drop all that you hold of the key.'),
-  }),
-  z.object({ name: z.string(), error: z.object({ code: z.string(), detail: z.string() }) }),
+  z
+    .object({
+      name: z.string(),
+      definition: Definition,
+      retired: z.boolean(),
+      past: decimal.nullable().describe('Drop what you hold at or below this.'),
+      epoch: z.string().describe('When this changes, drop all that you hold of the key.'),
+    })
+    .meta({ id: 'WatchedKey' }),
+  z.object({ name: z.string(), error: z.object({ code: ErrorCode, detail: z.string() }) }).meta({ id: 'UnwatchedKey' }),
 ]);
 
-export const Node = z.object({
-  node: z.number(),
-  holder: z.string().nullable(),
-  horizon: z.date(),
-  renewedAt: z.date(),
-  clockOffsetMs: z.number(),
-  clockRollbackMs: z.number(),
-});
+const MAX_WATCHED = 1000;
+const keyNames = `a list of at most ${MAX_WATCHED} key names`;
 
-export const Lane = z.object({
-  lane: z.number(),
-  store: z.string(),
-  witness: z.string().nullable(),
-  table: z.number(),
-  state: z.enum(['up', 'down', 'fenced', 'moved', 'mismatch']),
-  error: z.string().nullable(),
-  reservations: z.number(),
-  failures: z.number(),
-  latencyMs: z.number().nullable(),
-});
+export const Watch = body({ keys: z.array(text, keyNames).max(MAX_WATCHED, keyNames) }).meta({ id: 'Watch' });
 
-const KeyFigures = z.object({
-  name: z.string(),
-  kind: Kind,
-  held: z.number(),
-  runwaySeconds: z.number().nullable().describe("The shortest of any worker's; null if the key is idle."),
-  rate: z.number(),
-  minted: z.number(),
-  waits: z.number(),
-  waiting: z.number(),
-  used: share,
-});
+export const News = z
+  .object({
+    keys: z.array(Watched),
+    stores: z
+      .array(z.string().nullable())
+      .describe('By database: null if not seen yet, "fenced", or a text that changes with each repair.'),
+  })
+  .meta({ id: 'News', description: 'The keys in the order asked, and the databases.' });
+
+export const Node = z
+  .object({
+    node: z.number(),
+    holder: z.string().nullable(),
+    horizon: z.date(),
+    renewedAt: z.date(),
+    clockOffsetMs: z.number(),
+    clockRollbackMs: z.number(),
+  })
+  .meta({ id: 'Node' });
+
+export const Lane = z
+  .object({
+    lane: z.number(),
+    store: z.string(),
+    witness: z.string().nullable(),
+    table: z.number(),
+    state: z.enum(['up', 'down', 'fenced', 'moved', 'mismatch']),
+    error: z.string().nullable(),
+    reservations: z.number(),
+    failures: z.number(),
+    latencyMs: z.number().nullable(),
+  })
+  .meta({ id: 'Lane' });
+
+const KeyFigures = z
+  .object({
+    name: z.string(),
+    kind: Kind,
+    held: z.number(),
+    runwaySeconds: z.number().nullable().describe("The shortest of any worker's; null if the key is idle."),
+    rate: z.number(),
+    minted: z.number(),
+    waits: z.number(),
+    waiting: z.number(),
+    used: share,
+  })
+  .meta({ id: 'KeyFigures' });
 
 export const Status = z
   .object({
@@ -176,17 +232,19 @@ export const Status = z
     keys: z.array(KeyFigures),
     lanes: z.array(Lane),
     losses: z
-      .array(z.object({ store: z.string(), count: z.number() }))
+      .array(z.object({ store: z.string(), count: z.number() }).meta({ id: 'Losses' }))
       .describe('With a witness: how often a loss of commits left each database behind the other of its pair.'),
     healing: z.boolean().describe('Whether a worker is still bringing the databases of a pair level.'),
   })
-  .describe("The figures of this server's workers together.");
+  .meta({ id: 'Status', description: "The figures of this server's workers together." });
 
-export const Problem = z.object({
-  type: z.string(),
-  title: z.string(),
-  status: z.number(),
-  detail: z.string().describe('The cause and the way out.'),
-  code: z.string().describe('A MintError code, or INTERNAL.'),
-  retryable: z.boolean().describe('Whether waiting can help.'),
-});
+export const Problem = z
+  .object({
+    type: z.string(),
+    title: z.string(),
+    status: z.number(),
+    detail: z.string().describe('The cause and the way out.'),
+    code: ErrorCode,
+    retryable: z.boolean().describe('Whether waiting can help.'),
+  })
+  .meta({ id: 'Problem' });

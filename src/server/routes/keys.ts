@@ -4,18 +4,7 @@ import { readMap } from '../../core/fields.js';
 import { type Caller, mayMint } from '../access.js';
 import type { App } from '../app.js';
 import { previewTemplate } from '../preview.js';
-import {
-  body,
-  Counter,
-  counterValue,
-  Key,
-  KeyChanges,
-  KeyDefinition,
-  KeyParam,
-  Params,
-  text,
-  warnings,
-} from '../schemas.js';
+import { Advance, Counter, Key, KeyChanges, KeyDefinition, KeyParam, Preview, Sample } from '../schemas.js';
 import type { Service } from '../service.js';
 import { counterQuery, readCounterQuery } from './counter-query.js';
 
@@ -118,7 +107,7 @@ export function keyRoutes(app: App, { engine, waiting, logger }: Service): void 
       operationId: 'advanceKey',
       summary: 'Make later counter values exceed a given one',
       params: KeyParam,
-      body: body({ past: counterValue, scope: text.optional(), params: Params.optional() }),
+      body: Advance,
       response: { 200: Key },
     },
     handler: async ({ params: { key }, body: { past, ...options }, caller }) =>
@@ -132,10 +121,8 @@ export function keyRoutes(app: App, { engine, waiting, logger }: Service): void 
     schema: {
       operationId: 'previewTemplate',
       summary: 'Print a sample of a template, using up no ID',
-      body: body({ definition: KeyDefinition, scope: text.optional(), params: Params.optional() }),
-      response: {
-        200: z.object({ id: z.string(), params: Params, warnings }).describe('A sample, and its parameters.'),
-      },
+      body: Preview,
+      response: { 200: Sample },
     },
     handler: ({ body }) => {
       readMap(body, ['definition', 'scope', 'params']);

@@ -10,7 +10,7 @@ import { Lane, Node, Status } from '../schemas.js';
 import type { Service } from '../service.js';
 
 const READ = { right: 'read' } as const;
-const Ok = z.object({ status: z.literal('ok') }).describe('Yes.');
+const Ok = z.object({ status: z.literal('ok') }).meta({ id: 'Ok', description: 'Yes.' });
 
 /** Health, figures and the API's description. */
 export function statusRoutes(app: App, service: Service): void {

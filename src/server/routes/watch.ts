@@ -1,11 +1,9 @@
-import { z } from 'zod';
+import type { z } from 'zod';
 import { MintError } from '../../core/errors.js';
 import { type Caller, errorFor, requireMint } from '../access.js';
 import type { App } from '../app.js';
-import { body, text, Watched } from '../schemas.js';
+import { News, Watch, type Watched } from '../schemas.js';
 import type { Service } from '../service.js';
-
-const MAX_WATCHED = 1000;
 
 /** What a client that holds ranges polls, to honour `advance`, `retire` and the fence. */
 export function watchRoute(app: App, { engine, waiting }: Service): void {
@@ -21,7 +19,6 @@ export function watchRoute(app: App, { engine, waiting }: Service): void {
     }
   }
 
-  const wanted = `a list of at most ${MAX_WATCHED} key names`;
   app.route({
     method: 'POST',
     url: '/v1/watch',
@@ -29,17 +26,8 @@ export function watchRoute(app: App, { engine, waiting }: Service): void {
     schema: {
       operationId: 'watchKeys',
       summary: 'Learn whether ranges that you hold are still good',
-      body: body({ keys: z.array(text, wanted).max(MAX_WATCHED, wanted) }),
-      response: {
-        200: z
-          .object({
-            keys: z.array(Watched),
-            stores: z
-              .array(z.string().nullable())
-              .describe('By database: null if not seen yet, "fenced", or a text that changes with each repair.'),
-          })
-          .describe('The keys in the order asked, and the databases.'),
-      },
+      body: Watch,
+      response: { 200: News },
     },
     handler: async ({ body, caller }) => {
       const keys = await Promise.all(body.keys.map((name) => watch(caller, name)));

@@ -338,6 +338,10 @@ describe('errors of HTTP itself are problems too', () => {
 it('answers every operation as its OpenAPI document says', async () => {
   const document = (await call('GET /openapi.json')).body;
   expect(document.openapi).toBe('3.1.0');
+  const faultOf = (value, schema) => {
+    const whole = JSON.stringify({ ...schema, $defs: document.components.schemas });
+    return z.fromJSONSchema(JSON.parse(whole.replaceAll('#/components/schemas/', '#/$defs/'))).safeParse(value).error;
+  };
   const key = await newKey();
   const examples = {
     decodeId: { path: '/v1/decode/events/123456789' },
@@ -355,8 +359,27 @@ it('answers every operation as its OpenAPI document says', async () => {
     const example = examples[operationId] ?? {};
     const reply = await call(`${method.toUpperCase()} ${example.path ?? path.replace('{key}', key)}`, example);
     const { schema } = responses[reply.status].content[reply.headers['content-type'].split(';')[0]];
-    expect(z.fromJSONSchema(schema).safeParse(reply.body).error, operationId).toBeUndefined();
+    expect(faultOf(reply.body, schema), operationId).toBeUndefined();
   }
   const { schema } = document.paths['/v1/ids/{key}'].get.responses.default.content['application/problem+json'];
-  expect(z.fromJSONSchema(schema).safeParse((await call('GET /v1/ids/nothing')).body).error).toBeUndefined();
+  expect(faultOf((await call('GET /v1/ids/nothing')).body, schema)).toBeUndefined();
+});
+
+it('names the schema of every body and reply, lists none that is not used, and lists the error codes', async () => {
+  const { paths, components } = (await call('GET /openapi.json')).body;
+  const operations = Object.values(paths).flatMap(Object.values);
+  for (const { operationId, requestBody, responses } of operations) {
+    for (const { content, description } of [requestBody ?? [], Object.values(responses)].flat()) {
+      const { schema } = content['application/json'] ?? content['application/problem+json'] ?? {};
+      if (schema) expect((schema.items ?? schema).$ref, operationId).toBeDefined();
+      expect(description, operationId).not.toBe('Default Response');
+    }
+  }
+
+  const used = JSON.stringify({ paths, components }).match(/(?<=#\/components\/schemas\/)\w+/g);
+  expect(new Set(used)).toEqual(new Set(Object.keys(components.schemas)));
+  expect(components.schemas.ErrorCode.enum).toEqual(expect.arrayContaining(['UNKNOWN_KEY', 'CLOSED', 'INTERNAL']));
+
+  const needBody = operations.filter(({ requestBody }) => requestBody?.required).map(({ operationId }) => operationId);
+  expect(needBody.sort()).toEqual(['advanceKey', 'previewTemplate', 'watchKeys']);
 });
