@@ -5,7 +5,7 @@ import { RESETS } from '../core/periods.js';
 // An `id` names a schema in the OpenAPI document, and so a class in generated clients. A request's gains `Input`.
 // An input's `error` finishes the sentence "VALUE is not ...". What a value means is checked by the engine.
 export const text = z.string('text');
-export const body = <T extends z.ZodRawShape>(shape: T) => z.looseObject(shape, 'a JSON object');
+const body = <T extends z.ZodRawShape>(shape: T) => z.looseObject(shape, 'a JSON object');
 const whole = z.union([z.number(), z.string()], 'a whole number');
 const flag = z.union([z.boolean(), z.enum(['true', 'false'])], 'true or false');
 const counterValue = whole.describe('A whole number. Past 2^53 - 1 it must be a string.');
@@ -17,11 +17,21 @@ export function count(most: number) {
   return z.preprocess(digits, z.int(wanted).min(1, wanted).max(most, wanted));
 }
 
-export const KeyParam = z.object({ key: text.describe("The key's name, percent-encoded.") });
+export const KeyParam = z.object({ key: text.describe("The key's name.") });
 
-export const Params = z
+const Params = z
   .record(z.string(), z.union([z.string(), z.number()], 'text or a number'), 'a map of names to values')
   .meta({ id: 'Params', description: "A template's parameters." });
+
+const MAX_COUNT = 100_000;
+/** With no default, which a generated client would send in the query beside another count in the body. */
+export const idCount = count(MAX_COUNT).optional().describe('How many IDs. One if it is left out.');
+
+export const Mint = body({
+  count: idCount,
+  params: Params.optional(),
+  scope: text.optional().describe('For a scoped key, which needs one.'),
+}).meta({ id: 'Mint', additionalProperties: false });
 
 const Kind = z.enum(['sequence', 'snowflake', 'template', 'custom'], 'one of sequence, snowflake, template, custom');
 

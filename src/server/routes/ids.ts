@@ -6,15 +6,18 @@ import { MAX_RANGE_COUNT } from '../../engine/ranges.js';
 import { mayMint } from '../access.js';
 import type { App } from '../app.js';
 import { bearerToken } from '../guard.js';
-import { Bounds, count, Decoded, Ids, KeyParam, Ranges, text } from '../schemas.js';
+import { Bounds, count, Decoded, Ids, idCount, KeyParam, Mint, Ranges, text } from '../schemas.js';
 import type { Service } from '../service.js';
-import { counterQuery, PARAM, readCounterQuery, scopeField, scopeOf } from './counter-query.js';
+import { counterQuery, PARAM, scopeField, scopeOf } from './counter-query.js';
+import { readMintRequest } from './mint-request.js';
 
-const MAX_COUNT = 100_000;
 const IDS_PATH = '/v1/ids/';
-const COUNT = ['count'];
 const JSON_TYPE = 'application/json; charset=utf-8';
 const TEXT_TYPE = 'text/plain; charset=utf-8';
+const DESCRIPTIONS = {
+  GET: "A template's parameters go in the query, as `param.region=110105`. A generated client should use POST.",
+  POST: 'The count, parameters and scope go in the body or in the query. A value that is in both must be equal.',
+};
 const config = { right: 'mint' } as const;
 
 /** The routes that hand out and decode IDs. */
@@ -29,9 +32,10 @@ export function idRoutes(app: App, { engine, waiting, batches }: Service): void 
       schema: {
         operationId: method === 'GET' ? 'getIds' : 'mintIds',
         summary: 'Mint IDs',
-        description: "A template's parameters go in the query, as `param.region=110105`.",
+        description: DESCRIPTIONS[method],
         params: KeyParam,
-        querystring: counterQuery({ count: count(MAX_COUNT).default(1) }),
+        querystring: counterQuery({ count: idCount }),
+        ...(method === 'POST' && { body: Mint }),
         response: {
           200: {
             description: 'The IDs. With `Accept: text/plain`, one a line.',
@@ -40,13 +44,11 @@ export function idRoutes(app: App, { engine, waiting, batches }: Service): void 
         },
       },
       handler: async (request, reply) => {
-        const { query, body, headers } = request;
         const { key } = request.params;
-        refuseBody(body);
-        const options = readCounterQuery(request, COUNT);
-        const id = query.count === 1 && !options?.params ? engine.tryNext(key, query.scope) : undefined;
-        const ids = id === undefined ? await batches.take(key, query.count, options, request.socket) : [id];
-        if (wantsText(headers.accept)) return reply.type(TEXT_TYPE).send(`${ids.join('\n')}\n`);
+        const { count, options } = readMintRequest(request);
+        const id = count === 1 && !options?.params ? engine.tryNext(key, options?.scope) : undefined;
+        const ids = id === undefined ? await batches.take(key, count, options, request.socket) : [id];
+        if (wantsText(request.headers.accept)) return reply.type(TEXT_TYPE).send(`${ids.join('\n')}\n`);
         return reply.type(JSON_TYPE).send(JSON.stringify({ ids }));
       },
     });
@@ -86,7 +88,7 @@ export function idRoutes(app: App, { engine, waiting, batches }: Service): void 
     schema: {
       operationId: 'decodeId',
       summary: 'Decode a snowflake or template ID',
-      params: KeyParam.extend({ id: text.describe('The ID, percent-encoded.') }),
+      params: KeyParam.extend({ id: text.describe('The ID.') }),
       response: { 200: Decoded },
     },
     handler: ({ params: { key, id } }) => waiting.lookUp(key, () => engine.decode(key, id)),
@@ -115,11 +117,11 @@ export function idRoutes(app: App, { engine, waiting, batches }: Service): void 
 export function mintAtOnce({ engine, access }: Service, request: IncomingMessage, response: ServerResponse): boolean {
   const { url = '', method } = request;
   if (!url.startsWith(IDS_PATH) || (method !== 'GET' && method !== 'POST')) return false;
-  const { authorization, accept, 'content-length': length = '0', 'transfer-encoding': chunked } = request.headers;
+  const { authorization, accept } = request.headers;
   // With a query or an escape this is no key's name, and so gives no ID.
   const key = url.slice(IDS_PATH.length);
   const caller = access.find(bearerToken(authorization));
-  if (length !== '0' || chunked || !caller || !mayMint(caller, key)) return false;
+  if (hasBody(request) || !caller || !mayMint(caller, key)) return false;
   let id: string | undefined;
   try {
     id = engine.tryNext(key);
@@ -132,9 +134,10 @@ export function mintAtOnce({ engine, access }: Service, request: IncomingMessage
   return true;
 }
 
-/** Whether a request is sure to have a short reply: it asks for one ID, with no query but parameters and a scope. */
-export function asksForOneId({ url = '' }: IncomingMessage): boolean {
-  if (!url.startsWith(IDS_PATH)) return false;
+/** Whether a request is sure to get one ID: it has no body, and no query but parameters and a scope. */
+export function asksForOneId(request: IncomingMessage): boolean {
+  const { url = '' } = request;
+  if (!url.startsWith(IDS_PATH) || hasBody(request)) return false;
   const queryAt = url.search(/[?#;]/);
   return (
     queryAt < 0 ||
@@ -143,6 +146,11 @@ export function asksForOneId({ url = '' }: IncomingMessage): boolean {
       .split('&')
       .every((part) => part.startsWith(PARAM) || part.startsWith('scope='))
   );
+}
+
+function hasBody({ headers }: IncomingMessage): boolean {
+  const { 'content-length': length = '0', 'transfer-encoding': chunked } = headers;
+  return length !== '0' || chunked !== undefined;
 }
 
 function sendId(response: ServerResponse, id: string, plain: boolean): void {

@@ -152,7 +152,6 @@ describe('IDs', () => {
     }
     expectProblem(await call(`GET ${path}?cuont=2`), 400, 'INVALID_ARGUMENT', /Did you mean "count"/);
     expectProblem(await call(`GET ${path}?param.a=2`), 400, 'INVALID_ARGUMENT', /not a template/);
-    expectProblem(await call(`POST ${path}`, { body: { count: 2 } }), 400, 'INVALID_ARGUMENT', /query/);
     expect((await call(`POST ${path}`, { body: {} })).body.ids).toEqual(['2']);
   });
 
@@ -168,6 +167,92 @@ describe('IDs', () => {
     const path = encodeURIComponent(name);
     expect((await call(`PUT /v1/keys/${path}`)).body.name).toBe(name);
     for (const id of ['1', '2']) expect((await call(`GET /v1/ids/${path}`)).body.ids).toEqual([id]);
+  });
+});
+
+describe('the body of a request for IDs', () => {
+  const TEMPLATE = { kind: 'template', pattern: '{a}-{b}-{seq}', scoped: true, strict: true };
+  const mint = async (path, body, headers) => (await call(`POST /v1/ids/${path}`, { body, headers })).body;
+
+  it('takes a count, parameters and a scope, which pick the same counter as in a query', async () => {
+    const key = await newKey(TEMPLATE);
+    const params = { a: 'x', b: 7 };
+    expect(await mint(key, { count: 2, params, scope: 'é 100%' })).toEqual({ ids: ['x-7-1', 'x-7-2'] });
+    expect(await mint(`${key}?param.a=x&param.b=7&scope=%C3%A9+100%25`)).toEqual({ ids: ['x-7-3'] });
+    expect(await mint(key, { params, scope: 'other' }, { accept: 'text/plain' })).toBe('x-7-1\n');
+  });
+
+  it('is heeded when IDs are in memory, whatever its type, and when it comes in chunks', async () => {
+    const key = await newKey();
+    await mint(key);
+    expect(await mint(key, { count: 2 }, { 'content-type': 'application/x-www-form-urlencoded' })).toEqual({
+      ids: ['2', '3'],
+    });
+    const chunked = { headers: { 'transfer-encoding': 'chunked' }, body: '{"count": 2}' };
+    expect((await send(service.port, `POST /v1/ids/${key}`, chunked)).text).toBe('{"ids":["4","5"]}');
+
+    const scoped = await newKey({ scoped: true, step: 100 });
+    const ids = [];
+    for (const scope of ['a', 'a', 'b', 'a']) ids.push(...(await mint(scoped, { scope })).ids);
+    expect(ids).toEqual(['1', '2', '1', '3']);
+  });
+
+  it.each(['', ' \r\n', 'null', '{}', '{"params": {}}'])('leaves it all to the query if it is %j', async (body) => {
+    const key = await newKey();
+    expect([await mint(key, body), await mint(`${key}?count=2`, body)]).toEqual([{ ids: ['1'] }, { ids: ['2', '3'] }]);
+  });
+
+  it('is ignored on GET', async () => {
+    const request = { headers: { 'content-length': 11 }, body: '{"count":2}' };
+    expect((await send(service.port, `GET /v1/ids/${await newKey()}`, request)).text).toBe('{"ids":["1"]}');
+  });
+
+  it('adds to the query, and may repeat it', async () => {
+    const key = await newKey(TEMPLATE);
+    expect(await mint(`${key}?count=2&param.a=x`, { params: { b: 7 }, scope: 's' })).toEqual({
+      ids: ['x-7-1', 'x-7-2'],
+    });
+    expect(await mint(`${key}?scope=s&param.a=x&param.b=7`, { count: 1 })).toEqual({ ids: ['x-7-3'] });
+    const body = { count: 1, params: { a: 'x', b: 7 }, scope: 's' };
+    expect(await mint(`${key}?count=1&scope=s&param.b=7`, body)).toEqual({ ids: ['x-7-4'] });
+  });
+
+  it.each([
+    ['count=1', { count: 2 }, /^count: it is 1 in the query and 2 in the body/],
+    ['scope=S', {}, /^scope: it is "S" in the query and "s" in the body/],
+    ['param.b=07', {}, /^params\.b: it is "07" in the query and 7 in the body/],
+    ['param.constructor=1', {}, /has no parameter "constructor"/],
+    ['', { count: 0 }, /^count: 0 is not a whole number from 1 to 100000/],
+    ['', { count: 1.5 }, /^count: 1.5 is not/],
+    ['', { count: 100_001 }, /^count: 100001 is not/],
+    ['', { count: null }, /^count: null is not/],
+    ['', { cuont: 2 }, /^cuont: .* Did you mean "count"/],
+    ['', { as: 'number' }, /^as: .* Use one of: count, params, scope/],
+    ['', { scope: 5 }, /^scope: 5 is not text/],
+    ['', { scope: '' }, /^scope: "" is not text of 1 to 128/],
+    ['', { scope: undefined }, /^scope: this key is scoped/],
+    ['', { params: ['x'] }, /^params: \["x"\] is not a map/],
+    ['', { params: { a: 'x' } }, /^params\.b: this parameter is missing/],
+    ['', { params: { a: 'x', b: true } }, /^params\.b: true is not text or a number/],
+    ['', { params: { a: 'x', b: 2 ** 53 } }, /^params\.b: /],
+    ['', 'count=2', /not JSON/],
+    ['', '2', /^body: 2 is not a JSON object/],
+  ])('is refused, and spends no ID, with the query "%s" and %j', async (query, wrong, detail) => {
+    const key = await newKey(TEMPLATE);
+    const right = { params: { a: 'x', b: 7 }, scope: 's' };
+    const body = typeof wrong === 'string' ? wrong : { ...right, ...wrong };
+    expectProblem(await call(`POST /v1/ids/${key}?${query}`, { body }), 400, 'INVALID_ARGUMENT', detail);
+    expect(await mint(key, right)).toEqual({ ids: ['x-7-1'] });
+  });
+
+  it('keeps its turn among pipelined requests', async () => {
+    const key = await newKey();
+    await mint(key);
+    const head = `/v1/ids/${key} HTTP/1.1\r\nHost: localhost\r\n`;
+    const connection = await open(service.port);
+    connection.socket.write(`POST ${head}Content-Length: 11\r\n\r\n{"count":2}GET ${head}Connection: close\r\n\r\n`);
+    await connection.closed;
+    expect(connection.text.match(/{.*?}/g)).toEqual(['{"ids":["2","3"]}', '{"ids":["4"]}']);
   });
 });
 
@@ -214,7 +299,8 @@ describe('the registry', () => {
     ['PUT /v1/keys/bad', '{"start": ', /not JSON/],
     ['PUT /v1/keys/bad', Buffer.from('{"description": "\xe9"}', 'latin1'), /UTF-8/],
     ['PUT /v1/keys/bad', `{"step": ${'['.repeat(100_000)}${']'.repeat(100_000)}}`, /^step: /],
-    ['POST /v1/ids/orders', `${'['.repeat(100_000)}${']'.repeat(100_000)}`, /no body/],
+    ['POST /v1/ids/orders', `${'['.repeat(100_000)}${']'.repeat(100_000)}`, /not a JSON object/],
+    ['POST /v1/ranges/orders', { count: 2 }, /no body/],
     ['PUT /v1/keys/a%20b', undefined, /not a key name/],
   ])('refuses a wrong %s (%#)', async (route, body, detail) => {
     expectProblem(await call(route, { body }), 400, 'INVALID_ARGUMENT', detail);
