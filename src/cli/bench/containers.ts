@@ -1,9 +1,9 @@
 // `Store.erase` leaves what the scratch data lay in. These remove that too, if it is new and nobody has moved in.
 import { rm } from 'node:fs/promises';
 import type { StoreOptions } from '../../ledger/store.js';
-import { postgresDriver, URL_OPTIONS } from '../../stores/postgres/driver.js';
+import { postgresDriver } from '../../stores/postgres/driver.js';
+import { parsePostgresUrl } from '../../stores/postgres/url.js';
 import { Pool } from '../../stores/sql/pool.js';
-import { parseServerUrl } from '../../stores/sql/url.js';
 import { ZooKeeperConnection } from '../../stores/zookeeper/connection.js';
 import { lineage } from '../../stores/zookeeper/layout.js';
 import type { Session } from '../../stores/zookeeper/session.js';
@@ -50,7 +50,7 @@ async function noteRoot(text: string, options: StoreOptions): Promise<Removal> {
 }
 
 async function noteSchema(text: string, options: StoreOptions): Promise<Removal | undefined> {
-  const driver = postgresDriver(parseServerUrl(text, URL_OPTIONS), options);
+  const driver = postgresDriver(parsePostgresUrl(text), options);
   const countRows = (sql: string): Promise<number> => {
     const pool = new Pool(driver, options);
     return pool.run(async (query) => (await query(sql)).rows.length).finally(() => pool.close());

@@ -1,8 +1,8 @@
 import { invalid, MintError, messageOf, show } from '../../core/errors.js';
-import { mysqlDriver, URL_OPTIONS } from '../../stores/mysql/driver.js';
+import { mysqlDriver } from '../../stores/mysql/driver.js';
+import { parseMysqlUrl } from '../../stores/mysql/url.js';
 import type { Fault, Query } from '../../stores/sql/driver.js';
 import { Pool } from '../../stores/sql/pool.js';
-import { parseServerUrl } from '../../stores/sql/url.js';
 import type { System } from './systems.js';
 
 /** One row of an old table. Numbers are text, so that none is rounded. */
@@ -37,8 +37,9 @@ export class Source {
   constructor(text: string, options: SourceOptions) {
     this.#options = options;
     try {
-      if (!/^mysql:\/\//i.test(text.trim())) throw new Error('give a URL like mysql://USER:PASSWORD@HOST/DATABASE.');
-      const url = parseServerUrl(text.trim(), URL_OPTIONS);
+      if (!/^(mysql|mariadb):\/\//i.test(text.trim()))
+        throw new Error('give a URL like mysql://USER:PASSWORD@HOST/DATABASE.');
+      const url = parseMysqlUrl(text.trim());
       const driver = mysqlDriver(url, options);
       // The pool's advice on the other faults is to create things, which suits only a store.
       const fault = (error: unknown): Fault | undefined =>

@@ -2,16 +2,11 @@ import { once } from 'node:events';
 import mysql, { type ConnectionOptions, type ResultSetHeader } from 'mysql2';
 import { messageOf } from '../../core/errors.js';
 import type { StoreOptions } from '../../ledger/store.js';
+import { deadline } from '../../runtime/async.js';
+import { BACKGROUND } from '../sql/background.js';
 import type { Driver, Fault, Query, Result, Session } from '../sql/driver.js';
-import { badUrl, type ServerUrl, type Tls, type TlsNames, tlsOf, usable } from '../sql/url.js';
 import { catchUpStatement, readSettings, type Settings } from './topology.js';
-
-const TLS: TlsNames = {
-  options: { mode: 'ssl-mode', ca: 'ssl-ca', cert: 'ssl-cert', key: 'ssl-key' },
-  modes: { DISABLED: 'off', REQUIRED: 'unchecked', VERIFY_CA: 'authority', VERIFY_IDENTITY: 'identity' },
-};
-
-export const URL_OPTIONS = [...Object.values(TLS.options), 'ssl', 'socketPath'];
+import type { MysqlUrl } from './url.js';
 
 // The host tells apart the servers behind one address.
 const SESSION_ID = "SELECT CONCAT(@@hostname, ':', @@port, ':', CONNECTION_ID()) AS id";
@@ -31,17 +26,13 @@ const ERROR_NUMBERS: [Fault, number[]][] = [
 ];
 
 /** `admit` may throw to refuse a server. */
-export function mysqlDriver(url: ServerUrl, { timeoutMs }: StoreOptions, admit?: (settings: Settings) => void): Driver {
-  const { user, password, database, options, port = 3306 } = url;
-  const host = url.host || 'localhost';
-  const path = options.get('socketPath');
+export function mysqlDriver(url: MysqlUrl, { timeoutMs }: StoreOptions, admit?: (settings: Settings) => void): Driver {
+  const { address, socketPath, user, database, tls, connectTimeoutMs } = url;
   const config: ConnectionOptions = {
-    host,
-    port,
+    ...address,
     user,
-    password,
     database,
-    ssl: ((tlsOf(options, TLS) ?? tlsFromJson(options.get('ssl'))) || undefined) as ConnectionOptions['ssl'],
+    ssl: tls as ConnectionOptions['ssl'],
     // Without TLS, MySQL's default login needs the server's key.
     allowPublicKeyRetrieval: true,
     multipleStatements: true,
@@ -57,12 +48,17 @@ export function mysqlDriver(url: ServerUrl, { timeoutMs }: StoreOptions, admit?:
       innodb_lock_wait_timeout = ${waitSeconds}, lock_wait_timeout = ${waitSeconds}`;
 
   return {
-    async connect(socket, lost) {
-      if (path) socket.connect(path);
-      else socket.connect(port, host);
+    addresses: [address],
+    password: async () => url.password,
+    async connect({ socket, password, lost }) {
+      if (socketPath) socket.connect(socketPath);
+      else socket.connect(address.port, address.host);
+      // The limit ends once the socket is accepted, as the server counts a login abandoned after that towards a ban.
+      if (connectTimeoutMs) await deadline(BACKGROUND, connectTimeoutMs, once(socket, 'connect'), 'The server');
+
       // mysql2 passes no IP address to TLS, which would then check the certificate against "localhost".
-      const stream = Object.assign(socket, { _host: host });
-      const connection = mysql.createConnection({ ...config, stream }).on('error', lost);
+      const stream = Object.assign(socket, { _host: address.host });
+      const connection = mysql.createConnection({ ...config, password, stream }).on('error', lost);
       await once(connection, 'connect');
       const query: Query = (sql) =>
         new Promise((resolve, reject) => {
@@ -107,21 +103,6 @@ function resultOf(reply: unknown): Result {
     // mysql2 gives text above 2^53.
     receipt: BigInt(`${headers.at(-1)?.insertId ?? 0}`),
   };
-}
-
-/** mysql2's own form of the option. */
-function tlsFromJson(text: string | undefined): Tls | undefined {
-  if (text === undefined) return undefined;
-  let given: unknown;
-  try {
-    given = text === 'true' ? {} : JSON.parse(text);
-  } catch {
-    // The parser's message quotes the text, which may hold a key.
-  }
-  if (typeof given !== 'object' || given === null) {
-    throw badUrl('ssl must be true or a JSON object, such as {"rejectUnauthorized":true}. Or use ssl-mode.');
-  }
-  return usable({ rejectUnauthorized: true, verifyIdentity: true, ...given });
 }
 
 /** Undefined on a server that cannot name its sessions. */

@@ -2,14 +2,14 @@ import { MintError } from '../../core/errors.js';
 import type { Store, StoreOptions } from '../../ledger/store.js';
 import { tablePrefix } from '../scratch.js';
 import { SqlStore } from '../sql/store.js';
-import { parseServerUrl } from '../sql/url.js';
 import { mysqlDialect } from './dialect.js';
-import { mysqlDriver, URL_OPTIONS } from './driver.js';
+import { mysqlDriver } from './driver.js';
 import type { Settings } from './topology.js';
+import { parseMysqlUrl } from './url.js';
 
 /** A store on MySQL or MariaDB. */
 export function mysqlStore(text: string, options: StoreOptions): Store {
-  const url = parseServerUrl(text, URL_OPTIONS);
+  const url = parseMysqlUrl(text);
   return new SqlStore(url.label, mysqlDriver(url, options, refuseTiDb), mysqlDialect(tablePrefix(options)), options);
 }
 

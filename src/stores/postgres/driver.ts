@@ -1,23 +1,10 @@
-import { checkServerIdentity } from 'node:tls';
-import pg, { type ClientConfig, type QueryResult } from 'pg';
+import pg, { type QueryResult } from 'pg';
 import { messageOf } from '../../core/errors.js';
 import type { StoreOptions } from '../../ledger/store.js';
 import { systemHost } from '../../runtime/host.js';
 import type { Driver, Fault, Result } from '../sql/driver.js';
-import { badUrl, type ServerUrl, type TlsNames, tlsOf } from '../sql/url.js';
-
-const TLS: TlsNames = {
-  options: { mode: 'sslmode', ca: 'sslrootcert', cert: 'sslcert', key: 'sslkey' },
-  modes: {
-    disable: 'off',
-    require: 'unchecked',
-    'no-verify': 'unchecked',
-    'verify-ca': 'authority',
-    'verify-full': 'identity',
-  },
-};
-
-export const URL_OPTIONS = [...Object.values(TLS.options), 'ssl', 'host', 'application_name'];
+import { connectBound } from './binding.js';
+import type { PostgresUrl } from './url.js';
 
 const STATES: Record<string, Fault> = {
   '40001': 'rolled back',
@@ -41,25 +28,10 @@ const IDLE_SESSIONS = "SELECT pid AS id FROM pg_stat_activity WHERE state = 'idl
 const STANDBY_STALL =
   'Earlier commits still wait for the synchronous standby. Bring it back, or change synchronous_standby_names.';
 
-export function postgresDriver(url: ServerUrl, { timeoutMs, onLost }: StoreOptions): Driver {
-  const { port, user, password, database, options } = url;
-  const ssl = options.get('ssl');
-  if (ssl !== undefined && ssl !== 'true') throw badUrl('ssl can only be true. Or use sslmode.');
-  const tls = tlsOf(options, TLS);
-  const config: ClientConfig = {
-    // pg fills what is empty from PGHOST and PGPORT, which may lead to another server.
-    host: options.get('host') ?? (url.host || 'localhost'),
-    port: port ?? 5432,
-    user,
-    password,
-    database,
-    application_name: options.get('application_name') ?? 'idmint',
-    ssl: ssl
-      ? true
-      : tls && { ...tls, checkServerIdentity: tls.verifyIdentity ? checkServerIdentity : () => undefined },
-    // The application may have told pg to round BIGINT.
-    types: { getTypeParser: () => String },
-  };
+/** The application may have told pg to round BIGINT. */
+const AS_TEXT = { getTypeParser: () => String };
+
+export function postgresDriver(url: PostgresUrl, { timeoutMs, onLost }: StoreOptions): Driver {
   // Statements sent together are one transaction, which an error ends too. Nothing outlives it, as a pooler asks.
   // The wait is bounded so that a call which we gave up ends on the server as well.
   // Until a table has statistics, the planner would sort all of it for each page of a scan.
@@ -71,16 +43,21 @@ export function postgresDriver(url: ServerUrl, { timeoutMs, onLost }: StoreOptio
   let abandonedAt = Number.NEGATIVE_INFINITY;
 
   return {
-    async connect(socket, lost) {
-      const client = new pg.Client({ ...config, stream: () => socket }).on('error', lost);
+    addresses: url.addresses,
+    loginTimeoutMs: url.connectTimeoutMs,
+    password: async () => url.password,
+    async connect({ socket, address, password, lost }) {
+      const client = new pg.Client({ ...url.config, ...address, password, types: AS_TEXT, stream: () => socket });
+      client.on('error', lost);
       // No setting overrides PGOPTIONS, which could turn synchronous_commit off.
-      Reflect.get(client, 'connectionParameters').options = undefined;
+      Reflect.get(client, 'connectionParameters').options = url.config.options;
       let unreplicated = false;
       // A commit whose wait for the standby is cancelled succeeds with only a warning, and a failover would lose it.
       client.on('notice', ({ routine }) => {
         unreplicated ||= routine === 'SyncRepWaitForLSN';
       });
-      await client.connect();
+      await (url.requiresBinding ? connectBound(client) : client.connect());
+      await requireTarget(client, url.target);
 
       const query = async (sql: string): Promise<Result> => {
         const parts = (await client.query(`${begin}; ${sql}; ${end}`).catch((error: unknown) => {
@@ -120,6 +97,19 @@ export function postgresDriver(url: ServerUrl, { timeoutMs, onLost }: StoreOptio
       STATES[(error as { code?: string }).code ?? ''] ??
       MESSAGES.find(([, pattern]) => pattern.test(messageOf(error)))?.[0],
   };
+}
+
+async function requireTarget(client: pg.Client, target: PostgresUrl['target']): Promise<void> {
+  if (target === 'any') return;
+
+  // It begins as every packet does, so that a proxy sends it where the writes go.
+  const [, reply] = (await client.query(`SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    SELECT pg_is_in_recovery() AS standby, current_setting('transaction_read_only') AS read_only`)) as unknown as QueryResult[];
+  const { standby, read_only } = reply?.rows[0] ?? {};
+  if (standby === 'f' && (target === 'primary' || read_only === 'off')) return;
+
+  client.end(() => {});
+  throw new Error(standby === 'f' ? 'The server is read-only.' : 'The server is a standby.');
 }
 
 /**

@@ -1,6 +1,8 @@
 import { Socket } from 'node:net';
 import { systemHost } from '../../runtime/host.js';
 import type { Driver, Result, Session } from './driver.js';
+import type { Hosts } from './hosts.js';
+import type { Address } from './url.js';
 
 const KEEP_ALIVE_MS = 30_000;
 /** A connection that spoke this recently is used without a probe. */
@@ -38,20 +40,27 @@ export class Connection {
   heardAt = 0;
   /** Opened before another was lost, so perhaps to a server that we must leave. */
   outdated = false;
-  readonly #socket = new Socket().setNoDelay().setKeepAlive(true, KEEP_ALIVE_MS).unref();
+  /** Where it leads, or is trying to. */
+  address: Address | undefined;
+  readonly #hosts: Hosts;
   readonly #timeoutMs: number;
   readonly #events: ConnectionEvents;
+  /** Each host that is tried gets a new one. */
+  #socket: Socket | undefined;
+  #dialledAt = 0;
+  #destroyed = false;
   #session: Session | undefined;
   #request: Request | undefined;
 
-  constructor(timeoutMs: number, events: ConnectionEvents) {
+  constructor(hosts: Hosts, timeoutMs: number, events: ConnectionEvents) {
+    this.#hosts = hosts;
     this.#timeoutMs = timeoutMs;
     this.#events = events;
   }
 
   /** False while no machine has accepted the socket. */
   get accepted(): boolean {
-    return !this.#socket.connecting;
+    return this.#socket !== undefined && !this.#socket.connecting;
   }
 
   get overdue(): boolean {
@@ -65,13 +74,11 @@ export class Connection {
   }
 
   async open(driver: Driver): Promise<void> {
-    const lost = (): void => this.#events.lost(this);
-    const session = await driver.connect(this.#socket.on('error', lost).on('close', lost), lost);
-    if (this.#socket.destroyed) throw new Error('The server closed the connection.');
+    const password = await driver.password();
+    this.#session = await this.#hosts.firstToAdmit((address) => this.#logIn(driver, address, password));
 
-    this.#session = session;
     this.heardAt = systemHost.monotonicMs();
-    this.loginMs = this.heardAt - this.begunAt;
+    this.loginMs = this.heardAt - this.#dialledAt;
     this.roundTripMs = this.loginMs / ROUND_TRIPS_A_LOGIN;
   }
 
@@ -101,7 +108,7 @@ export class Connection {
 
     const { id, idleSessions } = activity;
     const isIdle = async (): Promise<boolean> => (await fresh.query(idleSessions)).rows.some((row) => row.id === id);
-    return (await isIdle()) && (await isIdle()) && this.#request === request && this.#socket.bytesRead === bytes;
+    return (await isIdle()) && (await isIdle()) && this.#request === request && this.#socket?.bytesRead === bytes;
   }
 
   /** Its reply is late for some other reason than the connection. */
@@ -120,7 +127,30 @@ export class Connection {
   }
 
   destroy(): void {
-    this.#socket.destroy();
+    this.#destroyed = true;
+    this.#socket?.destroy();
+  }
+
+  async #logIn(driver: Driver, address: Address, password: string): Promise<Session> {
+    if (this.#destroyed) throw new Error('The login was abandoned.');
+    this.#socket?.destroy();
+
+    const socket = new Socket().setNoDelay().setKeepAlive(true, KEEP_ALIVE_MS).unref();
+    this.#socket = socket;
+    this.#dialledAt = systemHost.monotonicMs();
+    this.address = address;
+
+    const lost = (): void => {
+      if (socket === this.#socket) this.#events.lost(this);
+    };
+    const session = await driver.connect({
+      socket: socket.on('error', lost).on('close', lost),
+      address,
+      password,
+      lost,
+    });
+    if (socket.destroyed) throw new Error('The server closed the connection.');
+    return session;
   }
 
   async #send(sql: string, patienceMs: number): Promise<Result> {
@@ -150,7 +180,7 @@ export class Connection {
 
   #doubt(request: Request): void {
     if (request !== this.#request) return;
-    request.bytesWhenOverdue = this.#socket.bytesRead;
+    request.bytesWhenOverdue = this.#socket?.bytesRead;
     this.#events.overdue();
   }
 }

@@ -1,9 +1,11 @@
 import type { StoreOptions } from '../../ledger/store.js';
 import { deadline } from '../../runtime/async.js';
-import { type Host, systemHost } from '../../runtime/host.js';
+import { systemHost } from '../../runtime/host.js';
+import { BACKGROUND } from './background.js';
 import { Connection } from './connection.js';
 import { Demand } from './demand.js';
-import type { Driver } from './driver.js';
+import { type Driver, isServerFull } from './driver.js';
+import { Hosts } from './hosts.js';
 import { Logins } from './logins.js';
 
 const MAX_CONNECTIONS = 4;
@@ -11,10 +13,6 @@ const MAX_CONNECTIONS = 4;
 const SPARE_MS = 1000;
 const EXTRA_REFUSED_PAUSE_MS = 1000;
 const SERVER_FULL_PAUSE_MS = 200;
-const SERVER_FULL: unknown[] = ['53300', 'ER_CON_COUNT_ERROR', 'ER_TOO_MANY_USER_CONNECTIONS', 'ER_USER_LIMIT_REACHED'];
-
-/** For deadlines that no caller waits on, which must not keep the process alive. */
-const BACKGROUND: Host = { ...systemHost, after: (ms, action) => systemHost.after(ms, action, 'background') };
 
 export interface SupplyEvents {
   /** `take` may have a connection to give, or it is time for `provide` to open one. */
@@ -27,6 +25,7 @@ export interface SupplyEvents {
 export class Connections {
   readonly #options: StoreOptions;
   readonly #events: SupplyEvents;
+  readonly #hosts: Hosts;
   readonly #logins: Logins;
   readonly #demand: Demand;
   readonly #open = new Set<Connection>();
@@ -43,6 +42,7 @@ export class Connections {
     this.#options = options;
     this.#events = events;
     this.#demand = new Demand(options.timeoutMs);
+    this.#hosts = new Hosts(driver, options.timeoutMs, () => [...this.#open].some(({ outdated }) => !outdated));
     this.#logins = new Logins(driver, options.timeoutMs, {
       opened: (connection) => void this.#admit(connection),
       failed: (connection, error) => this.#refused(connection, error),
@@ -87,7 +87,9 @@ export class Connections {
 
     const { changed } = this.#events;
     const waitMs = (): number => Math.max(wantedAt, this.#logins.nextAt, this.#pausedUntil) - systemHost.monotonicMs();
-    if (waitMs() <= 0) this.#logins.start(new Connection(timeoutMs, { lost: this.#dropped, overdue: changed }));
+    if (waitMs() <= 0) {
+      this.#logins.start(new Connection(this.#hosts, timeoutMs, { lost: this.#dropped, overdue: changed }));
+    }
     // Timers run before sockets are read, so after a busy spell a call that looks blocked may have its reply.
     this.#cancelWake = systemHost.after(waitMs(), () => void systemHost.turn().then(changed), 'background');
   }
@@ -146,6 +148,7 @@ export class Connections {
 
   /** A new connection shows that the server is well, and so which of the overdue ones are dead. */
   async #admit(fresh: Connection): Promise<void> {
+    this.#hosts.current = fresh.address;
     this.#demand.noteLogin(fresh.loginMs);
     // A whole login has overtaken one round trip.
     if (this.#probed?.overdue) this.#forget(this.#probed);
@@ -177,7 +180,7 @@ export class Connections {
     const now = systemHost.monotonicMs();
     if (this.#open.size > 0) {
       this.#pausedUntil = now + EXTRA_REFUSED_PAUSE_MS;
-    } else if (SERVER_FULL.includes((error as { code?: string }).code)) {
+    } else if (isServerFull(error)) {
       // Other processes soon give back their spare connections.
       this.#pausedUntil = now + SERVER_FULL_PAUSE_MS * (1 + systemHost.random());
       this.#events.refused(error, now - this.#options.timeoutMs / 2);

@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import type { Address } from './url.js';
 
 export interface Result<Column extends string = string> {
   /** Those of the last statement that gives rows. Every value is text, so that none is rounded. */
@@ -15,9 +16,24 @@ export type Query = <Column extends string>(sql: string) => Promise<Result<Colum
 /** What an error of a driver means. 'rolled back' is certain, so the statement may be sent again. */
 export type Fault = 'rolled back' | 'no table' | 'login' | 'database' | 'rights' | 'tls';
 
+interface Login {
+  /** Not connected yet. */
+  socket: Socket;
+  address: Address;
+  password: string;
+  /** To be called on an error outside a query. */
+  lost(): void;
+}
+
 export interface Driver {
-  /** Connects `socket` and logs in. Calls `lost` on an error outside a query. */
-  connect(socket: Socket, lost: () => void): Promise<Session>;
+  /** Where the database may be, in the URL's order. */
+  addresses: Address[];
+  /** After how long a login to one of them is abandoned, if ever. */
+  loginTimeoutMs?: number;
+  /** Asked once for each new connection. */
+  password(): Promise<string>;
+  /** Connects the socket and logs in. */
+  connect(login: Login): Promise<Session>;
   fault(error: unknown): Fault | undefined;
 }
 
@@ -29,4 +45,10 @@ export interface Session {
   stall?(): Promise<string | undefined>;
   /** This session's ID, and a query for the `id` of each idle one. */
   activity?: { id: string; idleSessions: string };
+}
+
+const SERVER_FULL: unknown[] = ['53300', 'ER_CON_COUNT_ERROR', 'ER_TOO_MANY_USER_CONNECTIONS', 'ER_USER_LIMIT_REACHED'];
+
+export function isServerFull(error: unknown): boolean {
+  return SERVER_FULL.includes((error as { code?: string }).code);
 }

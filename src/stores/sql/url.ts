@@ -1,31 +1,44 @@
-import { readFileSync } from 'node:fs';
-import { createSecureContext, type SecureContextOptions } from 'node:tls';
 import { MintError, show } from '../../core/errors.js';
+
+/** A host, or the path of a Unix socket as the engine names it. */
+export interface Address {
+  host: string;
+  port: number;
+}
 
 export interface ServerUrl {
   /** Without the user, the password and the options. */
   label: string;
-  host: string;
-  port: number | undefined;
+  /** One or more. An absent host is localhost. */
+  hosts: { host: string; port: number | undefined }[];
   user: string;
   password: string;
   database: string;
   options: Map<string, string>;
 }
 
-/** How much of the server's certificate is checked. */
-type TlsMode = 'off' | 'unchecked' | 'authority' | 'identity';
+/** Providers print these for Prisma, Doctrine and poolers. They bear on neither security nor where a write goes. */
+const FOR_OTHER_TOOLS = [
+  'charset',
+  'connection_limit',
+  'connectionLimit',
+  'max_connection_lifetime',
+  'max_idle_connection_lifetime',
+  'pgbouncer',
+  'pool',
+  'pool_timeout',
+  'schema',
+  'serverVersion',
+  'socket_timeout',
+  'statement_cache_size',
+  'supa',
+  'timezone',
+  'uselibpqcompat',
+  'workaround',
+];
 
-/** What an engine calls its TLS options and their values. */
-export interface TlsNames {
-  options: { mode: string; ca: string; cert: string; key: string };
-  modes: Record<string, TlsMode>;
-}
-
-export interface Tls extends SecureContextOptions {
-  rejectUnauthorized: boolean;
-  verifyIdentity: boolean;
-}
+/** The scheme and the login, the hosts, and the rest. */
+const PARTS = /^(\w+:\/\/(?:[^/?#]*@)?)([^/?#]*)([^#]*)$/;
 
 export function badUrl(problem: string): MintError {
   return new MintError('INVALID_CONFIG', `store: ${problem}`);
@@ -33,15 +46,18 @@ export function badUrl(problem: string): MintError {
 
 /** Refuses an option that is not `known`, since a misspelt one could mean no TLS. */
 export function parseServerUrl(text: string, known: string[]): ServerUrl {
-  const url = split(text);
-  if (!url) {
+  const parts = split(text);
+  if (!parts) {
     throw badUrl(
       `the URL is not of the form ${text.split(':')[0]}://USER:PASSWORD@HOST:PORT/DATABASE. ` +
         'Percent-encode any of @ / ? # % inside a part, as in %40 for @.',
     );
   }
+
+  const { query, ...url } = parts;
   const options = new Map<string, string>();
-  for (const [name, value] of url.query) {
+  for (const [name, value] of query) {
+    if (FOR_OTHER_TOOLS.includes(name)) continue;
     if (!known.includes(name)) throw badUrl(`${show(name)} is not a URL option. Use ${known.join(', ')}.`);
     if (options.has(name) || !value) throw badUrl(`the URL option ${name} needs exactly one value.`);
     options.set(name, value);
@@ -50,15 +66,23 @@ export function parseServerUrl(text: string, known: string[]): ServerUrl {
   return { ...url, options };
 }
 
+/** The standard parser takes neither several hosts nor a user with no host, so it gets one host at a time. */
 function split(text: string): (Omit<ServerUrl, 'options'> & { query: URLSearchParams }) | undefined {
+  const [, start, hostList = '', rest = ''] = PARTS.exec(text) ?? [];
+  const hosts = hostList.split(',');
+  // An unencoded password can end the host early, and would then show as a path or an option.
+  if (!start || rest.includes('@')) return undefined;
+  if (hosts.length > 1 && hosts.includes('')) return undefined;
+
   try {
-    const url = new URL(text);
-    // An unencoded password can end the host early, and would then show as a path or an option.
-    if (!/^\w+:\/\/[^#]*$/.test(text) || `${url.pathname}${url.search}`.includes('@')) return undefined;
+    const url = new URL(`${start}localhost${rest}`);
+    const servers = hosts.map((host) => new URL(`${url.protocol}//${host.replace(/^(?=:|$)/, 'localhost')}`));
     return {
-      label: `${url.protocol}//${url.host}${url.pathname}`,
-      host: decodeURIComponent(url.hostname).replace(/^\[(.*)\]$/, '$1'),
-      port: url.port ? Number(url.port) : undefined,
+      label: `${url.protocol}//${hostList && servers.map(({ host }) => host).join(',')}${url.pathname}`,
+      hosts: servers.map(({ hostname, port }) => ({
+        host: decodeURIComponent(hostname).replace(/^\[(.*)\]$/, '$1'),
+        port: port ? Number(port) : undefined,
+      })),
       user: decodeURIComponent(url.username),
       password: decodeURIComponent(url.password),
       database: decodeURIComponent(url.pathname.slice(1)),
@@ -70,38 +94,17 @@ function split(text: string): (Omit<ServerUrl, 'options'> & { query: URLSearchPa
   }
 }
 
-/** The TLS that the options ask for: false for none, undefined if they are silent. */
-export function tlsOf(options: Map<string, string>, { options: names, modes }: TlsNames): Tls | false | undefined {
-  if (!Object.values(names).some((name) => options.has(name))) return undefined;
-  if (options.has('ssl')) throw badUrl(`give either ssl, or ${names.mode} and its files.`);
-  const given = options.get(names.mode);
-  const mode = given
-    ? Object.entries(modes).find(([name]) => name.toLowerCase() === given.toLowerCase())?.[1]
-    : 'identity';
-  if (!mode) throw badUrl(`${names.mode} is ${show(given)}. Use one of ${Object.keys(modes).join(', ')}.`);
-  if (mode === 'off') return false;
-  const [ca, cert, key] = [names.ca, names.cert, names.key].map((name) => {
-    const path = options.get(name);
-    try {
-      return path && readFileSync(path, 'utf8');
-    } catch (error) {
-      // Not the error's message, which would show a key that was given in place of its path.
-      throw badUrl(`the file of ${name} cannot be read (${(error as { code?: string }).code}). Give its path.`);
-    }
-  });
-  if (ca === undefined ? mode === 'authority' : !ca.includes('-----BEGIN')) {
-    throw badUrl(`${names.ca} must name a PEM file with the certificate of the server's authority.`);
-  }
-  const rejectUnauthorized = mode !== 'unchecked' || ca !== undefined;
-  return usable({ ca, cert, key, rejectUnauthorized, verifyIdentity: mode === 'identity' });
+/** The value of an option that has only a few. */
+export function choiceOf<T extends string>(options: Map<string, string>, name: string, choices: T[]): T | undefined {
+  const given = options.get(name);
+  const choice = choices.find((each) => each === given);
+  if (given !== choice) throw badUrl(`${name} is ${show(given)}. Use one of ${choices.join(', ')}.`);
+  return choice;
 }
 
-/** Finds a bad certificate or key now, and not in the middle of a handshake. */
-export function usable(tls: Tls): Tls {
-  try {
-    createSecureContext(tls);
-    return tls;
-  } catch (error) {
-    throw badUrl(`the TLS certificate or key cannot be used (${(error as { code?: string }).code}). Give PEM.`);
-  }
+/** Undefined for no limit. */
+export function connectTimeoutMs(options: Map<string, string>): number | undefined {
+  const seconds = options.get('connect_timeout') ?? '0';
+  if (!/^\d{1,6}$/.test(seconds)) throw badUrl(`connect_timeout is ${show(seconds)}. Give whole seconds, or 0.`);
+  return Number(seconds) * 1000 || undefined;
 }

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { promisify } from 'node:util';
 import { expect, it, onTestFinished } from 'vitest';
+import { open } from '../../servers/stores/server-suite.js';
 
 const OPEN_STORE = new URL('../../../dist/stores/open-store.js', import.meta.url).href;
 /** Well below the two minutes after which Linux gives up connecting. */
@@ -37,4 +38,12 @@ it.runIf(process.platform === 'linux').each(['postgres', 'mysql'])(
     expect(await ended).toEqual({ stdout: 'STORE_UNAVAILABLE\n', stderr: '' });
   },
   2 * EXIT_MS,
+);
+
+it.runIf(process.platform === 'linux').each(['postgres', 'mysql'])(
+  'a %s store gives up a silent address after connect_timeout',
+  async (scheme) => {
+    const store = await open(`${scheme}://idmint@127.0.0.1:${await silentPort()}/ids?connect_timeout=1`);
+    await expect(store.get('cluster', 'stamp')).rejects.toThrow('The server did not answer within 1000 ms');
+  },
 );

@@ -81,10 +81,32 @@ for (const [name, programs, start] of [
       await expectRefusal(url, /demands TLS/);
     });
 
-    it('connects through a Unix socket', async () => {
+    it.each([
+      ['localhost', 'socketPath'],
+      ['', 'socket'],
+    ])('connects through a Unix socket (host %j, %s)', async (host, option) => {
       const { pathname } = new URL(await stamp(await server.newDatabase()));
-      const store = await open(`mysql://root@localhost${pathname}?socketPath=${server.folder}/s.sock`);
+      const store = await open(`mysql://root@${host}${pathname}?${option}=${server.folder}/s.sock`);
       expect((await store.counter(at)).value).toBe(10n);
+    });
+
+    it("checks the certificate as Prisma's sslaccept says, and ignores its other options", async () => {
+      const url = await stamp(await server.newDatabase());
+      const byName = url.replace('127.0.0.1', 'localhost');
+      await server.query("CREATE USER guarded IDENTIFIED BY 'secret' REQUIRE SSL; GRANT SELECT ON * TO guarded", url);
+      for (const good of [
+        `${url}?sslaccept=strict&sslcert=${pem('ca.crt')}&connect_timeout=30&connection_limit=1`,
+        `${byName}?sslaccept=accept_invalid_certs&charset=latin1`,
+      ]) {
+        expect((await (await open(good.replace('idmint:', 'guarded:'))).counter(at)).value).toBe(10n);
+      }
+      for (const bad of [
+        `${url}?sslaccept=strict`,
+        `${url}?sslaccept=strict&sslcert=${pem('other.crt')}`,
+        `${byName}?sslaccept=strict&sslcert=${pem('ca.crt')}`,
+      ]) {
+        await expectRefusal(bad, /certificate/);
+      }
     });
 
     it('names innodb_flush_log_at_trx_commit = 2 as a danger', async () => {

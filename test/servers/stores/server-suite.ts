@@ -21,11 +21,14 @@ export async function open(url, options = {}) {
 
 /** Prepares the database, with the counter `at` reserved up to 10. */
 export async function stamp(url) {
-  const store = await open(url);
-  await store.prepare(1);
-  await store.put({ section: 'cluster', ...guard, version: 0 });
-  await store.reserve(at, ask(10), guard);
-  await store.close();
+  const store = await openStore(url, { timeoutMs: 30_000 });
+  try {
+    await store.prepare(1);
+    await store.put({ section: 'cluster', ...guard, version: 0 });
+    await store.reserve(at, ask(10), guard);
+  } finally {
+    await store.close();
+  }
   return url;
 }
 
