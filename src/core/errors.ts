@@ -23,12 +23,26 @@ export type MintErrorCode = keyof typeof CODES;
 
 export const ERROR_CODES = Object.keys(CODES) as MintErrorCode[];
 
+/** One process may hold several copies of MintError: both builds, of each of the three packages. All bear this mark. */
+const MARK = Symbol.for('idmint.MintError');
+
 /** Every failure of idmint. The message names the cause and the way out, and holds no secret. */
 export class MintError extends Error {
   override readonly name = 'MintError';
   readonly code: MintErrorCode;
   /** Whether waiting can help. */
   readonly retryable: boolean;
+
+  static {
+    Object.defineProperty(MintError.prototype, MARK, { value: true });
+  }
+
+  /** Makes `instanceof MintError` hold for an error of any copy of idmint. A subclass keeps the usual meaning. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    // biome-ignore lint/complexity/noThisInStatic: subclasses inherit this method
+    if (this !== MintError) return super[Symbol.hasInstance](value);
+    return typeof value === 'object' && value !== null && MARK in value;
+  }
 
   constructor(code: MintErrorCode, message: string, options?: { cause?: unknown }) {
     super(message, options);

@@ -1,16 +1,38 @@
-import { MintError } from '../core/errors.js';
+import { MintError, messageOf } from '../core/errors.js';
 import type { Store, StoreOptions } from '../ledger/store.js';
 
 type Opener = (url: string, options: StoreOptions) => Promise<Store>;
 
-const openPostgres: Opener = async (url, options) => (await import('./postgres/store.js')).postgresStore(url, options);
-const openMysql: Opener = async (url, options) => (await import('./mysql/store.js')).mysqlStore(url, options);
-
 // Each driver loads only when a URL names it.
+const openSqlite: Opener = async (url, options) => {
+  const { SqliteStore } = await import('./sqlite/store.js').catch(explainDriver('@photostructure/sqlite'));
+  return new SqliteStore(url, options);
+};
+
+const openPostgres: Opener = async (url, options) => {
+  const { postgresStore } = await import('./postgres/store.js').catch(explainDriver('pg'));
+  return postgresStore(url, options);
+};
+
+const openMysql: Opener = async (url, options) => {
+  const { mysqlStore } = await import('./mysql/store.js').catch(explainDriver('mysql2'));
+  return mysqlStore(url, options);
+};
+
+const openZooKeeper: Opener = async (url, options) => {
+  const { ZooKeeperStore } = await import('./zookeeper/store.js').catch(explainDriver('node-zookeeper-client'));
+  return new ZooKeeperStore(url, options);
+};
+
+const openMemory: Opener = async (_, options) => {
+  const { MemoryStore } = await import('./memory.js');
+  return new MemoryStore(options);
+};
+
 const openers = new Map<string, Opener>([
-  ['sqlite', async (url, options) => new (await import('./sqlite/store.js')).SqliteStore(url, options)],
-  ['zookeeper', async (url, options) => new (await import('./zookeeper/store.js')).ZooKeeperStore(url, options)],
-  ['memory', async (_, options) => new (await import('./memory.js')).MemoryStore(options)],
+  ['sqlite', openSqlite],
+  ['zookeeper', openZooKeeper],
+  ['memory', openMemory],
   ['mysql', openMysql],
   ['mariadb', openMysql],
   ['postgres', openPostgres],
@@ -28,4 +50,18 @@ export async function openStore(url: string, options: StoreOptions): Promise<Sto
     `store: ${scheme ? `"${scheme}:" is not a known kind of store` : 'the URL has no scheme'}. ` +
       'Use sqlite:PATH, mysql://, postgres://, zookeeper:// or memory:.',
   );
+}
+
+/** It advises leaving out idmint and not the driver, which under pnpm only idmint can find. */
+function explainDriver(driver: string): (cause: unknown) => never {
+  return (cause) => {
+    const [reason] = messageOf(cause).trim().split('\n');
+    throw new MintError(
+      'INVALID_CONFIG',
+      `The driver ${driver} could not be loaded (${reason}). If this program is bundled, mark idmint as external: ` +
+        "--external:idmint for esbuild, or serverExternalPackages: ['idmint'] for Next.js. " +
+        `Deploy every file of idmint and of ${driver}: see "A bundler" in idmint's docs/recipes.md.`,
+      { cause },
+    );
+  };
 }

@@ -1,26 +1,16 @@
-import { execFile, spawn } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { tempFolder } from '../harness/folders.js';
 import { freePort } from '../harness/servers.js';
+import { sh, USER_ENV } from '../harness/shell.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const INSTALL_MS = 900_000;
-
-// What `npm test` exports would point npm at this checkout. A compiler that is called fails the install.
-const inherited = Object.entries(process.env).filter(
-  ([name]) => !/^(IDMINT_|NODE_ENV|npm_.*(prefix|package|lifecycle))/.test(name),
-);
-const env = {
-  ...Object.fromEntries(inherited),
-  ...{ npm_config_prefer_offline: 'true', npm_config_audit: 'false', CC: 'false', CXX: 'false', no_proxy: '*' },
-};
-const sh = async (cwd, line) => (await promisify(execFile)('sh', ['-ec', line], { cwd, env })).stdout;
 
 describe('a fresh clone', { timeout: INSTALL_MS }, () => {
   let clone;
@@ -37,7 +27,7 @@ describe('a fresh clone', { timeout: INSTALL_MS }, () => {
   it('serves a key of each built-in kind on npm start, and prints a curl line that works', async () => {
     const server = spawn('npm', ['start'], {
       cwd: clone,
-      env: { ...env, IDMINT_PORT: `${await freePort()}` },
+      env: { ...USER_ENV, IDMINT_PORT: `${await freePort()}` },
       stdio: ['ignore', 'pipe', 'ignore'],
       detached: true,
     });
