@@ -44,8 +44,11 @@ export const mysql: Dialect = {
   move: (query, move) => moveInTurn(query, move).catch(explain),
 };
 
-/** The latest call on each connection that has one under way. */
-const latestCalls = new Map<string, Promise<Outcome>>();
+/** The latest call on each connection that has one under way. Every build and package of idmint must share it. */
+const LATEST_CALLS = Symbol.for('idmint.gapless.mysql.latestCalls');
+const shared = globalThis as { [LATEST_CALLS]?: Map<string, Promise<Outcome>> };
+shared[LATEST_CALLS] ??= new Map();
+const latestCalls = shared[LATEST_CALLS];
 
 /**
  * Calls on one connection take turns, as releasing a savepoint drops all later ones. So a call that waits loses its

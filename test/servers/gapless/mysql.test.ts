@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { createRequire } from 'node:module';
 import { createConnection } from 'mysql2';
 import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
 import { gapless } from '../../../src/gapless/index.js';
@@ -27,6 +28,13 @@ function onServer(start) {
     expect(await series.take(connection, 2)).toEqual(['1', '2']);
     await once(connection.query('ROLLBACK'), 'end');
     expect(await series.next(connection)).toBe('1');
+  });
+
+  it('lets calls from two copies of idmint overlap on one connection', async () => {
+    const { commit } = await setUp('mysql', newUrl);
+    const required = createRequire(import.meta.url)('idmint/gapless').gapless('n', { dialect: 'mysql' });
+    const numbers = await commit((tx) => Promise.all([series, required, series, required].map((one) => one.next(tx))));
+    expect(numbers.sort()).toEqual(['1', '2', '3', '4']);
   });
 
   it('spends nothing when a rollback overtakes a call that waits behind a conflict', async () => {
