@@ -1,6 +1,7 @@
 import type {
   Bounds,
   DecodedId,
+  GeneratorOptions,
   Id,
   IdFormat,
   IdGenerator,
@@ -9,17 +10,20 @@ import type {
   IdSource,
   TimeRange,
 } from '../core/api.js';
-import { readCount, readIdOptions } from '../core/arguments.js';
+import { readCount, readGeneratorOptions, readIdOptions } from '../core/arguments.js';
 import { boundsOf, decodeId } from '../core/decode.js';
 import { closed } from '../core/errors.js';
 import { readName } from '../core/names.js';
 import type { Context } from '../minting/minter.js';
 import { Pacer } from '../minting/pacer.js';
-import { systemHost } from '../runtime/host.js';
+import { type Host, systemHost } from '../runtime/host.js';
 import type { Settings } from './options.js';
 import type { RemoteKey } from './remote-key.js';
 import { Servers } from './servers.js';
 import { Watch } from './watch.js';
+
+/** Calls that gather for one of its turns were made in one tick, and so in workerd by one request. */
+const TICK_HOST: Host = { ...systemHost, turn: () => Promise.resolve() };
 
 /** What `connect` returns. Its fields are private, so that logging a client does not print its token. */
 export class RemoteMint implements IdSource {
@@ -30,9 +34,10 @@ export class RemoteMint implements IdSource {
   #closed = false;
 
   constructor(settings: Settings) {
-    const host = systemHost;
-    this.#context = { host, pacer: new Pacer(host), timeoutMs: settings.timeoutMs };
-    this.#servers = new Servers(settings, host);
+    const { timeoutMs, background } = settings;
+    const host = background ? systemHost : TICK_HOST;
+    this.#context = { host, pacer: new Pacer(systemHost, background), timeoutMs, background };
+    this.#servers = new Servers(settings, systemHost);
     this.#watch = new Watch(this.#servers, this.#context);
     this.#keys = this.#watch.keys;
   }
@@ -58,11 +63,12 @@ export class RemoteMint implements IdSource {
     return (known ? take(known) : this.#call(key, take)) as Promise<IdOf<F>[]>;
   }
 
-  generator<F extends IdFormat = 'string'>(key: string, options?: IdOptions<F>): Promise<IdGenerator<IdOf<F>>> {
+  generator<F extends IdFormat = 'string'>(key: string, options?: GeneratorOptions<F>): Promise<IdGenerator<IdOf<F>>> {
     return this.#call(key, async (found) => {
-      const { as, params, scope } = readIdOptions(options);
+      const { as, params, scope, hold } = readGeneratorOptions(options, this.#context.background);
       const generator = found.generator(as, params, scope);
-      await found.minter.fill(params);
+      await found.freshness?.ensure();
+      await (hold ? found.minter.hold(hold, params) : found.minter.fill(params));
       return generator as IdGenerator<IdOf<F>>;
     });
   }

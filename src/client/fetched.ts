@@ -6,27 +6,34 @@ import { readMap } from '../core/fields.js';
 import type { Template } from '../core/template.js';
 import { requireSafe } from '../minting/cursor.js';
 import type { Context } from '../minting/minter.js';
-import { notHeld } from '../minting/not-held.js';
-import { Merger } from './merger.js';
+import { cannotHold, notHeld, ON_DEMAND_ADVICE } from '../minting/not-held.js';
+import { published } from '../runtime/tracing.js';
+import { Merger, type MergerParts } from './merger.js';
 import type { Servers } from './servers.js';
+import type { Stock } from './stock.js';
 
 /** The most that a server gives in one reply. */
 const MAX_COUNT = 100_000;
 /** A call for more gets requests of its own, so that others neither wait for it nor fail with it. */
 const MOST_SHARED = 1000;
+const NEVER_HELD = 'A client holds only sequences that are neither strict nor scoped. Use await next() or take().';
 
 export interface FetchedParts {
   key: string;
   definition: Definition;
   template: Template | undefined;
+  stock: Stock | undefined;
   servers: Servers;
   context: Context;
 }
 
-/** A key whose IDs a client does not hold, because they carry a time, must rise across processes or have a scope. */
+/**
+ * A key whose IDs are fetched when callers ask for them. Those that carry a time, must rise across processes or have a
+ * scope are never held. With `background: false`, a plain sequence is fetched too, into its `stock`.
+ */
 export class FetchedMinter {
   readonly #parts: FetchedParts;
-  /** By query, while they have callers. */
+  /** By query, while they take callers. */
   readonly #mergers = new Map<string, Merger>();
   #halted: MintError | undefined;
 
@@ -35,7 +42,7 @@ export class FetchedMinter {
   }
 
   generator(as: IdFormat, params: unknown, scope?: string): IdGenerator<Id> {
-    const { key, definition, template } = this.#parts;
+    const { key, definition, template, stock } = this.#parts;
     if (template || definition.kind === 'custom') requireText(key, as);
     if (template) template.bind(params, scope);
     else {
@@ -45,19 +52,26 @@ export class FetchedMinter {
 
     const query = queryOf(params, scope);
     const take = async (count: number): Promise<Id[]> => inFormat(await this.#take(readCount(count), query), as);
+    const tryNext = (): Id | undefined => inFormat(this.#tryTake(1) ?? [], as)[0];
     return {
-      tryNext: () => void this.#check(),
-      nextSync: () => {
-        this.#check();
-        return notHeld(key, 'A client holds only plain sequence keys. Use await next().');
-      },
+      tryNext,
+      nextSync: () => tryNext() ?? notHeld(key, stock ? ON_DEMAND_ADVICE : NEVER_HELD),
       next: async () => (await take(1))[0] as Id,
       take,
     };
   }
 
   async fill(): Promise<void> {
-    this.#check();
+    const { stock, context } = this.#parts;
+    if (this.#halted) throw this.#halted;
+    if (!stock) return;
+
+    const fetch: MergerParts['fetch'] = (count, isWanted) => stock.fill(count, isWanted).then(() => []);
+    await new Merger({ ...this.#parts, fetch }).take(1, context.timeoutMs);
+  }
+
+  async hold(): Promise<void> {
+    throw cannotHold(this.#parts.key, `is fetched for each call. ${NEVER_HELD}`);
   }
 
   /** Fails later calls with `error`. Those that wait get the server's answer. */
@@ -65,15 +79,21 @@ export class FetchedMinter {
     this.#halted = error;
   }
 
-  #check(): void {
+  #tryTake(count: number): string[] | undefined {
     if (this.#halted) throw this.#halted;
+    return this.#parts.stock?.tryTake(count);
   }
 
-  #take(count: number, query: string): Promise<string[]> {
-    this.#check();
-    if (count > MOST_SHARED) return this.#takeAlone(count, query);
-    const merger =
-      this.#mergers.get(query) ?? new Merger({ ...this.#parts, query, onIdle: () => this.#mergers.delete(query) });
+  #take(count: number, query: string): string[] | Promise<string[]> {
+    const held = this.#tryTake(count);
+    if (held) return this.#parts.context.pacer.overdue()?.then(() => held) ?? held;
+
+    const fetching = count > MOST_SHARED ? this.#takeAlone(count, query) : this.#takeShared(count, query);
+    return published('wait', this.#parts.key, count, fetching);
+  }
+
+  #takeShared(count: number, query: string): Promise<string[]> {
+    const merger = this.#mergers.get(query) ?? this.#merger(query, () => this.#mergers.delete(query));
     this.#mergers.set(query, merger);
     return merger.take(count, this.#parts.context.timeoutMs);
   }
@@ -81,7 +101,7 @@ export class FetchedMinter {
   async #takeAlone(count: number, query: string): Promise<string[]> {
     const { host, timeoutMs } = this.#parts.context;
     const until = host.monotonicMs() + timeoutMs;
-    const merger = new Merger({ ...this.#parts, query });
+    const merger = this.#merger(query);
     let ids: string[] = [];
     while (ids.length < count) {
       const leftMs = Math.max(0, until - host.monotonicMs());
@@ -89,6 +109,22 @@ export class FetchedMinter {
     }
     return ids;
   }
+
+  #merger(query: string, onFull?: () => void): Merger {
+    const { key, servers, stock } = this.#parts;
+    const fetch: MergerParts['fetch'] = (count, isWanted) => {
+      if (stock) return stock.take(count, isWanted);
+      const path = `/v1/ids/${encodeURIComponent(key)}?count=${count}${query}`;
+      return servers.post({ path, read: (reply) => readIds(reply, count) });
+    };
+    return new Merger({ ...this.#parts, fetch, onFull });
+  }
+}
+
+function readIds(reply: unknown, count: number): string[] {
+  const { ids } = Object(reply);
+  if (Array.isArray(ids) && ids.length === count && ids.every((id) => typeof id === 'string')) return ids;
+  throw new Error(`its reply does not hold the ${count} IDs asked for`);
 }
 
 /** The same for calls that can share a request. */

@@ -20,11 +20,12 @@ interface Refusal {
 
 export interface MergerParts {
   key: string;
-  /** The parameters and the scope, as the rest of a query string. */
-  query: string;
+  /** One try at getting `count` IDs. */
+  fetch(count: number, isWanted: () => boolean): Promise<string[]>;
   servers: Servers;
   context: Context;
-  onIdle?(): void;
+  /** It is to be given no more callers. */
+  onFull?(): void;
 }
 
 /**
@@ -32,6 +33,8 @@ export interface MergerParts {
  *
  * 1. One request is in flight at a time, and callers who arrive during it share the next.
  * 2. A reply goes only to callers who were waiting when it was asked for. Nothing is kept.
+ * 3. With `background: false` it serves the callers of one tick only. They belong to one request in workerd, which
+ *    cancels the timers and fetches of a request that has ended.
  */
 export class Merger {
   readonly #parts: MergerParts;
@@ -61,8 +64,10 @@ export class Merger {
   }
 
   async #run(): Promise<void> {
-    const { servers, context, onIdle } = this.#parts;
+    const { servers, context, onFull } = this.#parts;
     this.#running = true;
+    if (!context.background) void context.host.turn().then(onFull);
+
     for (let failures = 0; this.#callers.size > 0; ) {
       // Callers who have just been served come back within this turn.
       await context.host.turn();
@@ -70,7 +75,7 @@ export class Merger {
       if (failures > 0 && this.#callers.size > 0) await servers.pause(failures);
     }
     this.#running = false;
-    onIdle?.();
+    if (context.background) onFull?.();
   }
 
   #batch(): Caller[] {
@@ -86,14 +91,12 @@ export class Merger {
 
   /** False if it is worth trying again. */
   async #send(batch: Caller[], refusal: Refusal): Promise<boolean> {
-    const { key, query, servers } = this.#parts;
     for (const caller of batch) if (refusal.error && caller.count >= refusal.count) caller.end(refusal.error);
     const callers = batch.filter(({ done }) => !done);
     const count = callers.reduce((sum, caller) => sum + caller.count, 0);
     if (count === 0) return true;
     try {
-      const path = `/v1/ids/${encodeURIComponent(key)}?count=${count}${query}`;
-      const ids = await servers.post({ path, read: (reply) => readIds(reply, count) });
+      const ids = await this.#parts.fetch(count, () => callers.some(({ done }) => !done));
       let at = 0;
       for (const caller of callers) {
         if (caller.done) continue;
@@ -113,10 +116,4 @@ export class Merger {
       return true;
     }
   }
-}
-
-function readIds(reply: unknown, count: number): string[] {
-  const { ids } = Object(reply);
-  if (Array.isArray(ids) && ids.length === count && ids.every((id) => typeof id === 'string')) return ids;
-  throw new Error(`its reply does not hold the ${count} IDs asked for`);
 }

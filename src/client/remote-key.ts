@@ -6,6 +6,7 @@ import { larger } from '../core/fields.js';
 import { retiredKey } from '../core/names.js';
 import { Template } from '../core/template.js';
 import { Buffer } from '../minting/buffer.js';
+import { Freshness } from '../minting/freshness.js';
 import type { Context, Minter } from '../minting/minter.js';
 import { SequenceMinter } from '../minting/sequence.js';
 import { sizingOf } from '../minting/sizing.js';
@@ -14,41 +15,51 @@ import { Latest } from './latest.js';
 import type { KeyNews } from './news.js';
 import { rangeSource } from './ranges.js';
 import type { Servers } from './servers.js';
+import { Stock } from './stock.js';
 
 /** A key that a client uses: its minter, wired to the servers and kept in step with what they say of it. */
 export class RemoteKey {
   /** As it was first heard. Only its frozen fields can be relied on. */
   readonly definition: Definition;
   readonly template: Template | undefined;
-  readonly minter: Pick<Minter, 'generator' | 'fill' | 'halt'>;
+  readonly minter: Pick<Minter, 'generator' | 'fill' | 'hold' | 'halt'>;
+  /** Set if nothing polls. */
+  readonly freshness: Freshness | undefined;
   readonly #name: string;
   readonly #context: Context;
-  readonly #buffer: Buffer | undefined;
+  readonly #held: Buffer | Stock | undefined;
   readonly #state = new Latest();
   /** Generators with no parameters or scope, which `next` would otherwise make on every call. */
   readonly #plain: Partial<Record<IdFormat, IdGenerator<Id>>> = {};
   #past = -1n;
 
-  constructor(name: string, news: KeyNews, servers: Servers, context: Context) {
+  /** `check` asks the servers for news of it. */
+  constructor(name: string, news: KeyNews, servers: Servers, context: Context, check: () => Promise<unknown>) {
     const { definition } = news;
     this.#name = name;
     this.#context = context;
     this.definition = definition;
     this.template = definition.kind === 'template' ? new Template(definition) : undefined;
+
     // A client gives nothing back, so to hold ranges of a scoped key would leave a gap in every scope.
     if (definition.kind === 'sequence' && !definition.strict && !definition.scoped) {
-      this.#buffer = new Buffer(name, context, rangeSource(servers, name), sizingOf(definition));
-      this.minter = new SequenceMinter(name, this.#buffer);
-    } else {
-      this.minter = new FetchedMinter({ key: name, definition, template: this.template, servers, context });
+      const [source, sizing] = [rangeSource(servers, name), sizingOf(definition)];
+      this.#held = context.background ? new Buffer(name, context, source, sizing) : new Stock(name, source, sizing);
     }
+    const parts = { key: name, definition, template: this.template, servers, context };
+    this.minter =
+      this.#held instanceof Buffer
+        ? new SequenceMinter(name, this.#held)
+        : new FetchedMinter({ ...parts, stock: this.#held });
+
+    this.freshness = context.background ? undefined : new Freshness(context.host, check);
     this.follow(news);
   }
 
   generator(as: IdFormat, params: unknown, scope?: unknown): IdGenerator<Id> {
-    if (scope !== undefined) return this.minter.generator(as, params, readScope(this.definition, scope));
-    if (params !== undefined) return this.minter.generator(as, params);
-    this.#plain[as] ??= this.minter.generator(as, undefined);
+    if (scope !== undefined) return this.#generator(as, params, readScope(this.definition, scope));
+    if (params !== undefined) return this.#generator(as, params);
+    this.#plain[as] ??= this.#generator(as, undefined);
     return this.#plain[as];
   }
 
@@ -56,10 +67,10 @@ export class RemoteKey {
     const heard = this.#state.hear(`${dropToken} ${retired}`, this.#context.host.monotonicMs());
     if (heard !== 'stale') {
       this.minter.halt(retired ? retiredKey(this.#name) : undefined);
-      if (definition.kind === 'sequence') this.#buffer?.resize(sizingOf(definition));
+      if (definition.kind === 'sequence') this.#held?.resize(sizingOf(definition));
     }
     if (heard === 'changed') this.dropAll();
-    if (past > this.#past) this.#buffer?.dropUpTo(past);
+    if (past > this.#past) this.#held?.dropUpTo(past);
     this.#past = larger(this.#past, past);
   }
 
@@ -70,6 +81,11 @@ export class RemoteKey {
   }
 
   dropAll(): void {
-    this.#buffer?.dropAll();
+    this.#held?.dropAll();
+  }
+
+  #generator(as: IdFormat, params: unknown, scope?: string): IdGenerator<Id> {
+    const generator = this.minter.generator(as, params, scope);
+    return this.freshness?.guard(this.#name, generator) ?? generator;
   }
 }

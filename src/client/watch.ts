@@ -8,7 +8,7 @@ import type { Servers } from './servers.js';
 /** A server learns of a change within 1.5 s, and a client must within 5 s, even past a server that hangs. */
 const POLL_MS = 1000;
 
-/** The keys that a client uses: it learns each on first use, and then polls for changes to all of them. */
+/** The keys that a client uses: it learns each on first use, and then polls for changes to all of them, if it may. */
 export class Watch {
   readonly keys = new Map<string, RemoteKey>();
   readonly #servers: Servers;
@@ -60,9 +60,10 @@ export class Watch {
     const news = keys.get(name);
     if (this.#closed) throw closed();
     if (!news || news instanceof MintError) throw news;
-    const key = this.keys.get(name) ?? new RemoteKey(name, news, this.#servers, this.#context);
+    const key =
+      this.keys.get(name) ?? new RemoteKey(name, news, this.#servers, this.#context, () => this.#lookUp(name));
     this.keys.set(name, key);
-    if (!this.#cancelPoll) this.#schedulePoll();
+    if (this.#context.background && !this.#cancelPoll) this.#schedulePoll();
     return key;
   }
 

@@ -1,7 +1,7 @@
 import type { IdFormat } from './api.js';
 import { type Definition, isScoped } from './definition.js';
 import { invalid } from './errors.js';
-import { FieldError, readChoice, readMap, wrong } from './fields.js';
+import { FieldError, readChoice, readInteger, readMap, wrong } from './fields.js';
 
 const MAX_TAKE = 1_000_000;
 const FORMATS = ['string', 'bigint', 'number'] as const;
@@ -13,11 +13,28 @@ export function readCount(count: unknown, most = MAX_TAKE): number {
   throw wrong('count', count, `a whole number from 1 to ${most}`);
 }
 
-export function readIdOptions(options: unknown): { as: IdFormat; params: unknown; scope: unknown } {
+interface IdArguments {
+  as: IdFormat;
+  params: unknown;
+  scope: unknown;
+}
+
+export function readIdOptions(options: unknown): IdArguments {
   if (options === undefined) return { as: 'string', params: undefined, scope: undefined };
   const given = readMap(options, ['as', 'params', 'scope']);
   const as = readChoice('as', given.get('as') ?? 'string', FORMATS);
   return { as, params: given.get('params'), scope: given.get('scope') };
+}
+
+export function readGeneratorOptions(
+  options: unknown,
+  background: boolean,
+): IdArguments & { hold: number | undefined } {
+  const { hold, ...rest } = Object.fromEntries(readMap(options ?? {}, ['as', 'params', 'scope', 'hold']));
+  if (hold !== undefined && !background) {
+    throw new FieldError(['hold'], 'with background: false, nothing can refill it. Use await take() for many IDs.');
+  }
+  return { ...readIdOptions(rest), hold: hold === undefined ? undefined : readInteger('hold', hold, 1, MAX_TAKE) };
 }
 
 export function readCounterOptions(options: unknown = {}): { params: unknown; scope: unknown } {

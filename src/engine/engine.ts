@@ -1,6 +1,7 @@
 import type {
   Bounds,
   DecodedId,
+  GeneratorOptions,
   Id,
   IdFormat,
   IdGenerator,
@@ -10,7 +11,7 @@ import type {
   NodeInfo,
   TimeRange,
 } from '../core/api.js';
-import { readCount, readIdOptions } from '../core/arguments.js';
+import { readCount, readGeneratorOptions, readIdOptions } from '../core/arguments.js';
 import { boundsOf, decodeId } from '../core/decode.js';
 import { isScoped } from '../core/definition.js';
 import { closed, hasCode, messageOf } from '../core/errors.js';
@@ -23,6 +24,7 @@ import type { KeyRecord } from '../ledger/format/key-record.js';
 import { requireReadable } from '../ledger/format/versions.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { listNodes } from '../ledger/nodes/search.js';
+import { Freshness } from '../minting/freshness.js';
 import type { Range } from '../minting/holdings.js';
 import { Pacer } from '../minting/pacer.js';
 import { deadline, inParallel } from '../runtime/async.js';
@@ -41,11 +43,16 @@ export class Engine implements Mint {
   readonly #live: LiveKeys;
   #closing: Promise<void> | undefined;
 
-  constructor(ledger: Ledger, live: LiveKeys, { strategies, timeoutMs }: Settings) {
+  constructor(ledger: Ledger, live: LiveKeys, { strategies, timeoutMs, background }: Settings) {
     const { host } = ledger.cluster;
     this.#ledger = ledger;
     this.#live = live;
-    this.#wiring = { ledger, strategies, context: { host, pacer: new Pacer(host), timeoutMs } };
+    this.#wiring = {
+      ledger,
+      strategies,
+      context: { host, pacer: new Pacer(host, background), timeoutMs, background },
+      freshness: background ? undefined : new Freshness(host, () => this.#call(() => ledger.pollOnce())),
+    };
     this.keys = new KeyOperations({
       ledger,
       call: (work) => this.#call(work),
@@ -63,14 +70,14 @@ export class Engine implements Mint {
     return this.#ledger.nowMs();
   }
 
-  /** Declares and fills keys. A key that cannot mint for reasons of its own does not stop the others. */
+  /** Declares keys and, with background work, fills them. A key that cannot mint for reasons of its own does not stop the others. */
   async start(declared: Settings['keys']): Promise<void> {
     await inParallel(declared, 32, async ([name, named]) => {
       const record = await this.keys.declare(name, named);
       try {
         const key = this.#wire(record);
         const needsArguments = key.template?.needsParams || isScoped(record.definition);
-        if (!needsArguments) await this.#call(() => key.minter.fill(undefined));
+        if (!needsArguments && this.#wiring.context.background) await this.#call(() => key.minter.fill(undefined));
       } catch (error) {
         if (hasCode(error, 'INVALID_CONFIG', 'NODE_IN_USE', 'NO_FREE_NODE')) throw error;
         this.#ledger.cluster.logger.warn({ key: name, reason: messageOf(error) }, 'key cannot mint now');
@@ -100,12 +107,17 @@ export class Engine implements Mint {
     }
   }
 
-  generator<F extends IdFormat = 'string'>(key: string, options?: IdOptions<F>): Promise<IdGenerator<IdOf<F>>> {
+  async generator<F extends IdFormat = 'string'>(
+    key: string,
+    options?: GeneratorOptions<F>,
+  ): Promise<IdGenerator<IdOf<F>>> {
+    const { freshness, context } = this.#wiring;
+    if (freshness) await freshness.ensure();
     return this.#call(async () => {
-      const { as, params, scope } = readIdOptions(options);
+      const { as, params, scope, hold } = readGeneratorOptions(options, context.background);
       const live = await this.#find(key);
       const generator = live.generator(as, params, scope);
-      await live.minter.fill(params, scope);
+      await (hold ? live.minter.hold(hold, params, scope) : live.minter.fill(params, scope));
       return generator as IdGenerator<IdOf<F>>;
     });
   }

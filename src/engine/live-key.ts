@@ -12,6 +12,7 @@ import type { KeyRecord } from '../ledger/format/key-record.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { Buffer } from '../minting/buffer.js';
 import { Buffers } from '../minting/buffers.js';
+import type { Freshness } from '../minting/freshness.js';
 import type { Context, Minter } from '../minting/minter.js';
 import { PrintedMinter, strategyPrinter, templatePrinter } from '../minting/printed.js';
 import { ScopedSequenceMinter } from '../minting/scoped-sequence.js';
@@ -24,6 +25,8 @@ export interface Wiring {
   ledger: Ledger;
   context: Context;
   strategies: Map<string, Strategy>;
+  /** Set if nothing polls. */
+  freshness: Freshness | undefined;
 }
 
 /** A key that this process uses: its minter, wired to the ledger and kept in step with its record. */
@@ -54,9 +57,9 @@ export class LiveKey {
   }
 
   generator(as: IdFormat, params: unknown, scope?: unknown): IdGenerator<Id> {
-    if (scope !== undefined) return this.minter.generator(as, params, readScope(this.record.definition, scope));
-    if (params !== undefined) return this.minter.generator(as, params);
-    this.#plain[as] ??= this.minter.generator(as, undefined);
+    if (scope !== undefined) return this.#generator(as, params, readScope(this.record.definition, scope));
+    if (params !== undefined) return this.#generator(as, params);
+    this.#plain[as] ??= this.#generator(as, undefined);
     return this.#plain[as];
   }
 
@@ -104,6 +107,11 @@ export class LiveKey {
   end(error: MintError): void {
     this.#ended = true;
     this.minter.halt(error);
+  }
+
+  #generator(as: IdFormat, params: unknown, scope?: string): IdGenerator<Id> {
+    const generator = this.minter.generator(as, params, scope);
+    return this.#wiring.freshness?.guard(this.record.name, generator) ?? generator;
   }
 
   #currentSizing(): Sizing {

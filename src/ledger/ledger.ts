@@ -44,7 +44,7 @@
  */
 import { hasCode } from '../core/errors.js';
 import type { MintStatus } from '../core/status.js';
-import { failuresOf } from '../runtime/async.js';
+import { failuresOf, shared } from '../runtime/async.js';
 import { Cluster } from './cluster/cluster.js';
 import { Database } from './cluster/database.js';
 import type { Environment } from './cluster/environment.js';
@@ -93,15 +93,17 @@ export class Ledger {
   readonly lease: Lease;
   readonly #listener: LedgerListener;
   readonly #time: Timeline;
+  readonly #sharesClock: boolean;
   readonly #timers = new Map<unknown, () => void>();
   #closed = false;
 
-  private constructor(cluster: Cluster, { holder, listener }: LedgerOptions) {
+  private constructor(cluster: Cluster, { holder, listener, background }: LedgerOptions) {
     this.cluster = cluster;
-    this.lease = new Lease(cluster, holder);
+    this.lease = new Lease(cluster, holder, background);
     this.registry = new Registry(cluster, (record, old) => listener.onKeyChanged(record, old));
     this.#listener = listener;
     this.#time = new Timeline(cluster.host);
+    this.#sharesClock = cluster.databases.every(({ store }) => store.sharesClock);
     cluster.losses.onRevocation(() => listener.onRevocation());
   }
 
@@ -121,7 +123,10 @@ export class Ledger {
       cluster = new Cluster(databases, geometry, environment);
       const ledger = new Ledger(cluster, options);
       await ledger.#readKeys(answered);
-      ledger.#startPolling();
+      ledger.#followClock();
+      // Only now that all have been read can it show that one lacks a key which another has.
+      if (geometry.witness) for (const database of databases) cluster.losses.doubt(database);
+      if (options.background) ledger.#startPolling();
       return ledger;
     } catch (error) {
       await Promise.allSettled(databases.map(({ store }) => store.close()));
@@ -131,8 +136,21 @@ export class Ledger {
 
   /** The time for IDs that need no node number, and for new records. */
   nowMs(): number {
-    return Math.floor(this.#time.nowMs());
+    return this.#sharesClock ? this.cluster.host.wallMs() : Math.floor(this.#time.nowMs());
   }
+
+  /** A round of all that polling does, for a process that does not poll. It rejects if any part failed. */
+  readonly pollOnce = shared(async () => {
+    const { databases } = this.cluster;
+    const errors = await failuresOf(
+      databases.map((database) => this.#poll(database).then(() => this.#review(database))),
+    );
+    if (errors.length > 0) throw errors[0];
+
+    await this.#tidy();
+    // A caller is waiting, so there is no pause. Levelling a write that is under way costs only a gap.
+    if (this.cluster.geometry.witness) await this.#heal(async () => undefined);
+  });
 
   status(): Omit<MintStatus, 'ready' | 'keys'> {
     const { cluster, lease } = this;
@@ -164,30 +182,31 @@ export class Ledger {
   }
 
   #startPolling(): void {
-    const { databases, losses } = this.cluster;
-    this.#followClock();
-
-    for (const database of databases) {
+    for (const database of this.cluster.databases) {
       this.#repeat(() => this.#poll(database));
       // Apart from the poll, which a long review must not hold up.
-      this.#repeat(async () => {
-        if (!database.health.failure) await losses.review(database);
-      });
+      this.#repeat(() => this.#review(database));
     }
-    this.#repeat(() => this.registry.finishChanges().then(() => this.#listener.onPoll()));
+    this.#repeat(() => this.#tidy());
     if (!this.cluster.geometry.witness) return;
 
-    this.#repeat(() => this.#heal());
-    // Only now that all have been read can it show that one lacks a key which another has.
-    for (const database of databases) losses.doubt(database);
+    const { host, timeoutMs } = this.cluster;
+    const pause = (): Promise<void> =>
+      new Promise((resolve) => this.#timers.set(heal, host.after(timeoutMs, resolve, 'background')));
+    this.#repeat(() => this.#heal(pause));
   }
 
-  async #heal(): Promise<void> {
+  async #review(database: Database): Promise<void> {
+    if (!database.health.failure) await this.cluster.losses.review(database);
+  }
+
+  #tidy(): Promise<void> {
+    return this.registry.finishChanges().then(() => this.#listener.onPoll());
+  }
+
+  async #heal(pause: () => Promise<void>): Promise<void> {
     const { cluster } = this;
     if (!cluster.databases.every(({ isUp }) => isUp)) return;
-
-    const pause = (): Promise<void> =>
-      new Promise((resolve) => this.#timers.set(heal, cluster.host.after(cluster.timeoutMs, resolve, 'background')));
     await cluster.recovery.heal(async () => heal(cluster, this.registry, await findDifferences(cluster, pause)));
   }
 

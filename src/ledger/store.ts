@@ -16,6 +16,8 @@
 export interface Store {
   /** Where the store is, without secrets. */
   readonly label: string;
+  /** Set if its clock is this process's wall clock, which a test may fake. */
+  readonly sharesClock?: boolean;
   /** Creates what is missing for records and `tables` counter tables. Safe beside rivals; needs no right if none is. */
   prepare(tables: number): Promise<void>;
   get(section: string, name: string): Promise<StoredRecord | undefined>;

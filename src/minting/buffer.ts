@@ -1,13 +1,15 @@
 import type { Id, IdFormat } from '../core/api.js';
 import { hasCode, MintError, messageOf } from '../core/errors.js';
 import { larger } from '../core/fields.js';
+import { detached, published } from '../runtime/tracing.js';
+import { Backoff } from './backoff.js';
 import { type Cursor, requireSafe } from './cursor.js';
 import { type Grant, Holdings, type Range } from './holdings.js';
 import type { Context, Figures } from './minter.js';
-import { notHeld } from './not-held.js';
+import { notHeld, ON_DEMAND_ADVICE } from './not-held.js';
 import { Queue, type Waiter } from './queue.js';
 import { Rate } from './rate.js';
-import { type Refill, refillSize, type Sizing, shareUsed } from './sizing.js';
+import { type Refill, refillSize, requireRoomToHold, type Sizing, shareUsed } from './sizing.js';
 
 export interface Ask {
   count: number;
@@ -37,7 +39,6 @@ interface Caller extends Waiter {
 }
 
 const LONGEST_SLICE = 2 ** 20;
-const LONGEST_PAUSE_MS = 500;
 
 /**
  * What one process holds of one counter, and when it asks for more.
@@ -46,6 +47,7 @@ const LONGEST_PAUSE_MS = 500;
  * 2. One refill is in flight at a time, so grants arrive in order.
  * 3. Callers are served in order of arrival: while one waits, the cursor is empty.
  * 4. A strict caller is served only from reservations that were sent after it arrived.
+ * 5. The cursor never takes it below its hold without a refill falling due.
  */
 export class Buffer<G extends Grant = Grant> {
   /** Read it directly while `at < end`; then call `reload`. */
@@ -56,7 +58,10 @@ export class Buffer<G extends Grant = Grant> {
   readonly #held = new Holdings<G>();
   readonly #rate = new Rate();
   readonly #queue: Queue<Caller>;
+  readonly #backoff: Backoff;
   #sizing: Sizing;
+  /** How many IDs to keep in memory at all times. */
+  #hold = 0;
   /** The highest ID ever granted, and the highest that an advance has ruled out. */
   #highest = -1n;
   #mark = -1n;
@@ -64,10 +69,6 @@ export class Buffer<G extends Grant = Grant> {
   #clearings = 0;
   #halted: MintError | undefined;
   #refilling: Promise<void> | undefined;
-  #failure: unknown;
-  #pauseMs = 0;
-  #pausedUntil = 0;
-  #cancelRetry: (() => void) | undefined;
   #arrivals = 0;
   /** The last caller that arrived before the oldest held grant was asked for. */
   #heldFor = 0;
@@ -82,6 +83,7 @@ export class Buffer<G extends Grant = Grant> {
     this.#sizing = sizing;
     this.cursor = this.#held.cursor;
     this.#queue = new Queue(context, () => this.#expire());
+    this.#backoff = new Backoff(context.host);
     this.resize(sizing);
   }
 
@@ -93,9 +95,15 @@ export class Buffer<G extends Grant = Grant> {
     return this.#queue.size > 0 || this.#refilling !== undefined;
   }
 
+  get hasHold(): boolean {
+    return this.#hold > 0;
+  }
+
   resize(sizing: Sizing): void {
     this.#sizing = sizing;
     this.#rate.settleWithin(sizing.runwaySeconds);
+    // The key may have been revived, or given more room.
+    if (this.hasHold) this.#refillIfDue();
   }
 
   /** Puts more IDs in the cursor. False if a caller would have to wait. */
@@ -108,7 +116,10 @@ export class Buffer<G extends Grant = Grant> {
     const quick = now - this.#slicedAt < 1;
     this.#sliceLength = quick ? Math.min(this.#sliceLength * 2, LONGEST_SLICE) : Math.ceil(this.#sliceLength / 2);
     this.#slicedAt = now;
-    this.#held.slice(Math.min(this.#sliceLength, Math.ceil(this.#held.count / 8)));
+    const { count } = this.#held;
+    this.#held.slice(
+      Math.min(this.#sliceLength, Math.ceil(count / 8), count > this.#hold ? count - this.#hold : count),
+    );
     return this.cursor.end > 0;
   }
 
@@ -167,6 +178,18 @@ export class Buffer<G extends Grant = Grant> {
     if (this.#held.count === 0 && this.#due('fill').count > 0) await this.#request(1, 'any IDs', () => undefined);
   }
 
+  /** Resolves once it has `count` IDs, and keeps that many from then on. */
+  async hold(count: number): Promise<void> {
+    requireRoomToHold(this.#key, this.#sizing, count);
+    await this.#request(count, 'any IDs', () => this.setHold(Math.max(this.#hold, count)));
+  }
+
+  /** The same with no wait. 0 ends the hold. */
+  setHold(count: number): void {
+    this.#hold = count;
+    if (count > 0) this.#refillIfDue('fill');
+  }
+
   /** Drops the IDs up to `mark`, now and from grants still in flight; and revoked grants. */
   dropUpTo(mark: bigint): void {
     this.#settle();
@@ -188,7 +211,7 @@ export class Buffer<G extends Grant = Grant> {
     this.#halted = error;
     if (!error) return;
     this.#queue.rejectAll(error);
-    this.#stopRetrying();
+    this.#backoff.cancelRetry();
   }
 
   /** After a halt: waits for the refill in flight, and hands back what is held. */
@@ -213,7 +236,9 @@ export class Buffer<G extends Grant = Grant> {
 
   #advice(): string {
     if (this.#sizing.strict) return 'A strict key never has. Use await next().';
-    if (this.#failure) return `Its last refill failed. ${messageOf(this.#failure)}`;
+    if (this.#backoff.failure) return `Its last refill failed. ${messageOf(this.#backoff.failure)}`;
+    if (!this.#context.background) return ON_DEMAND_ADVICE;
+    if (this.hasHold) return `It holds ${this.#hold} for a statement, and is refilling. Try again, or raise hold.`;
     return 'Try again, or use await next(). For statements of N rows, get the generator with { hold: N }.';
   }
 
@@ -231,7 +256,8 @@ export class Buffer<G extends Grant = Grant> {
   }
 
   #request<T>(count: number, wants: Caller['wants'], read: () => T): Promise<T> {
-    return new Promise((resolve, reject) => {
+    const waitsBefore = this.#waits;
+    const result = new Promise<T>((resolve, reject) => {
       if (this.#halted) throw this.#halted;
       this.#settle();
       const caller = { count, wants, arrival: ++this.#arrivals, reject, serve: () => resolve(read()) };
@@ -247,6 +273,7 @@ export class Buffer<G extends Grant = Grant> {
       if (turn && this.#queue.size === 1) void turn.then(() => this.#serve());
       this.#refillIfDue();
     });
+    return this.#waits === waitsBefore ? result : published('wait', this.#key, count, result);
   }
 
   #canServe({ count, wants, arrival }: Caller): boolean {
@@ -270,14 +297,14 @@ export class Buffer<G extends Grant = Grant> {
       }
       this.#queue.shift();
     }
-    if (this.#queue.size === 0) this.#stopRetrying();
+    if (this.#queue.size === 0) this.#backoff.cancelRetry();
     this.#refillIfDue();
   }
 
   #expire(): void {
     const { timeoutMs } = this.#context;
-    const cause = this.#failure
-      ? messageOf(this.#failure)
+    const cause = this.#backoff.failure
+      ? messageOf(this.#backoff.failure)
       : (this.#source.slowness ?? 'The store is too slow, or maxStep too small for this load.');
     const error = new MintError('STORE_UNAVAILABLE', `Key "${this.#key}" got no IDs within ${timeoutMs} ms. ${cause}`);
     this.#serve(() => this.#queue.expired && error);
@@ -292,11 +319,12 @@ export class Buffer<G extends Grant = Grant> {
       strict && held > 0 ? this.#queue.demandWhile(({ arrival }) => arrival <= this.#heldFor) : this.#queue.demand;
     // What is held may not join up with the next grant, so a run that does not fit asks for its whole length.
     const run = head?.wants === 'one run' && held < head.count ? head.count : 0;
-    const need = Math.max(demand - held, run);
+    // Twice the hold, as a statement may take a whole hold while the refill is on its way.
+    const need = Math.max(demand - held, run, held <= this.#hold ? 2 * this.#hold - held : 0);
     const known = larger(this.#highest, this.#mark);
     const load = {
       need,
-      ahead: Math.max(0, held - demand),
+      ahead: need > 0 ? 0 : held - demand,
       minted: this.#rate.total,
       perSecond: this.#rate.perSecond(this.#context.host.monotonicMs()),
       left: last - larger(known, first - 1n),
@@ -312,38 +340,38 @@ export class Buffer<G extends Grant = Grant> {
   }
 
   #refillIfDue(refill: Refill = 'top-up'): void {
-    if (this.#refilling || this.#halted || this.#cancelRetry) return;
+    if (this.#refilling || this.#halted || this.#backoff.hasRetry) return;
     // A process that only administers a key must not reserve from it.
     if (this.#arrivals === 0 && this.#highest < 0n && refill === 'top-up') return;
     this.#settle();
-    const { host } = this.#context;
-    const pauseMs = this.#pausedUntil - host.monotonicMs();
-    if (pauseMs > 0 && this.#queue.size === 0) return;
-    if (pauseMs > 0 && hasCode(this.#failure, 'STORE_UNAVAILABLE')) {
-      const retry = (): void => {
-        this.#cancelRetry = undefined;
-        this.#refillIfDue();
-      };
-      this.#cancelRetry = host.after(pauseMs, retry, 'background');
+    const { background } = this.#context;
+    if (!background && !this.#someoneLacks()) return;
+
+    const { leftMs, failure } = this.#backoff;
+    if (leftMs > 0 && (this.#queue.size === 0 || hasCode(failure, 'STORE_UNAVAILABLE'))) {
+      const holdLacks = this.#held.count < this.#hold && !hasCode(failure, 'EXHAUSTED');
+      if (this.#queue.size > 0 || holdLacks) this.#backoff.retryAfter(leftMs, () => this.#refillIfDue());
     } else if (this.#due(refill).count > 0 || (this.#sizing.strict && this.#stale())) {
-      this.#refilling = this.#reserve(refill).then((failure) => {
-        this.#refilling = undefined;
-        this.#serve(failure);
-      });
+      // A refill serves many callers and starts the next, so it is no part of one caller's trace.
+      this.#refilling = background ? detached(() => this.#refill(refill)) : this.#refill(refill);
     }
   }
 
-  #stopRetrying(): void {
-    this.#cancelRetry?.();
-    this.#cancelRetry = undefined;
+  #someoneLacks(): boolean {
+    return this.#sizing.strict ? this.#queue.size > 0 : this.#queue.demand > this.#held.count;
+  }
+
+  async #refill(refill: Refill): Promise<void> {
+    const failure = await this.#reserve(refill);
+    this.#refilling = undefined;
+    this.#serve(failure);
   }
 
   /** One reservation. After a failure that waiting cannot mend, it returns the error for those who asked. */
   async #reserve(refill: Refill): Promise<((caller: Caller) => unknown) | undefined> {
-    const { host } = this.#context;
     if (this.#sizing.strict) {
       // Callers who have just been served come back within this turn, and share the commit.
-      await host.turn();
+      await this.#context.host.turn();
       while (this.#stale()) await this.#handBack();
     } else {
       // Callers of the same tick share it too.
@@ -354,7 +382,7 @@ export class Buffer<G extends Grant = Grant> {
     if (ask.count === 0 || this.#halted) return undefined;
     const [askedFor, clearings] = [this.#arrivals, this.#clearings];
     try {
-      const grants = await this.#source.reserve(ask);
+      const grants = await published('reservation', this.#key, ask.count, this.#source.reserve(ask));
       this.#settle();
       if (this.#held.count === 0) this.#heldFor = askedFor;
       for (const grant of grants) {
@@ -362,13 +390,10 @@ export class Buffer<G extends Grant = Grant> {
         if (clearings === this.#clearings) this.#held.add(grant);
       }
       if (this.#mark > ask.after || grants.some((grant) => grant.revoked?.())) this.#held.dropUpTo(this.#mark);
-      this.#failure = undefined;
-      this.#pauseMs = this.#pausedUntil = 0;
+      this.#backoff.noteSuccess();
       return undefined;
     } catch (error) {
-      this.#failure = error;
-      this.#pauseMs = Math.min(this.#pauseMs * 2 + 10, LONGEST_PAUSE_MS);
-      this.#pausedUntil = host.monotonicMs() + this.#pauseMs * (1 - host.random() / 2);
+      this.#backoff.noteFailure(error);
       if (hasCode(error, 'STORE_UNAVAILABLE') || ask.need === 0) return undefined;
       return (caller) => caller.arrival <= askedFor && error;
     }

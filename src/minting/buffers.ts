@@ -62,9 +62,13 @@ export class Buffers {
   #makeRoom(): void {
     // Buffers with callers are passed over, so a burst can exceed the cap for a while.
     let tries = 8;
-    for (const [counter, { buffer, forget }] of this.#byCounter) {
+    for (const [counter, entry] of this.#byCounter) {
       if (this.#byCounter.size < MAX_BUFFERS || tries-- === 0) return;
-      if (buffer.busy) continue;
+      const { buffer, forget } = entry;
+      // One with a hold stays for good, so it goes to the back and leaves the next tries to others.
+      if (buffer.hasHold && this.#byCounter.delete(counter)) this.#byCounter.set(counter, entry);
+      if (buffer.hasHold || buffer.busy) continue;
+
       const { minted, waits } = buffer.figures();
       this.#forgotten = { minted: this.#forgotten.minted + minted, waits: this.#forgotten.waits + waits };
       this.#byCounter.delete(counter);

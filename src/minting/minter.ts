@@ -9,6 +9,8 @@ export interface Context {
   host: Host;
   pacer: Pacer;
   timeoutMs: number;
+  /** If false, nothing is started that no caller waits for. */
+  background: boolean;
 }
 
 export type Figures = Omit<KeyStatus, 'name' | 'kind'>;
@@ -19,6 +21,8 @@ export interface Minter {
   generator(as: IdFormat, params: unknown, scope?: string): IdGenerator<Id>;
   /** Resolves once a call with these arguments would not have to wait, as far as the key may hold anything. */
   fill(params: unknown, scope?: unknown): Promise<void>;
+  /** Resolves once `count` IDs for these arguments are in memory, and keeps that many from then on. */
+  hold(count: number, params: unknown, scope?: unknown): Promise<void>;
   /** Fails waiting and later calls with `error`; undefined lets them through again. */
   halt(error: MintError | undefined): void;
   /** After a halt, gives back what it can. It never rejects. */

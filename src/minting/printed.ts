@@ -7,6 +7,7 @@ import { deadline, sleep } from '../runtime/async.js';
 import type { Buffers } from './buffers.js';
 import type { Context, Figures, Minter, NodeNeed, NodeSource } from './minter.js';
 import { notHeld } from './not-held.js';
+import { PeriodHolds } from './period-holds.js';
 
 /** For one instant: the counter to draw on, and how to print its values. */
 type Form = (nowMs: number) => { counter: string; print(values: bigint[], node: number): string[] };
@@ -114,12 +115,14 @@ export const abandoned = (): MintError => new MintError('CLOSED', 'The caller st
 /** A template or custom key. Only the counter makes its IDs unique, so a node number serves even past its horizon. */
 export class PrintedMinter implements Minter {
   readonly #parts: PrintedParts;
+  readonly #holds: PeriodHolds;
   #halted: MintError | undefined;
   #inLargeTakes = 0;
   #acquiring: Promise<void> | undefined;
 
   constructor(parts: PrintedParts) {
     this.#parts = parts;
+    this.#holds = new PeriodHolds(parts.buffers, parts.context.host, parts.nowMs);
   }
 
   generator(as: IdFormat, params: unknown, scope?: string): PrintedGenerator {
@@ -141,8 +144,18 @@ export class PrintedMinter implements Minter {
     await buffers.of(form(nowMs()).counter).fill();
   }
 
+  async hold(count: number, params: unknown, scope?: unknown): Promise<void> {
+    const form = this.#parts.printer.bind(params, scope);
+    const counterAt = (ms: number): string => form(ms).counter;
+    const name = JSON.stringify([params, scope]);
+    await this.#acquire();
+    await this.#holds.add(name, { count, counterAt });
+  }
+
   halt(error: MintError | undefined): void {
     this.#halted = error;
+    if (error) this.#holds.stop();
+    else this.#holds.start();
     this.#parts.buffers.halt(error);
   }
 

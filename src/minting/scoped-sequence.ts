@@ -35,6 +35,10 @@ export class ScopedSequenceMinter implements Minter {
     await this.#buffers.of(readScope(this.#definition, scope)).fill();
   }
 
+  async hold(count: number, _params: unknown, scope?: unknown): Promise<void> {
+    await this.#buffers.of(readScope(this.#definition, scope)).hold(count);
+  }
+
   halt(error: MintError | undefined): void {
     this.#buffers.halt(error);
   }

@@ -92,6 +92,10 @@ export class SequenceMinter implements Minter {
     return this.#buffer.fill();
   }
 
+  hold(count: number): Promise<void> {
+    return this.#buffer.hold(count);
+  }
+
   halt(error: MintError | undefined): void {
     this.#buffer.halt(error);
   }

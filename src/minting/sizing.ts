@@ -1,4 +1,5 @@
 import { type CountedDefinition, isStrict, lastValue } from '../core/definition.js';
+import { cannotHold } from './not-held.js';
 
 export interface Sizing {
   step: number;
@@ -42,6 +43,15 @@ export function refillSize({ step, maxStep, runwaySeconds, strict }: Sizing, loa
   // Whole steps keep reservations in line with the stripes.
   const steps = Math.max(1, Math.ceil(need / step), Math.floor((need + 2 * threshold - ahead) / step));
   return Math.max(0, Math.min(steps * step, maxStep, need + room - ahead, 2 ** 50));
+}
+
+export function requireRoomToHold(key: string, { strict, maxStep, first, last }: Sizing, count: number): void {
+  if (strict) throw cannotHold(key, 'is strict, so it holds nothing. Use await next() or take().');
+  if (count > maxStep)
+    throw cannotHold(key, `reserves at most ${maxStep} at a time. Hold fewer, or raise its maxStep.`);
+
+  const size = last - first + 1n;
+  if (2 * count > size) throw cannotHold(key, `has only ${size} IDs, and a hold takes twice its count. Hold fewer.`);
 }
 
 export function shareUsed(first: bigint, last: bigint, highest: bigint): number {

@@ -3,9 +3,10 @@ import { readCount, refuseParams } from '../core/arguments.js';
 import { hasCode, invalid, MintError, messageOf } from '../core/errors.js';
 import { encodeSnowflake, endMs, idsPerSecond, type Layout } from '../core/layout.js';
 import { shared, sleep } from '../runtime/async.js';
+import { published } from '../runtime/tracing.js';
 import { Cursor } from './cursor.js';
 import type { Context, Figures, Minter, NodeNeed, NodeSource, NodeWindow } from './minter.js';
-import { notHeld } from './not-held.js';
+import { cannotHold, notHeld, ON_DEMAND_ADVICE } from './not-held.js';
 import { Queue, type Waiter } from './queue.js';
 import { Rate } from './rate.js';
 
@@ -63,7 +64,7 @@ export class SnowflakeMinter implements Minter {
       this.#queue.size === 0 && this.#ready() ? this.#cursor.read(as) : this.#miss();
     return {
       tryNext,
-      nextSync: () => tryNext() ?? notHeld(this.#need().key, `${this.#obstacle()} Try again, or use await next().`),
+      nextSync: () => tryNext() ?? this.#notHeld(),
       next: () => this.#next(as),
       take: (count) => this.#take(count, as),
     };
@@ -72,6 +73,11 @@ export class SnowflakeMinter implements Minter {
   async fill(): Promise<void> {
     if (this.#halted) throw this.#halted;
     await this.#acquire();
+  }
+
+  async hold(): Promise<void> {
+    const rate = `nextSync() gives ${idsPerSecond(this.#layout)} a second with no hold`;
+    throw cannotHold(this.#need().key, `is a snowflake, which makes IDs from the clock: ${rate}. Leave it out.`);
   }
 
   halt(error: MintError | undefined): void {
@@ -100,6 +106,11 @@ export class SnowflakeMinter implements Minter {
   /** The process may have lost its node number, and have been given one that does not fit this key. */
   #miss(): undefined {
     if (this.#earlyMs === 0) this.#nodes.want(this.#need());
+  }
+
+  #notHeld(): never {
+    const advice = this.#context.background ? `${this.#obstacle()} Try again, or use await next().` : ON_DEMAND_ADVICE;
+    return notHeld(this.#need().key, advice);
   }
 
   #next(as: IdFormat): Promise<Id> {
@@ -184,13 +195,16 @@ export class SnowflakeMinter implements Minter {
   }
 
   #request<T>(count: number, serve: (resolve: (result: T) => void) => boolean): Promise<T> {
-    return new Promise((resolve, reject) => {
+    let waits = false;
+    const result = new Promise<T>((resolve, reject) => {
       if (this.#halted) throw this.#halted;
       const turn = this.#context.pacer.overdue();
       if (!turn && this.#queue.size === 0 && serve(resolve)) return;
+      waits = !turn;
       this.#queue.push({ count, reject, serve: () => serve(resolve) });
       if (!this.#driving) void this.#drive(turn);
     });
+    return waits ? published('wait', this.#need().key, count, result) : result;
   }
 
   /** Serves callers in order, until one has to wait. */

@@ -1,10 +1,15 @@
+import { detached } from './tracing.js';
+
 /** All that the buffers and the ledger take from the machine, so that a simulation can stand in for it. */
 export interface Host {
   /** Never goes back. Only differences mean anything. */
   monotonicMs(): number;
-  /** Only checked and reported. No ID is made from it. */
+  /** No ID's uniqueness rests on it. */
   wallMs(): number;
-  /** Runs `action` once, later. Only a timer in the foreground keeps the process alive. Returns a function that cancels it. */
+  /**
+   * Runs `action` once, later, and returns a function that cancels it. A timer in the background keeps no process alive,
+   * and belongs to no caller's trace.
+   */
   after(ms: number, action: () => void, place: 'foreground' | 'background'): () => void;
   /** Resolves once the event loop has had a turn. */
   turn(): Promise<void>;
@@ -23,7 +28,8 @@ export const systemHost: Host = {
   monotonicMs: () => performance.now(),
   wallMs: () => Date.now(),
   after(ms, action, place) {
-    const timer = setTimeout(action, Math.ceil(ms));
+    const start = (): NodeJS.Timeout => setTimeout(action, Math.ceil(ms));
+    const timer = place === 'background' ? detached(start) : start();
     if (place === 'background') timer.unref?.();
     return () => clearTimeout(timer);
   },

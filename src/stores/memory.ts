@@ -18,6 +18,7 @@ import {
 import { requireScratch } from './scratch.js';
 
 const PAGE_RECORDS = 1000;
+const wallMs = (): number => Date.now();
 
 /** What a memory store holds. Stores that are given the same one act as connections to one database. */
 export class MemoryData {
@@ -28,11 +29,13 @@ export class MemoryData {
 /** A store that lasts as long as the process, for unit tests. */
 export class MemoryStore implements Store {
   readonly label = 'memory:';
+  readonly sharesClock: boolean;
   readonly #options: StoreOptions;
   readonly #nowMs: () => number;
   #held: MemoryData | undefined;
 
-  constructor(options: StoreOptions, data = new MemoryData(), nowMs = (): number => Date.now()) {
+  constructor(options: StoreOptions, data = new MemoryData(), nowMs = wallMs) {
+    this.sharesClock = nowMs === wallMs;
     this.#options = options;
     this.#held = data;
     this.#nowMs = nowMs;

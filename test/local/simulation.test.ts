@@ -25,7 +25,7 @@ test('the guarantees hold on every seed of the quick run, which meets every faul
     ['restore', 'restore in place', 'restore with a migration', 'visible loss', 'fence', 'fence behind a seal'],
     ['rollback', 'fork', 'loss that no process outlives', 'reported loss', 'turn after healing', 'counter with no gap'],
     ['migration that adds a witness', 'migration between witnesses', 'migration that removes the witness'],
-    ['database gone for good'],
+    ['database gone for good', 'hold', 'call with no background'],
   ];
   expect(faults.flat().filter((fault) => !met.includes(fault))).toEqual([]);
 });

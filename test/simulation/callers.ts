@@ -91,7 +91,7 @@ export class Callers {
     const call = (work: () => Promise<Given>) => this.#call({ minting, key, allowed }, work);
     // A run can reserve more than it uses, and a rival can bar the hand-back, with a witness or without.
     const leavesNoGap = strict && this.#plan.losses?.nothingFails;
-    switch (random.integer(0, kind === 'sequence' && !leavesNoGap ? 5 : 3)) {
+    switch (random.integer(0, kind === 'sequence' && !leavesNoGap && minting.background ? 5 : 3)) {
       case 0:
         return this.next(minting, key);
       case 1:
@@ -103,9 +103,14 @@ export class Callers {
         const generator = generators.get(name);
         if (!generator) {
           const format = as === 'number' ? 'bigint' : as;
-          return call(
-            async () => void generators.set(name, await engine.generator(key.name, { as: format, params, scope })),
-          );
+          const canHold = minting.background && !strict && kind !== 'snowflake';
+          const hold =
+            this.#plan.holds && canHold ? Math.min(count, maxStep ?? count, key.small ? 2 : count) : undefined;
+          const options = { as: format, params, scope, hold };
+          if (hold) this.#world.count('hold');
+          // An update may have lowered maxStep.
+          if (hold && this.#plan.changes.includes('update')) allowed.push('INVALID_ARGUMENT');
+          return call(async () => void generators.set(name, await engine.generator(key.name, options)));
         }
         return call(async () => {
           const ids = [];

@@ -13,6 +13,7 @@ export interface Minting {
   ledger: Ledger;
   shape: Shape;
   node: number | undefined;
+  background: boolean;
   closing: boolean;
 }
 
@@ -66,6 +67,7 @@ export class Fleet {
     const world = this.#world;
     const { random, trace } = world;
     const node = this.#plan.nodes[slot];
+    const background = slot > 0 || !this.#plan.onDemand;
     const keys = Object.fromEntries(this.#plan.keys.map(({ name, definition }) => [name, definition]));
     for (await world.sleep(random.spread(0.1, 300)); !this.stopped; await world.sleep(random.spread(5, 1500))) {
       const { shape } = this;
@@ -74,6 +76,7 @@ export class Fleet {
       const options = {
         ...this.options(shape),
         node,
+        background,
         strategies,
         // Some learn of the keys only when they are asked for one.
         keys: this.live.size > 0 && random.chance(0.3) && !this.#plan.restore ? undefined : keys,
@@ -88,7 +91,7 @@ export class Fleet {
       if (opened && process.alive) {
         // With the new databases out of reach, a configuration that came too early may join the old cluster.
         const joined = opened.ledger.cluster.geometry.generation === 1 ? this.#plan.shape : shape;
-        const minting = { process, ...opened, shape: joined, node, closing: false };
+        const minting = { process, ...opened, shape: joined, node, background, closing: false };
         this.opened.push(minting);
         this.live.add(minting);
         onOpen(minting);

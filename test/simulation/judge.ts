@@ -30,6 +30,11 @@ export interface Outcome {
 /** A check of one call's values. It returns what is wrong. */
 export type Rule = (outcome: Outcome, scope: string, run: Run) => string | undefined | false;
 
+/** With no background, a call's check for changes has a `timeoutMs` of its own. */
+function waitOf({ minting, calledAtMs }: Outcome, returnedAtMs: number) {
+  return { waitedMs: (returnedAtMs - calledAtMs) / (minting.background ? 1 : 2) };
+}
+
 /** Holds every call to the history checker, to the errors that its circumstances allow, and to the rules in force. */
 export class Judge {
   readonly rules = new Set<Rule>();
@@ -76,7 +81,15 @@ export class Judge {
       `${process} ${key.name} from ${calledAtMs.toFixed(3)} gave ${error ?? brief(texts[0] ? texts : values)}`,
     );
     world.absorb(`${code}${texts.at(-1)}${values.at(-1)?.runs.at(-1)}`);
-    this.#history.record({ process, key: key.name, calledAtMs, returnedAtMs, error: code });
+    if (!minting.background) world.count('call with no background');
+    this.#history.record({
+      process,
+      key: key.name,
+      calledAtMs,
+      returnedAtMs,
+      error: code,
+      ...waitOf(outcome, returnedAtMs),
+    });
     for (const rule of this.rules) {
       for (const { scope, runs } of values) {
         const problem = runs.map((run) => rule(outcome, scope, run)).find(Boolean);
@@ -100,8 +113,10 @@ export class Judge {
   }
 
   /** A call that was still waiting when its process ended. */
-  recordUnanswered({ minting: { process }, key, calledAtMs }: Outcome): void {
-    this.#history.record({ process: process.name, key: key.name, calledAtMs, returnedAtMs: process.endedAtMs });
+  recordUnanswered(outcome: Outcome): void {
+    const { minting, key, calledAtMs } = outcome;
+    const { name: process, endedAtMs: returnedAtMs } = minting.process;
+    this.#history.record({ process, key: key.name, calledAtMs, returnedAtMs, ...waitOf(outcome, returnedAtMs) });
   }
 
   /** Fails the run unless `error` is a MintError with a cause. */

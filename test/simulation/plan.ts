@@ -54,6 +54,10 @@ export interface Plan {
   upgrade: boolean;
   /** Only where there is a witness, before the migration or after it. */
   losses?: LossPlan;
+  /** Whether the first slot's processes have `background: false`. */
+  onDemand?: boolean;
+  /** Whether generators ask for a hold, where they may. */
+  holds?: boolean;
 }
 
 export function plan(random: Random): Plan {

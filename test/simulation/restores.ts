@@ -128,6 +128,8 @@ async function requireNoticed({ world, plan }: Stage, { database, generation }: 
   const isVisible = ({ minting, index, row }) => {
     if (!minting.process.alive || minting.closing || minting.ledger.cluster.geometry.generation !== generation)
       return false;
+    // With no background it looks only when it is called, which it need not be.
+    if (!minting.background) return false;
     if (!row || index !== database.stamp(generation).index) return false;
     return (database.counter(row) ?? -1n) < row.value;
   };

@@ -50,7 +50,8 @@ export async function runSeed(seed: number, trace?: (line: string) => void): Pro
   const world = new World(seed, trace);
   const plain = makePlan(world.random);
   const unscoped = hasWitness(seed) ? withWitness(plain, world.random) : plain;
-  const plan = seed % 5 === 0 ? withScopes(unscoped) : unscoped;
+  const uses = { onDemand: seed % 7 === 0, holds: seed % 4 === 0 };
+  const plan = { ...(seed % 5 === 0 ? withScopes(unscoped) : unscoped), ...uses };
   trace?.(brief(plan));
   world.calmAtMs = plan.loadMs;
   const fleet = new Fleet(world, plan);
@@ -90,7 +91,8 @@ async function script(stage: Stage): Promise<void> {
   if (changes.lastAtMs > 0) {
     const requireChanges = records.expectation();
     await world.sleep(REACH_MS);
-    fleet.current().forEach(requireChanges);
+    // The others hear of them at their next call.
+    for (const one of fleet.current()) if (one.background) requireChanges(one);
     await Promise.all(fleet.current().flatMap((one) => plan.keys.map((key) => callers.next(one, key))));
   }
   await changes.reviveAll();

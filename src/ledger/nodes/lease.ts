@@ -20,6 +20,8 @@ export class Lease implements NodeSource, Observer {
   window: NodeWindow | undefined;
   readonly #cluster: Cluster;
   readonly #holder: Holder;
+  /** If false, it renews only when a caller needs more time. */
+  readonly #background: boolean;
   readonly #time: Timeline;
   readonly #clock: ClockCheck;
   readonly #lastWindows = new Map<Database, NodeWindow>();
@@ -35,9 +37,10 @@ export class Lease implements NodeSource, Observer {
   #cancelRenewal: (() => void) | undefined;
   #closed = false;
 
-  constructor(cluster: Cluster, holder: Holder) {
+  constructor(cluster: Cluster, holder: Holder, background: boolean) {
     this.#cluster = cluster;
     this.#holder = holder;
+    this.#background = background;
     this.#time = new Timeline(cluster.host);
     this.#clock = new ClockCheck(cluster.host, cluster.logger);
 
@@ -160,7 +163,7 @@ export class Lease implements NodeSource, Observer {
     if (!(await this.#extend(new Claim(this.#cluster, this.#holder, this.#clock, candidate)))) return false;
 
     this.#sinceMs ??= host.monotonicMs();
-    this.#scheduleRenewal();
+    if (this.#background) this.#scheduleRenewal();
     logger.info({ node: candidate.home.place.node }, 'node number taken');
     return true;
   }

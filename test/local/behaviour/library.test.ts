@@ -1,3 +1,6 @@
+import { describe } from 'vitest';
 import { mintingSuite } from '../../harness/minting-suite.js';
 
-mintingSuite((rig, options) => rig.open(options));
+describe.each([true, false])('with background: %s', (background) => {
+  mintingSuite((rig, options) => rig.open({ ...options, background }));
+});

@@ -13,7 +13,12 @@ async function after(polls) {
     post: async ({ read }) => read({ ranges: [{ first: `${granted++ * 1000 + 1}`, last: `${granted * 1000}` }] }),
   };
   const news = (fields) => ({ definition: define({}), retired: false, past: -1n, dropToken: 'a', ...fields });
-  const key = new RemoteKey('k', news(), servers, { host, pacer: new Pacer(host), timeoutMs: 60_000 });
+  const key = new RemoteKey('k', news(), servers, {
+    host,
+    pacer: new Pacer(host, true),
+    timeoutMs: 60_000,
+    background: true,
+  });
   await key.minter.fill();
   const results = [];
   for (const poll of polls) {

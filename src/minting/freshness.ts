@@ -1,0 +1,64 @@
+import type { Id, IdGenerator } from '../core/api.js';
+import type { Host } from '../runtime/host.js';
+import { notHeld } from './not-held.js';
+
+/** A change must be honoured within this time. */
+const TRUSTED_MS = 5000;
+
+/** What takes the place of polling with `background: false`: a call checks for changes first, if none has lately. */
+export class Freshness {
+  readonly #host: Host;
+  readonly #check: () => Promise<unknown>;
+  /** The check for the calls of this tick. In workerd, a call must not wait for what another request began. */
+  #gathering: Promise<void> | undefined;
+  #monotonicMs = 0;
+  #wallMs = 0;
+
+  /** It is made when all has just been read. */
+  constructor(host: Host, check: () => Promise<unknown>) {
+    this.#host = host;
+    this.#check = check;
+    this.#note(host.monotonicMs(), host.wallMs());
+  }
+
+  /** The monotonic clock can stand still while a function is frozen, and the wall clock can be set back. */
+  get isFresh(): boolean {
+    const host = this.#host;
+    return Math.max(host.monotonicMs() - this.#monotonicMs, Math.abs(host.wallMs() - this.#wallMs)) <= TRUSTED_MS;
+  }
+
+  /** It never rejects: with nobody to ask, a process mints on from what it holds. */
+  ensure(): Promise<void> {
+    if (this.isFresh) return Promise.resolve();
+    this.#gathering ??= Promise.resolve().then(() => this.#refresh());
+    return this.#gathering;
+  }
+
+  guard(key: string, generator: IdGenerator<Id>): IdGenerator<Id> {
+    const advice = 'With background: false, it must first check for changes. Use await next() or take().';
+    return {
+      tryNext: () => (this.isFresh ? generator.tryNext() : undefined),
+      nextSync: () => (this.isFresh ? generator.nextSync() : notHeld(key, advice)),
+      next: () => this.ensure().then(() => generator.next()),
+      take: (count) => this.ensure().then(() => generator.take(count)),
+    };
+  }
+
+  async #refresh(): Promise<void> {
+    const host = this.#host;
+    const begun = [host.monotonicMs(), host.wallMs()] as const;
+    this.#gathering = undefined;
+    try {
+      await this.#check();
+      this.#note(...begun);
+    } catch {
+      // Counted from its end, or every call would wait for a store that hangs.
+      this.#note(host.monotonicMs(), host.wallMs());
+    }
+  }
+
+  #note(monotonicMs: number, wallMs: number): void {
+    this.#monotonicMs = monotonicMs;
+    this.#wallMs = wallMs;
+  }
+}
