@@ -142,12 +142,11 @@ export class Ledger {
   /** A round of all that polling does, for a process that does not poll. It rejects if any part failed. */
   readonly pollOnce = shared(async () => {
     const { databases } = this.cluster;
-    const errors = await failuresOf(
-      databases.map((database) => this.#poll(database).then(() => this.#review(database))),
-    );
+    const polls = databases.map((database) => this.#poll(database).then(() => this.#review(database)));
+    const errors = await failuresOf(polls);
+    if (errors.length < databases.length) errors.push(...(await failuresOf([this.lease.renewOnce(), this.#tidy()])));
     if (errors.length > 0) throw errors[0];
 
-    await this.#tidy();
     // A caller is waiting, so there is no pause. Levelling a write that is under way costs only a gap.
     if (this.cluster.geometry.witness) await this.#heal(async () => undefined);
   });

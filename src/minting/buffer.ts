@@ -125,6 +125,8 @@ export class Buffer<G extends Grant = Grant> {
 
   /** For when `reload` is false and the caller cannot wait. */
   notHeld(): never {
+    const { failure } = this.#backoff;
+    if (failure instanceof MintError && !failure.retryable) throw failure;
     return notHeld(this.#key, this.#advice());
   }
 

@@ -1,9 +1,13 @@
 import type { Id, IdGenerator } from '../core/api.js';
+import { failuresOf } from '../runtime/async.js';
 import type { Host } from '../runtime/host.js';
 import { notHeld } from './not-held.js';
 
 /** A change must be honoured within this time. */
 const TRUSTED_MS = 5000;
+/** After a freeze, the first requests may meet connections that have died. So a check that fails soon is tried again. */
+const MOST_TRIES = 3;
+const SOON_MS = 250;
 
 /** What takes the place of polling with `background: false`: a call checks for changes first, if none has lately. */
 export class Freshness {
@@ -48,13 +52,14 @@ export class Freshness {
     const host = this.#host;
     const begun = [host.monotonicMs(), host.wallMs()] as const;
     this.#gathering = undefined;
-    try {
-      await this.#check();
-      this.#note(...begun);
-    } catch {
-      // Counted from its end, or every call would wait for a store that hangs.
-      this.#note(host.monotonicMs(), host.wallMs());
+
+    for (let tries = 0; tries < MOST_TRIES; tries++) {
+      const errors = await failuresOf([this.#check()]);
+      if (errors.length === 0) return this.#note(...begun);
+      if (host.monotonicMs() - begun[0] > SOON_MS) break;
     }
+    // Counted from its end, or every call would wait for a store that hangs.
+    this.#note(host.monotonicMs(), host.wallMs());
   }
 
   #note(monotonicMs: number, wallMs: number): void {

@@ -20,7 +20,7 @@ export class Lease implements NodeSource, Observer {
   window: NodeWindow | undefined;
   readonly #cluster: Cluster;
   readonly #holder: Holder;
-  /** If false, it renews only when a caller needs more time. */
+  /** If false, it renews only in `renewOnce`, and when a caller needs more time. */
   readonly #background: boolean;
   readonly #time: Timeline;
   readonly #clock: ClockCheck;
@@ -79,6 +79,13 @@ export class Lease implements NodeSource, Observer {
     this.#runwayMs = Math.max(this.#runwayMs, runwaySeconds * 1000);
   }
 
+  /** A renewal shows a loss and catches up with the store's clock. If the number is gone, whoever needs one claims it. */
+  renewOnce(): Promise<void> {
+    return this.#inTurn(async () => {
+      if (this.#claim && !(await this.#renew(this.#claim))) this.#giveUp(this.#claim);
+    });
+  }
+
   /** Gives the number back. It never rejects. */
   async release(): Promise<void> {
     this.#closed = true;
@@ -135,9 +142,13 @@ export class Lease implements NodeSource, Observer {
       return this.#claimAnother(need, database);
     }
 
+    this.#giveUp(claim);
+    return this.#claimAnother(need);
+  }
+
+  #giveUp(claim: Claim): void {
     this.#cluster.logger.warn({ node: claim.window.node }, 'node number was taken by another process');
     this.#claim = this.window = undefined;
-    return this.#claimAnother(need);
   }
 
   async #claimAnother(need: NodeNeed, avoid?: Database): Promise<void> {

@@ -114,8 +114,65 @@ describe('a mint with background: false', () => {
     rig.stopStore();
     rig.skip(6000);
     rig.calls.length = 0;
-    expect([await mint.next('k'), await mint.next('k')]).toEqual(['2', '3']);
-    expect(rig.calls).toHaveLength(1);
+    expect(await mint.next('k')).toBe('2');
+    expect(rig.calls).not.toEqual([]);
+
+    rig.calls.length = 0;
+    expect(await mint.next('k')).toBe('3');
+    expect(rig.calls).toEqual([]);
+  });
+
+  it('checks again at once if its first request meets a dead connection', async () => {
+    const rig = new Rig();
+    rig.stopClock();
+    const [mint, admin] = [await rig.open({ keys: ['k'], background: false }), await rig.open({ background: false })];
+    await mint.next('k');
+    await admin.keys.advance('k', 5000);
+
+    rig.skip(6000);
+    rig.before = () => {
+      rig.startStore();
+      throw new Error('connection reset');
+    };
+    expect(await mint.next('k')).toBe('5001');
+  });
+
+  it("gives a snowflake the store's time after a freeze that its monotonic clock did not see", async () => {
+    const rig = new Rig();
+    const mint = await rig.open({ keys: KEYS, background: false }, { monotonicMs: () => performance.now() });
+    await mint.next('flake');
+
+    rig.skip(3_600_000);
+    const { time } = await mint.decode('flake', await mint.next('flake'));
+    expect(rig.nowMs() - new Date(time).getTime()).toBeLessThan(60_000);
+  });
+
+  it('finds at its next check that a restore took its node number, though its window is long', async () => {
+    const rig = new Rig();
+    const mint = await rig.open({ keys: KEYS, background: false });
+    const backup = structuredClone({ ...rig.data });
+    await mint.next('flake');
+    rig.skip(400_000);
+    await mint.next('flake');
+
+    Object.assign(rig.data, backup);
+    rig.skip(5001);
+    await failure(mint.next('flake'), 'STORE_ROLLED_BACK');
+  });
+
+  it.each(['a:', 'b:'])('puts its node number back in a check, when %s of a pair has lost it', async (store) => {
+    const databases = world();
+    let skippedMs = 0;
+    const platform = { ...databases.platform(), host: { ...systemHost, wallMs: () => Date.now() + skippedMs } };
+    const mint = await openEngine({ store: 'a:', witness: 'b:', keys: KEYS, background: false }, platform);
+    const restore = databases.backUp(store);
+    await mint.next('flake');
+
+    restore();
+    skippedMs += 5001;
+    await mint.next('k');
+    expect(mint.status().losses.map(({ count }) => count)).toEqual(store === 'a:' ? [1, 0] : [0, 1]);
+    await mint.close();
   });
 
   it('takes another node number if its own was taken while it was idle', async () => {

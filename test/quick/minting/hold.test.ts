@@ -168,7 +168,7 @@ describe('hold', () => {
     await refill();
 
     expect(times(5, () => orders.nextSync())).toEqual(span(21, 5));
-    await failure(() => orders.nextSync(), 'STORE_UNAVAILABLE', 'too few IDs left');
+    await failure(() => orders.nextSync(), 'EXHAUSTED', 'too few IDs left');
     await failure(orders.next(), 'EXHAUSTED');
   });
 
