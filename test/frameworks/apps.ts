@@ -11,7 +11,7 @@ const APPS = fileURLToPath(new URL('.apps', import.meta.url));
 const INSTALL_MS = 900_000;
 
 /** No framework may reach beyond this machine. */
-const OFFLINE = {
+export const OFFLINE = {
   npm_config_offline: 'true',
   npm_config_yes: 'false',
   NEXT_TELEMETRY_DISABLED: '1',

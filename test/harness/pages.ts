@@ -1,12 +1,29 @@
 // The text of the docs, so that tests run what a reader sees.
 import { readFileSync } from 'node:fs';
 
-/** What follows a heading, up to the next one. */
-function sectionOf(page, heading) {
+/** The blocks of code between a heading and the next one. */
+function blocksAfter(page, heading) {
   const text = readFileSync(new URL(`../../docs/${page}`, import.meta.url), 'utf8');
-  return text.split(`${heading}\n`)[1].split(/^##+ /m)[0];
+  const [section] = text.split(`${heading}\n`)[1].split(/^##+ /m);
+  return Array.from(section.matchAll(/```(\w+)\n(.*?)```/gs), ([, language, code]) => ({ language, code }));
 }
 
-export function exampleAfter(page, heading) {
-  return /```js\n(.*?)```/s.exec(sectionOf(page, heading))[1];
+export function exampleAfter(page, heading, language = 'js') {
+  return blocksAfter(page, heading).find((block) => block.language === language).code;
+}
+
+/** The blocks whose first line is a comment with a file's name, by that name. */
+export function filesAfter(page, heading) {
+  const files = {};
+  for (const { code } of blocksAfter(page, heading)) {
+    const name = /^\/\/ (\S+)\n/.exec(code)?.[1];
+    if (name) files[name] = code;
+  }
+  return files;
+}
+
+/** A `console` block, as its commands and what they print. */
+export function transcriptAfter(page, heading) {
+  const text = exampleAfter(page, heading, 'console');
+  return { commands: text.match(/(?<=^\$ ).*/gm).join('\n'), printed: text.replace(/^\$ .*\n/gm, '') };
 }

@@ -1,0 +1,93 @@
+import { cpSync } from 'node:fs';
+import { join, relative } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { describeWith } from '../harness/needs.js';
+import { filesAfter, transcriptAfter } from '../harness/pages.js';
+import { postgresPrograms, startPostgres } from '../harness/postgres.js';
+import { accepts, freePort, Server } from '../harness/servers.js';
+import { installPackages, OFFLINE } from './apps.js';
+
+const FRAMEWORKS = fileURLToPath(new URL('.', import.meta.url));
+const { newApp } = installPackages();
+
+describe('esbuild', () => {
+  it('runs the recipe', async () => {
+    const app = await newApp(filesAfter('recipes.md', '### esbuild'));
+    const { commands, printed } = transcriptAfter('recipes.md', '### esbuild');
+    expect(await app.run(commands)).toBe(printed);
+  });
+
+  // The URLs name no server: a driver that did load would refuse them.
+  it.each([
+    ['esm', 'sqlite:ids.db', '@photostructure/sqlite'],
+    ['esm', 'postgres:', 'pg'],
+    ['esm', 'mysql:', 'mysql2'],
+    ['esm', 'zookeeper:', 'node-zookeeper-client'],
+    ['cjs', 'sqlite:ids.db', '@photostructure/sqlite'],
+  ])('says what to mark external, each time that an %s bundle opens %s', async (format, store, driver) => {
+    const app = await newApp({
+      'package.json': {},
+      'main.mjs': `
+        import { MintError, openMint } from 'idmint';
+        const describe = (error) => [error instanceof MintError, error.code, error.message, 'cause' in error];
+        const open = () => openMint({ store: '${store}' }).catch(describe);
+        open().then(async (first) => console.log(JSON.stringify([first, await open()])));`,
+    });
+    const bundle = format === 'esm' ? 'out.mjs' : 'out.cjs';
+    await app.run(`npx esbuild main.mjs --bundle --platform=node --format=${format} --outfile=${bundle}`);
+
+    const advice = expect.stringMatching(`driver ${driver} could not be loaded.*--external:idmint`);
+    const refusal = [true, 'INVALID_CONFIG', advice, true];
+    expect(JSON.parse(await app.run(`node ${bundle}`))).toEqual([refusal, refusal]);
+  });
+});
+
+describe('Next.js', { timeout: 600_000 }, () => {
+  const { 'next.config.js': recipeConfig, ...routes } = filesAfter('recipes.md', '### Next.js');
+
+  /** Builds the recipe's route with a config. Gives a function that serves the result from another folder. */
+  async function build(config) {
+    const app = await newApp({
+      ...routes,
+      'given.config.js': config,
+      // agentUpgrade is its update check.
+      'next.config.js': `import given from './given.config.js';
+        export default { ...given, outputFileTracingRoot: '${FRAMEWORKS}', experimental: { agentUpgrade: false } };`,
+    });
+    await app.run('npx next build');
+
+    return async function serve(store) {
+      const server = new Server();
+      onTestFinished(() => server.stop());
+      cpSync(join(app.folder, '.next/standalone'), server.folder, { recursive: true, verbatimSymlinks: true });
+
+      const port = await freePort();
+      const env = { ...OFFLINE, HOSTNAME: '127.0.0.1', PORT: port, DATABASE_URL: store };
+      const main = join(relative(FRAMEWORKS, app.folder), 'server.js');
+      await server.start(process.execPath, [main], { env, ready: () => accepts(port) });
+      return { server, post: () => fetch(`http://127.0.0.1:${port}/orders`, { method: 'POST' }) };
+    };
+  }
+
+  describeWith(postgresPrograms, 'with the settings of the recipe', () => {
+    it('mints from PostgreSQL and from SQLite', async () => {
+      const postgres = await startPostgres();
+      onTestFinished(() => postgres.stop());
+      const serve = await build(recipeConfig);
+
+      for (const store of [await postgres.newDatabase(), 'sqlite:ids.db']) {
+        const { server, post } = await serve(store);
+        const replies = [await (await post()).text(), await (await post()).text()];
+        expect(replies, server.log).toEqual(['{"id":"1"}', '{"id":"2"}']);
+      }
+    });
+  });
+
+  it('says what to mark external without them', async () => {
+    const serve = await build("export default { output: 'standalone' };");
+    const { server, post } = await serve('sqlite:ids.db');
+    expect((await post()).status).toBe(500);
+    await expect.poll(() => server.log).toMatch(/MintError.*could not be loaded.*serverExternalPackages: \['idmint'\]/);
+  });
+});
