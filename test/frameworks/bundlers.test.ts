@@ -18,6 +18,17 @@ describe('esbuild', () => {
     expect(await app.run(commands)).toBe(printed);
   });
 
+  it('bundles the client and gapless series, which have no driver', async () => {
+    const app = await newApp({
+      'main.js': `
+        import { connect } from 'idmint/client';
+        import { gapless } from 'idmint/gapless';
+        console.log(typeof connect, gapless('n', { dialect: 'sqlite', pattern: 'INV-{seq}' }).decode('INV-7').kind);`,
+    });
+    await app.run('npx esbuild main.js --bundle --platform=node --format=esm --outfile=out.js');
+    expect(await app.run('rm -r node_modules; node out.js')).toBe('function template\n');
+  });
+
   // The URLs name no server: a driver that did load would refuse them.
   it.each([
     ['esm', 'sqlite:ids.db', '@photostructure/sqlite'],
