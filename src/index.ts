@@ -1,4 +1,6 @@
 import type { Mint, MintOptions } from './core/api.js';
+import type { DefinedKeys, Definitions, IfDefined } from './core/define-keys.js';
+import type { TypedMint } from './core/typed-api.js';
 import { openEngine } from './engine/open.js';
 
 export type {
@@ -6,26 +8,35 @@ export type {
   GeneratorOptions,
   IdGenerator,
   IdOptions,
+  IdSource,
   KeyChanges,
   KeyDefinition,
   KeyInfo,
+  Logger,
   Mint,
   MintOptions,
   NodeInfo,
+  Params,
   StoreConfig,
   Strategy,
+  SyncIdGenerator,
 } from './core/api.js';
+export { defineKeys } from './core/define-keys.js';
 export { MintError, type MintErrorCode } from './core/errors.js';
 export type { MintStatus } from './core/status.js';
+export type { TypedMint };
 
 /**
  * Connects to the store, sets it up on first use, and declares and fills `keys`. It rejects if no database answers.
+ * With `keys` from `defineKeys`, the compiler checks each call against them.
  *
  * @example
  * const mint = await openMint({ store: 'sqlite:idmint.db', keys: ['orders'] });
  * await mint.next('orders'); // '1'
  * await mint.close();
  */
-export function openMint(options: MintOptions): Promise<Mint> {
+export function openMint<K extends Definitions>(
+  options: Omit<MintOptions, 'keys'> & { keys?: MintOptions['keys'] | DefinedKeys<K> },
+): Promise<IfDefined<K, TypedMint<K>, Mint>> {
   return openEngine(options);
 }

@@ -4,10 +4,10 @@ import type {
   GeneratorOptions,
   Id,
   IdFormat,
-  IdGenerator,
   IdOf,
   IdOptions,
   IdSource,
+  SyncIdGenerator,
   TimeRange,
 } from '../core/api.js';
 import { readCount, readGeneratorOptions, readIdOptions } from '../core/arguments.js';
@@ -63,13 +63,16 @@ export class RemoteMint implements IdSource {
     return (known ? take(known) : this.#call(key, take)) as Promise<IdOf<F>[]>;
   }
 
-  generator<F extends IdFormat = 'string'>(key: string, options?: GeneratorOptions<F>): Promise<IdGenerator<IdOf<F>>> {
+  generator<F extends IdFormat = 'string'>(
+    key: string,
+    options?: GeneratorOptions<F>,
+  ): Promise<SyncIdGenerator<IdOf<F>>> {
     return this.#call(key, async (found) => {
       const { as, params, scope, hold } = readGeneratorOptions(options, this.#context.background);
       const generator = found.generator(as, params, scope);
       await found.freshness?.ensure();
       await (hold ? found.minter.hold(hold, params) : found.minter.fill(params));
-      return generator as IdGenerator<IdOf<F>>;
+      return generator as SyncIdGenerator<IdOf<F>>;
     });
   }
 

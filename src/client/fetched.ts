@@ -1,4 +1,4 @@
-import type { Id, IdFormat, IdGenerator } from '../core/api.js';
+import type { Id, IdFormat, SyncIdGenerator } from '../core/api.js';
 import { readCount, readScope, refuseParams, requireText } from '../core/arguments.js';
 import type { Definition } from '../core/definition.js';
 import type { MintError } from '../core/errors.js';
@@ -41,7 +41,7 @@ export class FetchedMinter {
     this.#parts = parts;
   }
 
-  generator(as: IdFormat, params: unknown, scope?: string): IdGenerator<Id> {
+  generator(as: IdFormat, params: unknown, scope?: string): SyncIdGenerator<Id> {
     const { key, definition, template, stock } = this.#parts;
     if (template || definition.kind === 'custom') requireText(key, as);
     if (template) template.bind(params, scope);

@@ -34,7 +34,8 @@ export function readOptions(options: unknown): Settings {
   const read = (): Settings => {
     if (typeof options === 'string' || Array.isArray(options) || options instanceof URL)
       throw new FieldError([], 'Give the URLs in an options object: { urls: [URL] }.');
-    const given = readMap(options ?? {}, ['urls', 'token', 'timeoutMs', 'fetch', 'background']);
+    // `keys` is there for the compiler. The servers' own definitions are what counts.
+    const given = readMap(options ?? {}, ['urls', 'token', 'timeoutMs', 'fetch', 'background', 'keys']);
     const urls = [given.get('urls') ?? []].flat();
     if (urls.length === 0)
       throw new FieldError(['urls'], 'it is missing or empty. Give a list such as ["http://localhost:7070"].');

@@ -1,4 +1,4 @@
-import type { Id, IdFormat, IdGenerator } from '../core/api.js';
+import type { Id, IdFormat, SyncIdGenerator } from '../core/api.js';
 import { readScope } from '../core/arguments.js';
 import type { Definition } from '../core/definition.js';
 import type { MintError } from '../core/errors.js';
@@ -30,7 +30,7 @@ export class RemoteKey {
   readonly #held: Buffer | Stock | undefined;
   readonly #state = new Latest();
   /** Generators with no parameters or scope, which `next` would otherwise make on every call. */
-  readonly #plain: Partial<Record<IdFormat, IdGenerator<Id>>> = {};
+  readonly #plain: Partial<Record<IdFormat, SyncIdGenerator<Id>>> = {};
   #past = -1n;
 
   /** `check` asks the servers for news of it. */
@@ -56,7 +56,7 @@ export class RemoteKey {
     this.follow(news);
   }
 
-  generator(as: IdFormat, params: unknown, scope?: unknown): IdGenerator<Id> {
+  generator(as: IdFormat, params: unknown, scope?: unknown): SyncIdGenerator<Id> {
     if (scope !== undefined) return this.#generator(as, params, readScope(this.definition, scope));
     if (params !== undefined) return this.#generator(as, params);
     this.#plain[as] ??= this.#generator(as, undefined);
@@ -84,7 +84,7 @@ export class RemoteKey {
     this.#held?.dropAll();
   }
 
-  #generator(as: IdFormat, params: unknown, scope?: string): IdGenerator<Id> {
+  #generator(as: IdFormat, params: unknown, scope?: string): SyncIdGenerator<Id> {
     const generator = this.minter.generator(as, params, scope);
     return this.freshness?.guard(this.#name, generator) ?? generator;
   }

@@ -32,12 +32,22 @@ export interface GeneratorOptions<F extends IdFormat = IdFormat> extends IdOptio
 export interface IdGenerator<T extends Id = string> {
   /** The next ID from memory, or undefined if it would have to wait. It throws where `next` would fail at once. */
   tryNext(): T | undefined;
-  /** The next ID from memory, as an ORM's column default needs it. With none there it throws a retryable error. */
-  nextSync(): T;
   next(): Promise<T>;
   /** 1 to 1,000,000 IDs. */
   take(count: number): Promise<T[]>;
 }
+
+/** What `generator` gives. It is a type of its own, so that a hand-written `IdGenerator` needs no `nextSync`. */
+export interface SyncIdGenerator<T extends Id = string> extends IdGenerator<T> {
+  /** The next ID from memory, as an ORM's column default needs it. With none there it throws a retryable error. */
+  nextSync(): T;
+}
+
+/**
+ * A `SyncIdGenerator` to a caller. The compiler checks a stand-in for an overloaded method with `F` as `any`, which
+ * makes this `any` too, so the stand-in has only to fit the other overload.
+ */
+type GeneratorOf<F extends IdFormat> = Record<IdFormat, SyncIdGenerator<IdOf<F>>>[F];
 
 export type DecodedId =
   | { kind: 'snowflake'; time: Date; node: number; sequence: number }
@@ -62,6 +72,8 @@ export interface IdSource extends AsyncDisposable {
   /** 1 to 1,000,000 IDs, all or none. They need not be consecutive. */
   take<F extends IdFormat = 'string'>(key: string, count: number, options?: IdOptions<F>): Promise<IdOf<F>[]>;
   /** A generator that is already filled: the fastest way to mint. */
+  generator<F extends IdFormat = 'string'>(key: string, options?: GeneratorOptions<F>): Promise<GeneratorOf<F>>;
+  /** What a mock or a wrapper of `generator` must give: it may leave out `nextSync`. */
   generator<F extends IdFormat = 'string'>(key: string, options?: GeneratorOptions<F>): Promise<IdGenerator<IdOf<F>>>;
   /** The fields of a snowflake or template ID. A wrong check character is INVALID_ARGUMENT. */
   decode(key: string, id: Id): Promise<DecodedId>;

@@ -4,11 +4,11 @@ import type {
   GeneratorOptions,
   Id,
   IdFormat,
-  IdGenerator,
   IdOf,
   IdOptions,
   Mint,
   NodeInfo,
+  SyncIdGenerator,
   TimeRange,
 } from '../core/api.js';
 import { readCount, readGeneratorOptions, readIdOptions } from '../core/arguments.js';
@@ -110,7 +110,7 @@ export class Engine implements Mint {
   async generator<F extends IdFormat = 'string'>(
     key: string,
     options?: GeneratorOptions<F>,
-  ): Promise<IdGenerator<IdOf<F>>> {
+  ): Promise<SyncIdGenerator<IdOf<F>>> {
     const { freshness, context } = this.#wiring;
     if (freshness) await freshness.ensure();
     return this.#call(async () => {
@@ -118,7 +118,7 @@ export class Engine implements Mint {
       const live = await this.#find(key);
       const generator = live.generator(as, params, scope);
       await (hold ? live.minter.hold(hold, params, scope) : live.minter.fill(params, scope));
-      return generator as IdGenerator<IdOf<F>>;
+      return generator as SyncIdGenerator<IdOf<F>>;
     });
   }
 

@@ -1,4 +1,4 @@
-import type { Id, IdFormat, IdGenerator, Strategy } from '../core/api.js';
+import type { Id, IdFormat, Strategy, SyncIdGenerator } from '../core/api.js';
 import { readScope } from '../core/arguments.js';
 import { counterName } from '../core/counters.js';
 import { type CountedDefinition, isScoped } from '../core/definition.js';
@@ -39,7 +39,7 @@ export class LiveKey {
   readonly hasManyCounters: boolean;
   readonly #wiring: Wiring;
   /** Generators with no parameters or scope, which `next` would otherwise make on every call. */
-  readonly #plain: Partial<Record<IdFormat, IdGenerator<Id>>> = {};
+  readonly #plain: Partial<Record<IdFormat, SyncIdGenerator<Id>>> = {};
   /** A snowflake has none. */
   #buffers: Pick<Buffers, 'of' | 'all' | 'existing'> | undefined;
   #sizing: Sizing | undefined;
@@ -56,7 +56,7 @@ export class LiveKey {
     if (record.retired) this.minter.halt(retiredKey(record.name));
   }
 
-  generator(as: IdFormat, params: unknown, scope?: unknown): IdGenerator<Id> {
+  generator(as: IdFormat, params: unknown, scope?: unknown): SyncIdGenerator<Id> {
     if (scope !== undefined) return this.#generator(as, params, readScope(this.record.definition, scope));
     if (params !== undefined) return this.#generator(as, params);
     this.#plain[as] ??= this.#generator(as, undefined);
@@ -109,7 +109,7 @@ export class LiveKey {
     this.minter.halt(error);
   }
 
-  #generator(as: IdFormat, params: unknown, scope?: string): IdGenerator<Id> {
+  #generator(as: IdFormat, params: unknown, scope?: string): SyncIdGenerator<Id> {
     const generator = this.minter.generator(as, params, scope);
     return this.#wiring.freshness?.guard(this.record.name, generator) ?? generator;
   }

@@ -1,4 +1,4 @@
-import type { Id, IdGenerator } from '../core/api.js';
+import type { Id, SyncIdGenerator } from '../core/api.js';
 import { MintError } from '../core/errors.js';
 import type { KeyRecord } from '../ledger/format/key-record.js';
 import { problemWith, requireReadable } from '../ledger/format/versions.js';
@@ -10,7 +10,7 @@ import { LiveKey, type Wiring } from './live-key.js';
 export class LiveKeys implements LedgerListener {
   readonly #byName = new Map<string, LiveKey>();
   #lastName = '';
-  #lastGenerator: IdGenerator<Id> | undefined;
+  #lastGenerator: SyncIdGenerator<Id> | undefined;
 
   get(name: string): LiveKey | undefined {
     return this.#byName.get(name);
@@ -27,7 +27,7 @@ export class LiveKeys implements LedgerListener {
   }
 
   /** The key's generator of strings, if it is in use. Most programs ask for one key again and again. */
-  plainText(name: string): IdGenerator<Id> | undefined {
+  plainText(name: string): SyncIdGenerator<Id> | undefined {
     if (name !== this.#lastName || this.#lastGenerator === undefined) {
       this.#lastGenerator = this.#byName.get(name)?.generator('string', undefined);
       this.#lastName = name;

@@ -1,4 +1,5 @@
 import type { CounterOptions, CounterValue, DecodedId, IdFormat, IdOf, IdOptions, KeyDefinition } from '../core/api.js';
+import type { FormatOption, OptionsArgument, RulesOf } from '../core/key-options.js';
 import type { Connection } from './query.js';
 
 /** 'mysql' is for MariaDB too. */
@@ -30,4 +31,26 @@ export interface GaplessSeries {
   advance(transaction: Connection, past: CounterValue, options?: CounterOptions): Promise<void>;
   /** The fields of a number of this pattern. A wrong check character is INVALID_ARGUMENT. */
   decode(number: string): Extract<DecodedId, { kind: 'template' }>;
+}
+
+/** A series whose calls are checked against its definition `D`. */
+export interface TypedSeries<D> extends Pick<GaplessSeries, 'decode'> {
+  /** The next number. It is spent only if the transaction commits, and its counter is locked until that ends. */
+  next<F extends IdFormat = 'string'>(
+    transaction: Connection,
+    ...options: OptionsArgument<RulesOf<D>, FormatOption<RulesOf<D>, F>>
+  ): Promise<IdOf<F>>;
+  /** 1 to 1,000,000 consecutive numbers, all or none. */
+  take<F extends IdFormat = 'string'>(
+    transaction: Connection,
+    count: number,
+    ...options: OptionsArgument<RulesOf<D>, FormatOption<RulesOf<D>, F>>
+  ): Promise<IdOf<F>[]>;
+  /** A counter's latest value, taken or advanced to, without the pattern's text; else null. It needs no transaction. */
+  last<F extends IdFormat = 'string'>(
+    connection: Connection,
+    ...options: OptionsArgument<RulesOf<D>, { as?: F }>
+  ): Promise<IdOf<F> | null>;
+  /** Makes a counter's later values exceed `past`. It never lowers one. */
+  advance(transaction: Connection, past: CounterValue, ...options: OptionsArgument<RulesOf<D>>): Promise<void>;
 }

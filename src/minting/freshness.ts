@@ -1,4 +1,4 @@
-import type { Id, IdGenerator } from '../core/api.js';
+import type { Id, SyncIdGenerator } from '../core/api.js';
 import { failuresOf } from '../runtime/async.js';
 import type { Host } from '../runtime/host.js';
 import { notHeld } from './not-held.js';
@@ -38,7 +38,7 @@ export class Freshness {
     return this.#gathering;
   }
 
-  guard(key: string, generator: IdGenerator<Id>): IdGenerator<Id> {
+  guard(key: string, generator: SyncIdGenerator<Id>): SyncIdGenerator<Id> {
     const advice = 'With background: false, it must first check for changes. Use await next() or take().';
     return {
       tryNext: () => (this.isFresh ? generator.tryNext() : undefined),

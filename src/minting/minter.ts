@@ -1,4 +1,4 @@
-import type { Id, IdFormat, IdGenerator } from '../core/api.js';
+import type { Id, IdFormat, SyncIdGenerator } from '../core/api.js';
 import type { MintError } from '../core/errors.js';
 import type { KeyStatus } from '../core/status.js';
 import type { Host } from '../runtime/host.js';
@@ -18,7 +18,7 @@ export type Figures = Omit<KeyStatus, 'name' | 'kind'>;
 /** One key in one process: it turns what is held into IDs. */
 export interface Minter {
   /** Checks the arguments and binds them, with no I/O. Only a scoped key is given a scope. */
-  generator(as: IdFormat, params: unknown, scope?: string): IdGenerator<Id>;
+  generator(as: IdFormat, params: unknown, scope?: string): SyncIdGenerator<Id>;
   /** Resolves once a call with these arguments would not have to wait, as far as the key may hold anything. */
   fill(params: unknown, scope?: unknown): Promise<void>;
   /** Resolves once `count` IDs for these arguments are in memory, and keeps that many from then on. */

@@ -1,4 +1,4 @@
-import type { Id, IdFormat, IdGenerator, Strategy } from '../core/api.js';
+import type { Id, IdFormat, Strategy, SyncIdGenerator } from '../core/api.js';
 import { readCount, refuseParams, requireText } from '../core/arguments.js';
 import { MintError, messageOf, show } from '../core/errors.js';
 import { type BlockCipher, Scrambler } from '../core/scramble.js';
@@ -87,7 +87,7 @@ export interface PrintedParts {
   nowMs(): number;
 }
 
-export interface PrintedGenerator extends IdGenerator<Id> {
+export interface PrintedGenerator extends SyncIdGenerator<Id> {
   /** `take`, which gives up once `wanted` is false. It is private to the package. */
   takeWhile(count: number, wanted: () => boolean): Promise<string[]>;
 }

@@ -1,4 +1,4 @@
-import type { Id, IdFormat, IdGenerator } from '../core/api.js';
+import type { Id, IdFormat, SyncIdGenerator } from '../core/api.js';
 import { readScope, refuseParams } from '../core/arguments.js';
 import type { Definition } from '../core/definition.js';
 import type { MintError } from '../core/errors.js';
@@ -18,11 +18,11 @@ export class ScopedSequenceMinter implements Minter {
     this.#buffers = buffers;
   }
 
-  generator(as: IdFormat, params: unknown, scope?: string): IdGenerator<Id> {
+  generator(as: IdFormat, params: unknown, scope?: string): SyncIdGenerator<Id> {
     refuseParams(this.#key, params);
     const counter = readScope(this.#definition, scope);
     // The scope's buffer may be forgotten between two calls.
-    const current = (): IdGenerator<Id> => sequenceGenerator(this.#buffers.of(counter), as);
+    const current = (): SyncIdGenerator<Id> => sequenceGenerator(this.#buffers.of(counter), as);
     return {
       tryNext: () => current().tryNext(),
       nextSync: () => current().nextSync(),

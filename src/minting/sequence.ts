@@ -1,4 +1,4 @@
-import type { Id, IdFormat, IdGenerator } from '../core/api.js';
+import type { Id, IdFormat, SyncIdGenerator } from '../core/api.js';
 import { readCount, refuseParams } from '../core/arguments.js';
 import type { MintError } from '../core/errors.js';
 import type { Buffer } from './buffer.js';
@@ -6,7 +6,7 @@ import { type Cursor, notSafe } from './cursor.js';
 import type { Figures, Minter } from './minter.js';
 
 /** Each format has a class of its own, so that a hot call site sees one shape and can inline it. */
-class SequenceGenerator implements IdGenerator<Id> {
+class SequenceGenerator implements SyncIdGenerator<Id> {
   protected readonly buffer: Buffer;
   protected readonly cursor: Cursor;
   readonly #as: IdFormat;
@@ -69,7 +69,7 @@ class TextGenerator extends SequenceGenerator {
 
 const GENERATORS = { string: TextGenerator, number: NumberGenerator, bigint: SequenceGenerator };
 
-export function sequenceGenerator(buffer: Buffer, as: IdFormat): IdGenerator<Id> {
+export function sequenceGenerator(buffer: Buffer, as: IdFormat): SyncIdGenerator<Id> {
   return new GENERATORS[as](buffer, as);
 }
 
@@ -83,7 +83,7 @@ export class SequenceMinter implements Minter {
     this.#buffer = buffer;
   }
 
-  generator(as: IdFormat, params: unknown): IdGenerator<Id> {
+  generator(as: IdFormat, params: unknown): SyncIdGenerator<Id> {
     refuseParams(this.#key, params);
     return sequenceGenerator(this.#buffer, as);
   }

@@ -1,4 +1,4 @@
-import type { Id, IdFormat, IdGenerator } from '../core/api.js';
+import type { Id, IdFormat, SyncIdGenerator } from '../core/api.js';
 import { readCount, refuseParams } from '../core/arguments.js';
 import { hasCode, invalid, MintError, messageOf } from '../core/errors.js';
 import { encodeSnowflake, endMs, idsPerSecond, type Layout } from '../core/layout.js';
@@ -58,7 +58,7 @@ export class SnowflakeMinter implements Minter {
     this.#queue = new Queue(context, () => this.#expire());
   }
 
-  generator(as: IdFormat, params: unknown): IdGenerator<Id> {
+  generator(as: IdFormat, params: unknown): SyncIdGenerator<Id> {
     refuseParams(this.#need().key, params);
     const tryNext = (): Id | undefined =>
       this.#queue.size === 0 && this.#ready() ? this.#cursor.read(as) : this.#miss();

@@ -1,4 +1,4 @@
-import type { IdGenerator } from '../../src/core/api.js';
+import type { SyncIdGenerator } from '../../src/core/api.js';
 import { idsPerSecond, resolveLayout } from '../../src/core/layout.js';
 import type { Run } from '../checker/history.js';
 import type { Fleet, Minting } from './fleet.js';
@@ -31,7 +31,7 @@ export class Callers {
   async drive(minting: Minting): Promise<void> {
     const world = this.#world;
     const { random } = world;
-    const generators = new Map<PlannedKey, IdGenerator<never>>();
+    const generators = new Map<PlannedKey, SyncIdGenerator<never>>();
     const paceMs = random.spread(1000, 5000);
     for (;;) {
       await minting.process.sleep(world.calm ? random.integer(1000, 6000) : random.spread(10, paceMs));

@@ -7,7 +7,7 @@ import { runInNewContext } from 'node:vm';
 import { build } from 'vite';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import * as exported from '../../../src/client/index.js';
-import { MintError } from '../../../src/index.js';
+import { defineKeys, MintError } from '../../../src/index.js';
 import { failure, Rig } from '../../harness/rig.js';
 import { freePort } from '../../harness/servers.js';
 import { problem, Traffic } from './traffic.js';
@@ -19,7 +19,7 @@ const everything = (value) => inspect(value, { depth: null, showHidden: true });
 
 describe('connect', () => {
   it('exports little, and the MintError of the library', () => {
-    expect({ ...exported }).toEqual({ connect, MintError });
+    expect({ ...exported }).toEqual({ connect, defineKeys, MintError });
   });
 
   it('works with or without await, and sends nothing until a key is used', async () => {

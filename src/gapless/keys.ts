@@ -1,0 +1,23 @@
+import { FieldError, readMap, suggest, under, wrong } from '../core/fields.js';
+
+/** Turns `{ dialect, keys }` into the options of the series `name`. Options with no `keys` are returned as they are. */
+export function optionsOf(name: string, options: unknown): unknown {
+  const given = readMap(options ?? {});
+  if (!given.has('keys')) return options;
+
+  const stray = [...given.keys()].find((option) => option !== 'dialect' && option !== 'keys');
+  if (stray) throw new FieldError([stray], `it cannot stand beside keys. Move it to the definition of "${name}".`);
+
+  const keys = under(['keys'], () => readMap(given.get('keys')));
+  if (!keys.has(name)) {
+    throw new FieldError(['keys'], `it has no "${name}".${suggest(name, [...keys.keys()]) || ' Add it.'}`);
+  }
+  return { ...under(['keys', name], () => withoutKind(keys.get(name))), dialect: given.get('dialect') };
+}
+
+/** A series takes its kind from whether it has a pattern, so a definition may only agree with that. */
+function withoutKind(definition: unknown): object {
+  const { kind, ...fields } = Object.fromEntries(readMap(definition));
+  if (kind === undefined || kind === ('pattern' in fields ? 'template' : 'sequence')) return fields;
+  throw wrong('kind', kind, 'that of a series, which is template with a pattern and sequence without one');
+}

@@ -1,0 +1,32 @@
+// Gapless series from `defineKeys`.
+import { type GaplessSeries, gapless, type Params, type TypedSeries } from 'idmint/gapless';
+import { bills, pages, series } from './keys.js';
+
+const tx = (sql: string) => sql;
+const counter = { scope: 'acme', params: { shop: 1 } };
+
+(await bills.next(tx, counter)) satisfies string;
+(await bills.last(tx, { ...counter, as: 'number' })) satisfies number | null;
+(await pages.take(tx, 2, { as: 'bigint' })) satisfies bigint[];
+(await pages.next(tx)) satisfies string;
+await bills.advance(tx, 40, counter);
+bills.decode('1/2027/1').fields;
+[bills, pages] satisfies GaplessSeries[];
+bills satisfies TypedSeries<typeof series.bills>;
+pages satisfies ReturnType<typeof gapless>;
+counter.params satisfies Params;
+
+// @ts-expect-error '"bils"' is not assignable to parameter of type '"bills" | "pages"'
+gapless('bils', { dialect: 'postgres', keys: series });
+// @ts-expect-error Expected 2 arguments, but got 1
+await bills.next(tx);
+// @ts-expect-error Property 'shop' is missing
+await bills.take(tx, 2, { scope: 'acme', params: {} });
+// @ts-expect-error Property 'scope' is missing
+await bills.last(tx, { params: { shop: 1 } });
+// @ts-expect-error Expected 3 arguments, but got 2
+await bills.advance(tx, 40);
+// @ts-expect-error the IDs of this key are text
+await bills.next(tx, { ...counter, as: 'number' });
+// @ts-expect-error this key is not scoped
+await pages.next(tx, { scope: 'acme' });
