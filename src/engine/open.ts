@@ -1,4 +1,5 @@
 import { hostname } from 'node:os';
+import type { StoreConfig } from '../core/api.js';
 import { atStart } from '../ledger/cluster/refusals.js';
 import { PEERS } from '../ledger/format/geometry.js';
 import { Ledger, type LedgerListener } from '../ledger/ledger.js';
@@ -47,7 +48,10 @@ export async function openWithLedger(options: unknown, platform: Platform): Prom
 function openLedger(settings: Settings, platform: Platform, listener: LedgerListener): Promise<Ledger> {
   const { stores, witness, tables, initialize, timeoutMs, logger, node, background } = settings;
   const { host, hostName, pid, openStore } = platform;
-  const opener = (url: string) => (onLost: () => void) => openStore(url, { timeoutMs, onLost });
+  const opener =
+    ({ url, ...access }: StoreConfig) =>
+    (onLost: () => void) =>
+      openStore(url, { ...access, timeoutMs, onLost });
   return Ledger.open({
     openers: stores.map(opener),
     witness: witness === undefined || witness === PEERS ? witness : opener(witness),

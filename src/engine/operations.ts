@@ -1,3 +1,4 @@
+import type { StoreConfig } from '../core/api.js';
 import { define } from '../core/definition.js';
 import { invalid } from '../core/errors.js';
 import { readInteger, under } from '../core/fields.js';
@@ -17,7 +18,8 @@ import { type RepairOptions, type RepairReport, repair as repairLedger } from '.
 import { type UpgradeOptions, type UpgradeReport, upgrade as upgradeLedger } from '../ledger/operations/upgrade.js';
 import { sleep } from '../runtime/async.js';
 import { type Opened, openWithLedger, type Platform, systemPlatform } from './open.js';
-import { MAX_TABLES, readOptions, readStores, readWitness, type Settings } from './options.js';
+import { MAX_TABLES, readOptions, type Settings } from './options.js';
+import { readStores, readWitness } from './store-options.js';
 
 /** Opens what is there: it creates no store and no key, and takes no node number. */
 export function openAsItIs(options: object, platform: Platform): Promise<Opened> {
@@ -27,7 +29,8 @@ export function openAsItIs(options: object, platform: Platform): Promise<Opened>
 /** Where a cluster is, or is to go. */
 type Site = Pick<Settings, 'stores' | 'witness' | 'tables'>;
 
-const urlsOf = ({ stores, witness }: Site): string[] => (witness && witness !== PEERS ? [...stores, witness] : stores);
+const storesOf = ({ stores, witness }: Site): StoreConfig[] =>
+  witness && witness !== PEERS ? [...stores, witness] : stores;
 
 /** Runs `work` on the site's databases, which have joined no cluster, and closes them. */
 export async function withDatabases<T>(
@@ -38,8 +41,8 @@ export async function withDatabases<T>(
 ): Promise<T> {
   const databases: Database[] = [];
   try {
-    for (const [i, url] of urlsOf(site).entries()) {
-      const store = await openStore(url, { timeoutMs });
+    for (const [i, { url, ...access }] of storesOf(site).entries()) {
+      const store = await openStore(url, { ...access, timeoutMs });
       databases.push(new Database(store, { host, logger, timeoutMs }, i === site.stores.length));
     }
     return await work({ databases, tables: site.tables, peers: site.witness === PEERS });
@@ -119,7 +122,7 @@ export async function migrate(
   };
 
   return withDatabases(settings, settings, platform, (from) => {
-    const lost = [...new Set(to.lost?.map((url) => lostDatabase(url.trim(), urlsOf(settings), from.databases)))];
+    const lost = [...new Set(to.lost?.map((url) => lostDatabase(url.trim(), storesOf(settings), from.databases)))];
     return withDatabases(site, settings, platform, (targets) =>
       migrateLedger({ ...from, lost }, targets, environment, progress),
     );
@@ -127,8 +130,10 @@ export async function migrate(
 }
 
 /** A label will do, so that no password need be on the command line. */
-function lostDatabase(url: string, urls: string[], databases: Database[]): Database {
-  const database = databases.find(({ label }, i) => url === label || url === urls[i]);
-  if (database) return database;
-  throw invalid(`--lost: it must be one of ${databases.map(({ label }) => label).join(', ')}.`);
+function lostDatabase(url: string, stores: StoreConfig[], databases: Database[]): Database {
+  const [database, twin] = databases.filter(({ label }, i) => url === label || url === stores[i]?.url);
+  if (database && !twin) return database;
+
+  const labels = databases.map(({ label }) => label).join(', ');
+  throw invalid(twin ? `--lost: it fits more than one of ${labels}.` : `--lost: it must be one of ${labels}.`);
 }

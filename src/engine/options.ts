@@ -1,13 +1,12 @@
-import type { Logger, Strategy } from '../core/api.js';
+import type { Logger, StoreConfig, Strategy } from '../core/api.js';
 import { define, type Named, readNamed } from '../core/definition.js';
 import { FieldError, readBoolean, readInteger, readMap, under, wrong } from '../core/fields.js';
 import { MAX_NODE_BITS } from '../core/layout.js';
 import { foldName, readName } from '../core/names.js';
-import { PEERS } from '../ledger/format/geometry.js';
+import { readStores, readWitness, type Witness } from './store-options.js';
 
 export const MAX_KEYS = 50_000;
 export const MAX_TABLES = 64;
-const MAX_DATABASES = 32;
 export const OPTION_NAMES = [
   'store',
   'witness',
@@ -23,9 +22,8 @@ export const OPTION_NAMES = [
 
 /** `MintOptions`, checked and with the defaults filled in. */
 export interface Settings {
-  stores: string[];
-  /** A URL, or 'peers'. */
-  witness: string | undefined;
+  stores: StoreConfig[];
+  witness: Witness | undefined;
   tables: number;
   keys: Map<string, Named>;
   node: number | undefined;
@@ -60,33 +58,6 @@ export function readOptions(options: unknown): Settings {
     };
   };
   return under([], read, 'INVALID_CONFIG');
-}
-
-/** The value is never shown, as it may hold a password. */
-export function readStores(field: string, value: unknown): string[] {
-  const urls: unknown[] = Array.isArray(value) ? value : [value];
-  if (urls.length === 0 || !urls.every((url): url is string => typeof url === 'string' && url.trim() !== '')) {
-    throw new FieldError([field], 'it is missing or empty. Give a URL, such as "sqlite:idmint.db", or a list of URLs.');
-  }
-  if (urls.length > MAX_DATABASES) throw new FieldError([field], `it lists more than ${MAX_DATABASES} databases.`);
-  return urls.map((url) => url.trim());
-}
-
-/** Undefined for `none`. The value is never shown, as it may hold a password. */
-export function readWitness(field: string, value: unknown, stores: string[]): string | undefined {
-  const text = typeof value === 'string' ? value.trim() : '';
-  const refuse = (message: string): FieldError => new FieldError([field], message);
-  const isMemory = (url: string): boolean => /^memory:/i.test(url);
-
-  if (/^none$/i.test(text)) return undefined;
-  if (/^peers$/i.test(text)) {
-    if (stores.length > 1) return PEERS;
-    throw refuse('peers needs two databases or more. Name another, or give the URL of a witness.');
-  }
-
-  if (!text.includes(':')) throw refuse('give one URL, such as "mysql://idmint@other/ids", or peers, or none.');
-  if (isMemory(text) && !stores.every(isMemory)) throw refuse('memory: forgets all that it saw. Name a database.');
-  return text;
 }
 
 function readKeys(value: unknown): Map<string, Named> {

@@ -2,6 +2,7 @@
 import { rm } from 'node:fs/promises';
 import type { StoreOptions } from '../../ledger/store.js';
 import { postgresDriver } from '../../stores/postgres/driver.js';
+import { schemaOf } from '../../stores/postgres/schema.js';
 import { parsePostgresUrl } from '../../stores/postgres/url.js';
 import { Pool } from '../../stores/sql/pool.js';
 import { ZooKeeperConnection } from '../../stores/zookeeper/connection.js';
@@ -55,7 +56,9 @@ async function noteSchema(text: string, options: StoreOptions): Promise<Removal 
     const pool = new Pool(driver, options);
     return pool.run(async (query) => (await query(sql)).rows.length).finally(() => pool.close());
   };
-  if (await countRows("SELECT 1 FROM pg_namespace WHERE nspname = 'idmint'")) return undefined;
+
+  const { identifier, literal } = schemaOf(options.schema);
+  if (await countRows(`SELECT 1 FROM pg_namespace WHERE nspname = ${literal}`)) return undefined;
   // RESTRICT refuses a schema that holds anything.
-  return () => countRows('DROP SCHEMA IF EXISTS idmint RESTRICT').catch(() => undefined);
+  return () => countRows(`DROP SCHEMA IF EXISTS ${identifier} RESTRICT`).catch(() => undefined);
 }

@@ -29,7 +29,7 @@ const rising = (values: number[]): number[] => [...new Set(values)].sort((a, b) 
 /** Takes every measurement. However it ends, no process of its own is left to write to `scratch`. */
 export async function measure(scratch: Scratch, plan: Plan, progress: Progress, signal: AbortSignal): Promise<Figures> {
   const processCounts = rising([1, Math.ceil(plan.processes / 2), plan.processes]);
-  const shapes = rising([1, scratch.urls.length]).flatMap((databases) =>
+  const shapes = rising([1, scratch.stores.length]).flatMap((databases) =>
     rising([...TABLES, plan.tables]).map((tables) => ({ databases, tables })),
   );
   const figures: Figures = { reservations: [], ids: [] };
@@ -49,7 +49,7 @@ export async function measure(scratch: Scratch, plan: Plan, progress: Progress, 
   try {
     for (const { databases, tables } of shapes) {
       signal.throwIfAborted();
-      const steps = databases === scratch.urls.length && tables === plan.tables ? STEPS : [];
+      const steps = databases === scratch.stores.length && tables === plan.tables ? STEPS : [];
       const store = await scratch.renew(databases, tables);
       const cluster = { store, tables, timeoutMs: plan.timeoutMs, scratch: scratch.name };
       const engine = await openScratchEngine(cluster);

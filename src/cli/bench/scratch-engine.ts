@@ -1,8 +1,9 @@
+import type { StoreConfig } from '../../core/api.js';
 import type { Engine } from '../../engine/engine.js';
 import { openEngine, type Platform, systemPlatform } from '../../engine/open.js';
 
 export interface ScratchCluster {
-  store: string[];
+  store: StoreConfig[];
   tables: number;
   timeoutMs: number;
   /** As in `StoreOptions`. */

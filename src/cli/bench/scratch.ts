@@ -1,3 +1,4 @@
+import type { StoreConfig } from '../../core/api.js';
 import { hasCode, MintError, messageOf } from '../../core/errors.js';
 import type { Store, StoreOptions } from '../../ledger/store.js';
 import { systemHost } from '../../runtime/host.js';
@@ -14,29 +15,29 @@ interface Place {
 /** The scratch data of one run. Only this creates tables, one database at a time, so none can appear after `remove`. */
 export class Scratch {
   readonly name = systemHost.token(4);
-  readonly urls: string[];
+  readonly stores: StoreConfig[];
   readonly #options: StoreOptions;
   readonly #places: Place[] = [];
 
-  constructor(stores: string[], timeoutMs: number) {
-    if (stores.some((url) => /^memory:/i.test(url))) {
+  constructor(stores: StoreConfig[], timeoutMs: number) {
+    if (stores.some(({ url }) => /^memory:/i.test(url))) {
       throw new MintError('INVALID_CONFIG', 'store: processes cannot share memory:, so name a database to measure.');
     }
-    this.urls = stores.map((url) => scratchUrl(url, this.name));
+    this.stores = stores.map((store) => ({ ...store, url: scratchUrl(store.url, this.name) }));
     this.#options = { timeoutMs, scratch: this.name };
   }
 
-  /** Gives the first `databases` empty tables, and returns their URLs. */
-  async renew(databases: number, tables: number): Promise<string[]> {
+  /** Gives the first `databases` empty tables, and returns them. */
+  async renew(databases: number, tables: number): Promise<StoreConfig[]> {
     // A fault in any database should show before the first measurement.
-    if (this.#places.length === 0) for (const url of this.urls) await this.#enter(url);
+    if (this.#places.length === 0) for (const store of this.stores) await this.#enter(store);
     for (const place of this.#places.slice(0, databases)) {
       await explained(place.store, async () => {
         await place.store.erase();
         await place.store.prepare(tables);
       });
     }
-    return this.urls.slice(0, databases);
+    return this.stores.slice(0, databases);
   }
 
   /** Removes all that it can, and tells what it could not. */
@@ -60,14 +61,15 @@ export class Scratch {
     return faults;
   }
 
-  async #enter(url: string): Promise<void> {
-    const place: Place = { store: await openStore(url, this.#options), used: false };
+  async #enter({ url, ...access }: StoreConfig): Promise<void> {
+    const options = { ...access, ...this.#options };
+    const place: Place = { store: await openStore(url, options), used: false };
     const { store } = place;
     this.#places.push(place);
     await explained(store, async () => {
       // This finds nothing, but shows a store that is out of reach to be clean.
       await store.erase();
-      place.removeContainer = await noteContainer(url, this.#options);
+      place.removeContainer = await noteContainer(url, options);
       place.used = true;
       await store.prepare(0);
     });

@@ -1,5 +1,7 @@
 import type { Command } from 'commander';
 import { invalid } from '../../core/errors.js';
+import type { Move } from '../../engine/operations.js';
+import type { Settings } from '../../engine/options.js';
 import type { MigrationProgress } from '../../ledger/operations/migration.js';
 import { addCommand, repeated, type SharedFlags } from '../command.js';
 import { print, printJson, tell } from '../output.js';
@@ -14,6 +16,7 @@ const STEPS: Record<Parameters<MigrationProgress>[0], string> = {
 
 interface MigrateFlags extends SharedFlags {
   to?: string[];
+  toConfig?: string;
   toTables?: string;
   toWitness?: string;
   lost?: string[];
@@ -29,20 +32,22 @@ export function addMigrate(program: Command): void {
     examples: [
       'idmint migrate --to mysql://idmint@db1/ids mysql://idmint@db2/ids --to-tables 2',
       'idmint migrate --to-witness postgres://idmint@other/ids',
+      'idmint migrate --to-config next.yaml',
     ],
   })
     .option('--to <url...>', 'every database of the new cluster; some may be in the old one too (default: as now)')
     .option('--to-tables <n>', 'counter tables in each of them (default: as now)')
     .option('--to-witness <url|peers|none>', 'the witness of the new cluster (default: as now)')
+    .option('--to-config <file>', 'a config file with the store, tables and witness of the new cluster')
     .option(
       '--lost <url>',
       'a database that is gone for good, and whose pair has the other; repeat it for several',
       repeated,
     )
     .action(async (flags: MigrateFlags) => {
-      const move = { store: flags.to, tables: flags.toTables, witness: flags.toWitness, lost: flags.lost };
-      if (Object.values(move).every((value) => value === undefined)) {
-        throw invalid('Say where the cluster is to go, with --to, --to-tables or --to-witness.');
+      const { to, toTables, toWitness, toConfig, lost } = flags;
+      if ([to, toTables, toWitness, toConfig, lost].every((value) => value === undefined)) {
+        throw invalid('Say where the cluster is to go, with --to, --to-tables, --to-witness or --to-config.');
       }
 
       const [{ readConfig }, { migrate }, { SingleBar }] = await Promise.all([
@@ -50,7 +55,9 @@ export function addMigrate(program: Command): void {
         import('../../engine/operations.js'),
         import('cli-progress'),
       ]);
-      const { options } = await readConfig(flags);
+      const { options, settings } = await readConfig(flags);
+      await refuseDroppedSchema(flags, settings);
+      const move = await readMove(flags);
       const bar = new SingleBar({ format: `${STEPS.copy} {bar} {value}/{total}`, noTTYOutput: true, linewrap: true });
       const progress: MigrationProgress = (step, done, total) => {
         if (step === 'copy') return done === 1 ? bar.start(total, done) : bar.update(done);
@@ -69,4 +76,21 @@ export function addMigrate(program: Command): void {
       );
       tell('Take a new backup of each database. One from before this move no longer belongs in the cluster.');
     });
+}
+
+/** A flag beats the file. */
+async function readMove({ to, toTables, toWitness, toConfig, lost }: MigrateFlags): Promise<Move> {
+  if (toConfig === undefined) return { store: to, tables: toTables, witness: toWitness, lost };
+
+  const { readSite } = await import('../config/config.js');
+  const { stores, tables, witness = 'none' } = await readSite(toConfig);
+  return { store: to ?? stores, tables: toTables ?? tables, witness: toWitness ?? witness, lost };
+}
+
+/** A bare URL means the schema idmint. Put into a config that names another, it would find an empty store. */
+async function refuseDroppedSchema({ to = [], toWitness = '' }: MigrateFlags, now: Settings): Promise<void> {
+  const { isPostgres } = await import('../../engine/store-options.js');
+  const hasSchema = [...now.stores, now.witness].some((store) => typeof store === 'object' && store.schema);
+  if (!hasSchema || ![...to, toWitness].some((url) => isPostgres(url.trim()))) return;
+  throw invalid('The config names a schema, which a URL cannot. Write the new config, and give it with --to-config.');
 }

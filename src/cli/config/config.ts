@@ -4,6 +4,7 @@ import type { MintOptions } from '../../core/api.js';
 import { MintError } from '../../core/errors.js';
 import { FieldError, readMap, under } from '../../core/fields.js';
 import { OPTION_NAMES, readOptions, type Settings } from '../../engine/options.js';
+import { isPostgres } from '../../engine/store-options.js';
 import { readServerSettings, type ServerSettings } from '../../server/settings.js';
 import { tell } from '../output.js';
 import type { ConfigFile } from './file.js';
@@ -13,6 +14,10 @@ import { StrategyModules } from './strategies.js';
 const DEFAULT_FILE = 'idmint.yaml';
 const DEFAULT_DATABASE = 'idmint.db';
 const NAMES = [...OPTION_NAMES.filter((name) => name !== 'logger' && name !== 'background'), 'server'];
+const SITE_NAMES = ['store', 'witness', 'tables'];
+const DROPS_SCHEMA =
+  'it would drop the schema that the config file names, and so lead to another store. Change the url in the file, ' +
+  'where a variable can stand for it.';
 
 /** What the flags, the variables and the file say together, all checked. */
 export interface Config {
@@ -46,6 +51,9 @@ export async function readConfig(flags: ConfigFlags): Promise<Config> {
     given.delete('server');
     const settings = readOptions({ ...Object.fromEntries(given), strategies: strategies.functions() });
     const { stores, witness, tables, keys, node, initialize, timeoutMs } = settings;
+    if (file?.skippedSchemas.has('store') && stores.some(({ url }) => isPostgres(url))) {
+      throw new FieldError(['store'], DROPS_SCHEMA);
+    }
     return {
       options: {
         ...{ store: stores, witness, tables, node, initialize, timeoutMs },
@@ -63,6 +71,19 @@ export async function readConfig(flags: ConfigFlags): Promise<Config> {
     };
   } catch (error) {
     throw locate(error);
+  }
+}
+
+/** Where a file alone puts a cluster. Flags and variables are about the present one, and play no part. */
+export async function readSite(name: string): Promise<Pick<Settings, 'stores' | 'witness' | 'tables'>> {
+  const { ConfigFile } = await import('./file.js');
+  const file = new ConfigFile(name, new Set(NAMES.filter((option) => !SITE_NAMES.includes(option))));
+  try {
+    return readOptions(Object.fromEntries(readMap(file.value ?? {}, NAMES)));
+  } catch (error) {
+    if (!(error instanceof FieldError)) throw error;
+    const { message } = file.explain(error);
+    throw new MintError('INVALID_CONFIG', `--to-config: ${message}`);
   }
 }
 

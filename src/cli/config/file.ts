@@ -33,6 +33,8 @@ interface Place {
 export class ConfigFile {
   readonly name: string;
   readonly value: unknown;
+  /** The overridden options under which the file names a schema. */
+  readonly skippedSchemas = new Set<string>();
   readonly #overridden: Set<string>;
   readonly #lines = new LineCounter();
   readonly #places = new Map<string, Place>();
@@ -120,16 +122,28 @@ export class ConfigFile {
         }
       } else {
         const skipped = this.#overridden.has([...path, name].join('.'));
+        if (skipped && this.#namesSchema(value)) this.skippedSchemas.add(name);
         entries.set(name, skipped ? undefined : this.#child(key, value, [...path, name], variables));
       }
     }
     return Object.fromEntries([...merged.flatMap((source) => Object.entries(source)), ...entries]);
   }
 
+  /** Looks without reading, as the variables there need not be set. */
+  #namesSchema(top: unknown): boolean {
+    const nodes = new Set([top]);
+    for (const node of nodes) {
+      if (isAlias(node)) nodes.add(this.#targets.get(node));
+      if (isSeq(node)) for (const item of node.items) nodes.add(item);
+      if (isMap(node)) for (const { value } of node.items) nodes.add(value);
+    }
+    return [...nodes].some((node) => isMap(node) && node.has('schema'));
+  }
+
   #scalar({ value, source = '', type, range }: Scalar, path: string[], variables: Map<string, string>): unknown {
     if (value === null || typeof value === 'boolean') return value;
     try {
-      if (type === 'PLAIN' && /(^|\s)(token|store|witness):\S/.test(source) && path[0] !== 'keys')
+      if (type === 'PLAIN' && /(^|\s)(token|store|witness|url|password|schema):\S/.test(source) && path[0] !== 'keys')
         throw new FieldError([], 'put a space after the colon.');
       // A number stays as it was typed: the option's reader takes it exactly, or as text.
       return substitute(source, variables);

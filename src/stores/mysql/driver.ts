@@ -1,10 +1,11 @@
 import { once } from 'node:events';
 import mysql, { type ConnectionOptions, type ResultSetHeader } from 'mysql2';
-import { messageOf } from '../../core/errors.js';
+import { MintError, messageOf } from '../../core/errors.js';
 import type { StoreOptions } from '../../ledger/store.js';
 import { deadline } from '../../runtime/async.js';
 import { BACKGROUND } from '../sql/background.js';
 import type { Driver, Fault, Query, Result, Session } from '../sql/driver.js';
+import { currentPassword } from '../sql/password.js';
 import { catchUpStatement, readSettings, type Settings } from './topology.js';
 import type { MysqlUrl } from './url.js';
 
@@ -26,7 +27,7 @@ const ERROR_NUMBERS: [Fault, number[]][] = [
 ];
 
 /** `admit` may throw to refuse a server. */
-export function mysqlDriver(url: MysqlUrl, { timeoutMs }: StoreOptions, admit?: (settings: Settings) => void): Driver {
+export function mysqlDriver(url: MysqlUrl, options: StoreOptions, admit?: (settings: Settings) => void): Driver {
   const { address, socketPath, user, database, tls, connectTimeoutMs } = url;
   const config: ConnectionOptions = {
     ...address,
@@ -35,6 +36,8 @@ export function mysqlDriver(url: MysqlUrl, { timeoutMs }: StoreOptions, admit?: 
     ssl: tls as ConnectionOptions['ssl'],
     // Without TLS, MySQL's default login needs the server's key.
     allowPublicKeyRetrieval: true,
+    // An IAM token is sent as it is, so only inside TLS.
+    enableCleartextPlugin: tls !== undefined,
     multipleStatements: true,
     flags: ['-LOCAL_FILES'],
     connectTimeout: 0,
@@ -42,14 +45,14 @@ export function mysqlDriver(url: MysqlUrl, { timeoutMs }: StoreOptions, admit?: 
     typeCast: (field) => field.string('utf8'),
   };
   // No default of the server's is relied on. The waits are bounded so that a call which we gave up ends there too.
-  const waitSeconds = Math.ceil(timeoutMs / 1000) + 1;
+  const waitSeconds = Math.ceil(options.timeoutMs / 1000) + 1;
   const setUp = `SET NAMES utf8mb4; SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ;
     SET autocommit = 1, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', sql_select_limit = 18446744073709551615,
       innodb_lock_wait_timeout = ${waitSeconds}, lock_wait_timeout = ${waitSeconds}`;
 
   return {
     addresses: [address],
-    password: async () => url.password,
+    password: () => currentPassword(url.password, options),
     async connect({ socket, password, lost }) {
       if (socketPath) socket.connect(socketPath);
       else socket.connect(address.port, address.host);
@@ -59,7 +62,7 @@ export function mysqlDriver(url: MysqlUrl, { timeoutMs }: StoreOptions, admit?: 
       // mysql2 passes no IP address to TLS, which would then check the certificate against "localhost".
       const stream = Object.assign(socket, { _host: address.host });
       const connection = mysql.createConnection({ ...config, password, stream }).on('error', lost);
-      await once(connection, 'connect');
+      await once(connection, 'connect').catch(explainLogin);
       const query: Query = (sql) =>
         new Promise((resolve, reject) => {
           connection.query(forPrimary(sql), (error, reply) => {
@@ -82,6 +85,15 @@ export function mysqlDriver(url: MysqlUrl, { timeoutMs }: StoreOptions, admit?: 
       return ERROR_NUMBERS.find(([, numbers]) => numbers.includes(errno))?.[0];
     },
   };
+}
+
+/** mysql2's advice is to set an option of its own. */
+function explainLogin(error: unknown): never {
+  if (!messageOf(error).includes('enableCleartextPlugin')) throw error;
+  throw new MintError(
+    'INVALID_CONFIG',
+    'The server asks for the password in clear text, as for an IAM token. Set ssl-mode=VERIFY_IDENTITY.',
+  );
 }
 
 /**

@@ -1,31 +1,36 @@
+import pg from 'pg';
 import type { Finding, Reserved } from '../../ledger/store.js';
 import { COUNTERS, type Dialect, type Reservation } from '../sql/dialect.js';
 import type { Query } from '../sql/driver.js';
 import { asynchronousReplication } from '../sql/replication.js';
+import type { Schema } from './schema.js';
 
 const TYPES = { json: 'text', integer: 'bigint', time: 'timestamptz' };
-const TABLES = `(SELECT 'idmint.' || relname AS name, relpersistence
-  FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-  WHERE nspname = 'idmint' AND relkind IN ('r', 'p')) AS tables`;
 
-export function postgresDialect(prefix: string): Dialect {
+export function postgresDialect(schema: Schema, prefix: string): Dialect {
+  const tables = `(SELECT ${pg.escapeLiteral(schema.identifier)} || '.' || relname AS name, relpersistence
+    FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE nspname = ${schema.literal} AND relkind IN ('r', 'p')) AS tables`;
+
   return {
     prefix,
-    listTables: `SELECT name FROM ${TABLES}`,
+    listTables: `SELECT name FROM ${tables}`,
     createTable(table, { columns, primaryKey, comment }) {
       const lines = columns.map(
         ([name, kind]) => `${name} ${typeof kind === 'number' ? 'text COLLATE "C"' : TYPES[kind]} NOT NULL`,
       );
       // IF NOT EXISTS fails beside a rival, and asks for the right to create even when there is nothing to do.
-      return `SELECT pg_advisory_xact_lock(hashtextextended('idmint', 0));
-        DO $$ BEGIN
-          IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'idmint') THEN CREATE SCHEMA idmint; END IF;
-          IF NOT EXISTS (SELECT FROM ${TABLES} WHERE name = '${table}') THEN
-            CREATE TABLE ${table} (${lines.join(', ')}, PRIMARY KEY (${primaryKey}));
-            COMMENT ON TABLE ${table} IS '${comment}';
-            ${columns.map(([name, , meaning]) => `COMMENT ON COLUMN ${table}.${name} IS '${meaning}';`).join(' ')}
-          END IF;
-        END $$`;
+      const block = `BEGIN
+        IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = ${schema.literal}) THEN
+          CREATE SCHEMA ${schema.identifier};
+        END IF;
+        IF NOT EXISTS (SELECT FROM ${tables} WHERE name = ${pg.escapeLiteral(table)}) THEN
+          CREATE TABLE ${table} (${lines.join(', ')}, PRIMARY KEY (${primaryKey}));
+          COMMENT ON TABLE ${table} IS '${comment}';
+          ${columns.map(([name, , meaning]) => `COMMENT ON COLUMN ${table}.${name} IS '${meaning}';`).join(' ')}
+        END IF;
+      END`;
+      return `SELECT pg_advisory_xact_lock(hashtextextended('idmint', 0)); DO ${pg.escapeLiteral(block)}`;
     },
     // SQL_ASCII means no conversion, so a LATIN1 database holds any name too.
     fromHex: (digits) => `convert_from(decode('${digits}', 'hex'), 'SQL_ASCII')`,
@@ -34,14 +39,15 @@ export function postgresDialect(prefix: string): Dialect {
     unixMs: (time) => `floor(extract(epoch FROM ${time}) * 1000)::bigint`,
     shareLock: 'FOR SHARE',
     // Share locks on a row overtake a writer that waits, without end. Advisory locks keep a queue.
-    queueFor: (guard, purpose) => [
-      `SELECT pg_advisory_xact_lock${purpose === 'read' ? '_shared' : ''}(hashtextextended('${prefix}' || ${guard}, 0))`,
-    ],
+    queueFor(guard, purpose) {
+      const lock = `hashtextextended(${pg.escapeLiteral(prefix)} || ${guard}, 0)`;
+      return [`SELECT pg_advisory_xact_lock${purpose === 'read' ? '_shared' : ''}(${lock})`];
+    },
     onConflict,
     reserve,
     findCounter: async (query, { table, row }) => (await query(`SELECT FROM ${table} WHERE ${row}`)).rows.length > 0,
     after: (scope, key) => `(scope, key_name) > (${scope}, ${key})`,
-    diagnose,
+    diagnose: (query) => diagnose(query, tables),
   };
 }
 
@@ -75,12 +81,12 @@ const RISKS: [setting: string, value: string, Finding['level'], advice: string][
   ['transaction_read_only', 'on', 'danger', 'nothing can be reserved here. Use the primary.'],
 ];
 
-async function diagnose(query: Query): Promise<Finding[]> {
+async function diagnose(query: Query, tables: string): Promise<Finding[]> {
   const { rows } = await query(`SELECT ${RISKS.map(([name]) => `current_setting('${name}') AS ${name}`).join(', ')},
     EXISTS (SELECT FROM pg_stat_replication) AND (current_setting('synchronous_standby_names') = ''
       OR current_setting('synchronous_commit') = 'local') AS lagging,
     current_setting('neon.timeline_id', true) <> '' AS neon,
-    (SELECT string_agg(name, ', ') FROM ${TABLES} WHERE relpersistence = 'u') AS unlogged`);
+    (SELECT string_agg(name, ', ') FROM ${tables} WHERE relpersistence = 'u') AS unlogged`);
   const state = rows[0] ?? {};
 
   // Neon commits to a quorum of other machines, and its local disk is only a cache.

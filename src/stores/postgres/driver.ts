@@ -3,6 +3,7 @@ import { messageOf } from '../../core/errors.js';
 import type { StoreOptions } from '../../ledger/store.js';
 import { systemHost } from '../../runtime/host.js';
 import type { Driver, Fault, Result } from '../sql/driver.js';
+import { currentPassword } from '../sql/password.js';
 import { connectBound } from './binding.js';
 import type { PostgresUrl } from './url.js';
 
@@ -14,6 +15,7 @@ const STATES: Record<string, Fault> = {
   '28P01': 'login',
   '3D000': 'database',
   '42501': 'rights',
+  '42703': 'foreign table',
 };
 
 /** For errors of pg and of TLS, which have no state, and of PgBouncer, which has one for all. */
@@ -31,7 +33,8 @@ const STANDBY_STALL =
 /** The application may have told pg to round BIGINT. */
 const AS_TEXT = { getTypeParser: () => String };
 
-export function postgresDriver(url: PostgresUrl, { timeoutMs, onLost }: StoreOptions): Driver {
+export function postgresDriver(url: PostgresUrl, options: StoreOptions): Driver {
+  const { timeoutMs, onLost } = options;
   // Statements sent together are one transaction, which an error ends too. Nothing outlives it, as a pooler asks.
   // The wait is bounded so that a call which we gave up ends on the server as well.
   // Until a table has statistics, the planner would sort all of it for each page of a scan.
@@ -45,7 +48,7 @@ export function postgresDriver(url: PostgresUrl, { timeoutMs, onLost }: StoreOpt
   return {
     addresses: url.addresses,
     loginTimeoutMs: url.connectTimeoutMs,
-    password: async () => url.password,
+    password: () => currentPassword(url.password, options),
     async connect({ socket, address, password, lost }) {
       const client = new pg.Client({ ...url.config, ...address, password, types: AS_TEXT, stream: () => socket });
       client.on('error', lost);

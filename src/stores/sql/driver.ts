@@ -14,7 +14,7 @@ export interface Result<Column extends string = string> {
 export type Query = <Column extends string>(sql: string) => Promise<Result<Column>>;
 
 /** What an error of a driver means. 'rolled back' is certain, so the statement may be sent again. */
-export type Fault = 'rolled back' | 'no table' | 'login' | 'database' | 'rights' | 'tls';
+export type Fault = 'rolled back' | 'no table' | 'foreign table' | 'login' | 'database' | 'rights' | 'tls';
 
 interface Login {
   /** Not connected yet. */

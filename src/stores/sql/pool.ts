@@ -11,8 +11,9 @@ const STALLED_STAY_MS = 1000;
 const PLAIN_READ = /^(SELECT|SHOW)\b[^;]*$/;
 
 const WAYS_OUT: Partial<Record<Fault, string>> = {
-  login: 'Check the user and the password, which must be percent-encoded, and whether the server demands TLS.',
+  login: 'Check the user and the password, which in a URL must be percent-encoded, and whether the server demands TLS.',
   database: 'Create the database, or name another in the URL.',
+  'foreign table': "The schema has a table of idmint's name with other columns. Give idmint a schema of its own.",
   rights: 'Grant the user that right, or create the tables by hand as docs/stores.md shows.',
   tls: "Check the URL's TLS options against the server and its certificate.",
 };

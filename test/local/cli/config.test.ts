@@ -40,6 +40,12 @@ describe('a config file', () => {
     ['tables:\u00a02\nkeys: [a]', 'no-break space'],
     ['store:sqlite:ids.db', 'idmint.yaml:1: write each option as "name: value"'],
     ['store:\nkeys: [a]', 'idmint.yaml:1: store: it is missing or empty'],
+    ['store:\n  - sqlite:a.db\n  - url: sqlite:b.db\n    schema: ids', 'idmint.yaml:4: store.1.schema: it is only for'],
+    [
+      'store:\n  url: sqlite:a.db\n  shema: ids',
+      'idmint.yaml:1: store: it takes only url, password and schema. Did you',
+    ],
+    ['store:\n  url: postgres://127.0.0.1:1/ids\n  schema:', 'idmint.yaml:3: store.schema: it is empty'],
     ['keys: [a]\nstore: ${DB_URL}', 'idmint.yaml:2: store: the variable DB_URL is not set'],
     [Buffer.from('\ufeffkeys: [a]', 'utf16le'), 'in UTF-8'],
   ])('%j is refused with its cause, before any store is made', async (text, message) => {
@@ -59,6 +65,11 @@ describe('a config file', () => {
     'store: mysql://u:hush@db/ids: x',
     'store:mysql://u:hush@db/ids',
     'store: myslq://u:hush@db/ids',
+    'store: { url: "mysql://u@127.0.0.1:1/ids", password: a,hush }',
+    'store: { url: "mysql://u@127.0.0.1:1/ids", password:hush }',
+    'store: { url: "mysql://u@127.0.0.1:1/ids", password: [hush] }',
+    'store:\n  url: mysql://u@127.0.0.1:1/ids\n    password:hush',
+    'store:\n  password: hush',
     'tables: ${SECRET}',
     'server:\n  tokens:\n    - { name: a, token:hush }',
     'server:\n  tokens: hush',
@@ -83,6 +94,18 @@ describe('the environment', () => {
     expect(readdirSync(cli.folder).sort()).toEqual(['f1.db', 'f2.db', 'idmint.yaml']);
     await cli.output('next a', { env });
     expect(readdirSync(cli.folder)).toEqual(expect.arrayContaining(['e1.db', 'e2.db']));
+  });
+
+  it.each([
+    'store: { url: "${UNSET}", schema: ids }',
+    'store:\n  - sqlite:a.db\n  - { url: "${UNSET}", schema: ids }',
+    'witness: &w { url: "postgres://127.0.0.1:1/w", schema: ids }\nstore: { <<: *w, url: "${UNSET}" }',
+  ])('may not drop the schema of %j', async (text) => {
+    const url = 'postgres://127.0.0.1:1/ids';
+    const cli = withFile(text);
+    await refusal(cli.run('keys list', { env: { IDMINT_STORE: url } }), 1, 'IDMINT_STORE: it would drop the schema');
+    await refusal(cli.run(`keys list --store ${url}`), 2, '--store: it would drop the schema');
+    expect(await cli.json('keys list --store sqlite:trial.db --witness none')).toEqual([]);
   });
 
   it('is named where it is at fault, and an empty store never means the default', async () => {

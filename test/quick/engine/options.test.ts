@@ -1,6 +1,8 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { inspect } from 'node:util';
+import mysql from 'mysql2/promise';
+import pg from 'pg';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { MintError, openMint } from '../../../src/index.js';
 import { tempFolder } from '../../harness/folders.js';
@@ -48,6 +50,49 @@ describe('openMint refuses', () => {
     [{ store, keys: { a: { kind: 'template', pattern: '{node:2}{seq}' } }, node: 100 }, 'node: 100', '0 to 99'],
   ])('%j', async (options, ...parts) => {
     await failure(openMint(options), 'INVALID_CONFIG', ...parts);
+  });
+
+  const url = 'postgres://idmint@127.0.0.1:1/ids';
+
+  it.each([
+    [{ url: undefined }, 'store.url', 'missing'],
+    [[url, { url: ' ' }], 'store.1.url', 'empty'],
+    [{ url, pasword: 'hush' }, 'store', 'Did you mean "password"'],
+    [{ url, password: '' }, 'store.password', 'empty'],
+    [{ url, password: ['hush'] }, 'store.password', 'not text'],
+    [{ url, password: Promise.resolve('hush') }, 'store.password', 'function'],
+    [{ url: 'memory:', password: 'hush' }, 'store.password', 'only for'],
+    [{ url: 'mysql://idmint:hush@127.0.0.1:1/ids', schema: 'a' }, 'store.schema', 'only for postgres'],
+    [{ url, schema: '' }, 'store.schema', 'empty'],
+    [{ url, schema: 'é'.repeat(32) }, 'store.schema', '63 bytes'],
+    [{ url, schema: 'pg_temp' }, 'store.schema', 'pg_'],
+    [{ url, schema: 'ids\n' }, 'store.schema', 'space at one end'],
+    [{ url, schema: 'a\0b' }, 'store.schema', 'does not print'],
+  ])('the store %j, without showing its password', async (store, ...parts) => {
+    expect(inspect(await failure(openMint({ store }), 'INVALID_CONFIG', ...parts))).not.toContain('hush');
+  });
+
+  const login = { host: '127.0.0.1', port: 1, password: 'hush' };
+
+  it.each([
+    ['a pg.Pool', () => new pg.Pool(login)],
+    ['a pg.Client', () => new pg.Client(login)],
+    ['a mysql2 pool', () => mysql.createPool(login)],
+    ['a client that is a function', () => () => login],
+    ["a pool's settings", () => ({ connectionString: 'postgres://idmint:hush@127.0.0.1:1/ids' })],
+    ['a URL object', () => new URL('postgres://idmint:hush@127.0.0.1:1/ids')],
+  ])('%s, and says what is wanted', async (_, make) => {
+    const given = make();
+    onTestFinished(() => given.end?.());
+    for (const options of [{ store: given }, { store: [store, given] }, { store, witness: given }]) {
+      const error = await failure(
+        openMint(options),
+        'INVALID_CONFIG',
+        '{ url, password, schema }',
+        'no pool or client',
+      );
+      expect(inspect(error)).not.toContain('hush');
+    }
   });
 
   it('a node that does not fit a key made later, for that key alone', async () => {
