@@ -43,7 +43,7 @@ export async function serve(flags: ConfigFlags): Promise<void> {
 
 function countWorkers({ workers }: ServerSettings, { settings: { node, stores } }: Config): number {
   const count = workers === 'auto' ? availableParallelism() : workers;
-  const clash = stores.some((url) => /^memory:/i.test(url))
+  const clash = stores.some(({ url }) => /^memory:/i.test(url))
     ? 'each would have its own memory: store and give the same IDs. Use 1 worker, or a store such as sqlite:idmint.db.'
     : node !== undefined && `they cannot share node ${node}. Use 1 worker, or leave node out.`;
   if (count === 1 || !clash) return count;
