@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import type { MintOptions } from '../../core/api.js';
+import type { MintOptions, StoreConfig } from '../../core/api.js';
 import { MintError } from '../../core/errors.js';
 import { FieldError, readMap, under } from '../../core/fields.js';
 import { OPTION_NAMES, readOptions, type Settings } from '../../engine/options.js';
@@ -51,9 +51,8 @@ export async function readConfig(flags: ConfigFlags): Promise<Config> {
     given.delete('server');
     const settings = readOptions({ ...Object.fromEntries(given), strategies: strategies.functions() });
     const { stores, witness, tables, keys, node, initialize, timeoutMs } = settings;
-    if (file?.skippedSchemas.has('store') && stores.some(({ url }) => isPostgres(url))) {
-      throw new FieldError(['store'], DROPS_SCHEMA);
-    }
+    refuseDroppedSchema(file, 'store', stores);
+    if (typeof witness === 'object') refuseDroppedSchema(file, 'witness', [witness]);
     return {
       options: {
         ...{ store: stores, witness, tables, node, initialize, timeoutMs },
@@ -85,6 +84,11 @@ export async function readSite(name: string): Promise<Pick<Settings, 'stores' | 
     const { message } = file.explain(error);
     throw new MintError('INVALID_CONFIG', `--to-config: ${message}`);
   }
+}
+
+function refuseDroppedSchema(file: ConfigFile | undefined, option: string, stores: StoreConfig[]): void {
+  if (!file?.skippedSchemas.has(option)) return;
+  if (stores.some(({ url }) => isPostgres(url))) throw new FieldError([option], DROPS_SCHEMA);
 }
 
 async function findFile(flags: ConfigFlags, overrides: Override[]): Promise<ConfigFile | undefined> {

@@ -108,6 +108,11 @@ describe('the environment', () => {
     expect(await cli.json('keys list --store sqlite:trial.db --witness none')).toEqual([]);
   });
 
+  it("may not drop the witness's schema", async () => {
+    const cli = withFile('store: sqlite:a.db\nwitness: { url: "${UNSET}", schema: ids }');
+    await refusal(cli.run('keys list --witness postgres://127.0.0.1:1/w'), 2, '--witness: it would drop the schema');
+  });
+
   it('is named where it is at fault, and an empty store never means the default', async () => {
     const cli = commandLine();
     await refusal(cli.run('next a', { env: { IDMINT_STORE: '' } }), 1, 'IDMINT_STORE is set but empty');

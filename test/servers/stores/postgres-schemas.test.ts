@@ -46,6 +46,26 @@ describeWith(pgBouncerPrograms, 'a PostgreSQL store in a schema of its own', () 
     expect(await (await open({ store: { url, schema: 'Shop' } })).next('k')).toBe('3');
   });
 
+  it('is one store however it is spelt, and so neither a second lane nor its own witness', async () => {
+    const url = await server.newDatabase();
+    const other = url.replace('127.0.0.1', 'localhost');
+    const twice = [url, { url: other, schema: 'idmint' }];
+    const asWitness = { store: { url, schema: 'a' }, witness: { url: other, schema: 'a' } };
+    for (const options of [{ store: twice }, asWitness])
+      await expect(open(options)).rejects.toThrow('are the same database');
+  });
+
+  it('repeats no ID when it is dropped and its witness is in the same database', async () => {
+    const url = await server.newDatabase();
+    const options = { store: { url, schema: 'a' }, witness: { url, schema: 'w' } };
+    const mint = await open(options);
+    expect(await mint.next('k')).toBe('1');
+    await mint.close();
+
+    await server.query('DROP SCHEMA a CASCADE', url);
+    await failure(open(options), 'STORE_MISMATCH');
+  });
+
   it('needs no right beyond its schema', async () => {
     const owner = await server.newDatabase();
     await server.query("CREATE USER tenant PASSWORD 'secret'; CREATE SCHEMA mine AUTHORIZATION tenant", owner);
@@ -81,7 +101,7 @@ describeWith(pgBouncerPrograms, 'a PostgreSQL store in a schema of its own', () 
 
       expect(await cli.json('doctor')).toMatchObject({
         stores: ['a', 'b', 'w'].map((schema) => ({ store: `${label} (schema ${schema})`, reachable: true })),
-        findings: [],
+        findings: Array(2).fill({ level: 'warning', message: expect.stringContaining('share a server') }),
       });
       expect(await cli.json('upgrade')).toMatchObject({ to: 2 });
       await cli.output('repair --margin 10');
