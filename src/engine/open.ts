@@ -1,5 +1,5 @@
 import { hostname } from 'node:os';
-import type { StoreConfig } from '../core/api.js';
+import type { MintOptions, StoreConfig } from '../core/api.js';
 import { atStart } from '../ledger/cluster/refusals.js';
 import { PEERS } from '../ledger/format/geometry.js';
 import { Ledger, type LedgerListener } from '../ledger/ledger.js';
@@ -15,7 +15,7 @@ export interface Platform {
   host: Host;
   hostName: string;
   pid: number;
-  openStore(url: string, options: StoreOptions): Promise<Store>;
+  openStore(url: string, options: StoreOptions & Pick<MintOptions, 'background'>): Promise<Store>;
 }
 
 /** An engine and the ledger behind it, which closes with it. */
@@ -51,7 +51,7 @@ function openLedger(settings: Settings, platform: Platform, listener: LedgerList
   const opener =
     ({ url, ...access }: StoreConfig) =>
     (onLost: () => void) =>
-      openStore(url, { ...access, timeoutMs, onLost });
+      openStore(url, { ...access, timeoutMs, background, onLost });
   return Ledger.open({
     openers: stores.map(opener),
     witness: witness === undefined || witness === PEERS ? witness : opener(witness),

@@ -4,6 +4,7 @@ import type { Driver, Result, Session } from './driver.js';
 import type { Hosts } from './hosts.js';
 import type { Address } from './url.js';
 
+/** Only for a login, which may wait long on a frozen server. An idle connection sends nothing. */
 const KEEP_ALIVE_MS = 30_000;
 /** A connection that spoke this recently is used without a probe. */
 const TRUSTED_MS = 100;
@@ -150,6 +151,7 @@ export class Connection {
       lost,
     });
     if (socket.destroyed) throw new Error('The server closed the connection.');
+    socket.setKeepAlive(false);
     return session;
   }
 

@@ -36,7 +36,6 @@ export class Connections {
   #challenger: Connection | undefined;
   #pausedUntil = 0;
   #cancelWake: (() => void) | undefined;
-  #cancelTrim: (() => void) | undefined;
 
   constructor(driver: Driver, options: StoreOptions, events: SupplyEvents) {
     this.#options = options;
@@ -47,6 +46,11 @@ export class Connections {
       opened: (connection) => void this.#admit(connection),
       failed: (connection, error) => this.#refused(connection, error),
     });
+  }
+
+  /** Whether a login, a probe or a challenge is under way. Each can outlast the call that it was for. */
+  get unsettled(): boolean {
+    return this.#logins.underWay || Boolean(this.#probed ?? this.#challenger);
   }
 
   /** A connection that is ready now, if there is one. */
@@ -69,8 +73,8 @@ export class Connections {
       return;
     }
 
+    this.#trim();
     this.#idle.push(connection);
-    this.#trimLater();
   }
 
   /** Opens another connection if that is due. `queued` is how many calls `take` has just left without one. */
@@ -107,9 +111,14 @@ export class Connections {
     this.#options.onLost?.();
   }
 
+  /** Nobody waits for the logins under way any longer. */
+  forgoLogins(): void {
+    this.#logins.abandonUnaccepted(0);
+    this.#logins.outdate();
+  }
+
   close(): void {
     this.#cancelWake?.();
-    this.#cancelTrim?.();
     this.#logins.close();
     for (const connection of [...this.#idle]) this.#quit(connection);
     for (const connection of this.#open) connection.destroy();
@@ -190,18 +199,10 @@ export class Connections {
     this.#events.changed();
   }
 
-  /** One stays open, as its loss is how we learn of a restart. */
-  #trimLater(): void {
-    const [oldest, next] = this.#idle;
-    if (!oldest || !next || this.#cancelTrim) return;
-
-    const leftMs = (): number => oldest.heardAt + SPARE_MS - systemHost.monotonicMs();
-    const trim = (): void => {
-      this.#cancelTrim = undefined;
-      if (this.#idle[0] === oldest && this.#idle.length > 1 && leftMs() <= 0) this.#quit(oldest);
-      this.#trimLater();
-    };
-    this.#cancelTrim = systemHost.after(Math.max(leftMs(), 0), trim, 'background');
+  /** Done as a connection comes back, so that one stays open and no timer is needed. */
+  #trim(): void {
+    const unusedSince = systemHost.monotonicMs() - SPARE_MS;
+    for (const spare of this.#idle.filter(({ heardAt }) => heardAt < unusedSince)) this.#quit(spare);
   }
 
   #quit(connection: Connection): void {

@@ -31,6 +31,10 @@ export class Logins {
     this.#events = events;
   }
 
+  get underWay(): boolean {
+    return this.#wanted().length > 0;
+  }
+
   /** When another may start, by the monotonic clock. */
   get nextAt(): number {
     const wanted = this.#wanted();

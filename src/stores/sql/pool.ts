@@ -8,6 +8,7 @@ import type { Driver, Fault, Query, Result } from './driver.js';
 
 /** How long we stay with a server that can take no write, before we look whether its address has moved. */
 const STALLED_STAY_MS = 1000;
+const SETTLING_CHECK_MS = 5;
 const PLAIN_READ = /^(SELECT|SHOW)\b[^;]*$/;
 
 const WAYS_OUT: Partial<Record<Fault, string>> = {
@@ -17,6 +18,11 @@ const WAYS_OUT: Partial<Record<Fault, string>> = {
   rights: 'Grant the user that right, or create the tables by hand as docs/stores.md shows.',
   tls: "Check the URL's TLS options against the server and its certificate.",
 };
+
+export interface PoolOptions extends StoreOptions {
+  /** If false, the last call to succeed also waits for the login that it may have set off. */
+  background?: boolean;
+}
 
 interface Call {
   row: string | undefined;
@@ -34,14 +40,17 @@ class Stalled extends Error {}
 export class Pool {
   readonly #driver: Driver;
   readonly #timeoutMs: number;
+  readonly #background: boolean;
   readonly #connections: Connections;
   readonly #waiting = new Set<Call>();
   readonly #busyRows = new Set<string>();
+  #running = 0;
   #closed = false;
 
-  constructor(driver: Driver, options: StoreOptions) {
+  constructor(driver: Driver, options: PoolOptions) {
     this.#driver = driver;
     this.#timeoutMs = options.timeoutMs;
+    this.#background = options.background ?? true;
     this.#connections = new Connections(driver, options, {
       changed: () => this.#dispatch(),
       refused: (error, calledBy) => this.#turnAway(error, (call) => call.calledAt <= calledBy),
@@ -54,15 +63,21 @@ export class Pool {
    */
   async run<T>(work: (query: Query) => Promise<T>, row?: string): Promise<T> {
     const call: Call = { row, calledAt: systemHost.monotonicMs(), repeatable: row === undefined };
+    let result: T;
+    this.#running++;
     try {
-      return await deadline(systemHost, this.#timeoutMs, this.#serve(call, work));
+      result = await deadline(systemHost, this.#timeoutMs, this.#serve(call, work));
     } catch (error) {
       if (call.connection) this.#failed(call.connection, error);
       throw this.#explained(error);
     } finally {
+      this.#running--;
       call.repeatable = false;
       this.#release(call);
     }
+
+    if (!this.#background) await this.#settle(this.#leftMs(call) / 8);
+    return result;
   }
 
   close(): void {
@@ -82,6 +97,15 @@ export class Pool {
       if (!(error instanceof Forgotten && call.repeatable)) throw error;
       this.#release(call);
       return this.#serve(call, work);
+    }
+  }
+
+  /** Abandoning a login would be quicker, but MySQL counts that towards a ban. */
+  async #settle(patienceMs: number): Promise<void> {
+    const until = systemHost.monotonicMs() + patienceMs;
+    while (this.#running === 0 && this.#connections.unsettled) {
+      if (systemHost.monotonicMs() >= until) return this.#connections.forgoLogins();
+      await sleep(systemHost, SETTLING_CHECK_MS);
     }
   }
 
