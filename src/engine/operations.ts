@@ -131,7 +131,9 @@ export async function migrate(
 
 /** A label will do, so that no password need be on the command line. */
 function lostDatabase(url: string, stores: StoreConfig[], databases: Database[]): Database {
-  const [database, twin] = databases.filter(({ label }, i) => url === label || url === stores[i]?.url);
+  const labelled = databases.filter(({ label }) => url === label);
+  // Schemas of one database share a URL, which may also be the label of one of them.
+  const [database, twin] = labelled.length > 0 ? labelled : databases.filter((_, i) => url === stores[i]?.url);
   if (database && !twin) return database;
 
   const labels = databases.map(({ label }) => label).join(', ');

@@ -1,4 +1,4 @@
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { invalid } from '../../core/errors.js';
 import type { Move } from '../../engine/operations.js';
 import type { Settings } from '../../engine/options.js';
@@ -38,7 +38,12 @@ export function addMigrate(program: Command): void {
     .option('--to <url...>', 'every database of the new cluster; some may be in the old one too (default: as now)')
     .option('--to-tables <n>', 'counter tables in each of them (default: as now)')
     .option('--to-witness <url|peers|none>', 'the witness of the new cluster (default: as now)')
-    .option('--to-config <file>', 'a config file with the store, tables and witness of the new cluster')
+    .addOption(
+      // A flag on top of the file would move the cluster to a place that the file does not name.
+      new Option('--to-config <file>', 'a config file with the store, tables and witness of the new cluster').conflicts(
+        ['to', 'toTables', 'toWitness'],
+      ),
+    )
     .option(
       '--lost <url>',
       'a database that is gone for good, and whose pair has the other; repeat it for several',
@@ -78,13 +83,12 @@ export function addMigrate(program: Command): void {
     });
 }
 
-/** A flag beats the file. */
 async function readMove({ to, toTables, toWitness, toConfig, lost }: MigrateFlags): Promise<Move> {
   if (toConfig === undefined) return { store: to, tables: toTables, witness: toWitness, lost };
 
   const { readSite } = await import('../config/config.js');
   const { stores, tables, witness = 'none' } = await readSite(toConfig);
-  return { store: to ?? stores, tables: toTables ?? tables, witness: toWitness ?? witness, lost };
+  return { store: stores, tables, witness, lost };
 }
 
 /** A bare URL means the schema idmint. Put into a config that names another, it would find an empty store. */

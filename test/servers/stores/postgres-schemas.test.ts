@@ -55,6 +55,32 @@ describeWith(pgBouncerPrograms, 'a PostgreSQL store in a schema of its own', () 
       await expect(open(options)).rejects.toThrow('are the same database');
   });
 
+  it('is not mistaken for another schema in a list or as the witness', async () => {
+    const url = await server.newDatabase();
+    const site = (stores, witness) => ({
+      store: stores.map((schema) => ({ url, schema })),
+      witness: witness && { url, schema: witness },
+    });
+    const ids = await (await open(site(['a', 'b'], 'w'))).take('k', 20);
+    await open(site(['c', 'd'], 'x'));
+
+    for (const options of [
+      site(['a'], 'w'),
+      site(['a', 'd'], 'w'),
+      site(['a', 'empty'], 'w'),
+      site(['a', undefined], 'w'),
+      site(['a', 'w'], 'b'),
+      site(['empty', 'void'], 'w'),
+      site(['a', 'b']),
+      site(['a', 'b'], 'x'),
+      site(['a', 'b'], 'empty'),
+    ])
+      await failure(open(options), 'STORE_MISMATCH');
+
+    ids.push(...(await (await open(site(['b', 'a'], 'w'))).take('k', 20)));
+    expect(new Set(ids).size).toBe(40);
+  });
+
   it('repeats no ID when it is dropped and its witness is in the same database', async () => {
     const url = await server.newDatabase();
     const options = { store: { url, schema: 'a' }, witness: { url, schema: 'w' } };
@@ -116,6 +142,7 @@ describeWith(pgBouncerPrograms, 'a PostgreSQL store in a schema of its own', () 
       expect(await cli.output('next k')).toBe('1\n');
 
       await refusal(cli.run(['migrate', '--to', url]), 2, '--to-config');
+      await refusal(cli.run('migrate --to-config next.yaml --to sqlite:other.db'), 2, 'cannot be used with');
       await refusal(cli.run('migrate --to-config bare.yaml'), 1, '--to-config: store: it is missing');
       await cli.output('migrate --to-tables 2');
       expect(await schemasIn(url)).toEqual(['a']);

@@ -9,9 +9,20 @@ const PROGRAM = new URL('../../harness/resting-process.mjs', import.meta.url);
 /** Longer than a poll takes to come, and than a spare connection is kept. */
 const REST_MS = 2000;
 const QUIET = { timers: 0, keepAlives: 0 };
-const COUNTERS = { mariadb: 'idmint_counters_0', mysql: 'idmint_counters_0', postgres: 'idmint.counters_0' };
 
-for (const [name, counters] of Object.entries(COUNTERS)) {
+const MYSQL = {
+  prefix: 'idmint_',
+  closeIdle: 'SET GLOBAL wait_timeout = 3',
+  keepIdle: 'SET GLOBAL wait_timeout = DEFAULT',
+};
+const POSTGRES = {
+  prefix: 'idmint.',
+  closeIdle: "ALTER ROLE idmint SET idle_session_timeout = '3s'",
+  keepIdle: 'ALTER ROLE idmint RESET idle_session_timeout',
+};
+const SERVERS = { mariadb: MYSQL, mysql: MYSQL, postgres: POSTGRES };
+
+for (const [name, { prefix, closeIdle, keepIdle }] of Object.entries(SERVERS)) {
   const { title, programs, start } = STORES[name];
 
   describeWith(programs, `a process with no background work on ${title}`, () => {
@@ -60,12 +71,44 @@ for (const [name, counters] of Object.entries(COUNTERS)) {
       expect(await exit).toEqual([0, null]);
     });
 
+    it('reserves nothing for a key until it is used', async () => {
+      const { url, call } = await begin();
+      async function reserved() {
+        const admin = await running.server.session(url);
+        onTestFinished(admin.end);
+        const counters = await admin.query(`SELECT key_name FROM ${prefix}counters_0 WHERE last_reserved > 0`);
+        const nodes = await admin.query(`SELECT name FROM ${prefix}records WHERE section LIKE 'nodes.%'`);
+        return { keys: counters.map((row) => `${row.key_name}`).sort(), nodes: nodes.length };
+      }
+
+      await call();
+      expect(await reserved()).toEqual({ keys: [], nodes: 0 });
+      await call('orders');
+      expect(await reserved()).toEqual({ keys: ['orders'], nodes: 0 });
+      await call('events');
+      expect(await reserved()).toMatchObject({ nodes: 1 });
+    });
+
+    it('lets the server close an idle connection, and opens another only for the next call', async () => {
+      await running.server.query(closeIdle);
+      onTestFinished(() => running.server.query(keepIdle));
+      const { proxy, call } = await begin();
+      await call('a');
+      const { accepted } = proxy;
+
+      await expect.poll(() => proxy.connections).toBe(0);
+      await sleep(REST_MS);
+      expect(await call()).toMatchObject({ sockets: 0, ...QUIET });
+      expect(proxy.accepted).toBe(accepted);
+      expect(await call('a')).toMatchObject({ ids: ['2'], ...QUIET });
+    });
+
     it('leaves a spare connection alone, and closes it at a later call', async () => {
       const { url, proxy, call, expectRest } = await begin();
       await call('a', 'b');
       const admin = await running.server.session(url);
       onTestFinished(admin.end);
-      await admin.query(`BEGIN; SELECT 1 FROM ${counters} FOR UPDATE`);
+      await admin.query(`BEGIN; SELECT 1 FROM ${prefix}counters_0 FOR UPDATE`);
       const blocked = call('a', 'b');
       await expect.poll(() => proxy.connections).toBeGreaterThan(1);
       await admin.query('COMMIT');
