@@ -165,6 +165,17 @@ describeWith(pgBouncerPrograms, 'a PostgreSQL store in a schema of its own', () 
       expect(await cli.output('next k --config next.yaml')).toBe('2\n');
     });
 
+    it('is not the one lost when its URL is the label of the default schema', async () => {
+      const { url, label, cli } = await configured({ store: storeIn('a'), witness: storeIn(undefined) });
+      const env = { DB_URL: label, PGUSER: 'idmint' };
+      cli.write('next.yaml', config({ store: storeIn('a'), witness: storeIn('w') }));
+      expect(await cli.output('next k', { env })).toBe('1\n');
+      await server.query('DROP SCHEMA idmint CASCADE', url);
+
+      await cli.output(['migrate', '--to-config', 'next.yaml', '--lost', label], { env });
+      expect(await cli.output('next k --config next.yaml')).toBe('2\n');
+    });
+
     it('is measured by bench, which removes the schema that it made', async () => {
       const { url, cli } = await configured({ store: storeIn(AWKWARD), timeoutMs: 60_000 });
       // A bench that strayed into this schema would have no right there.
