@@ -1,6 +1,3 @@
-import type { KeyInfo, NodeInfo } from '../core/api.js';
-import { hasManyCounters } from '../core/counters.js';
-import { compare } from '../core/definition.js';
 import { messageOf } from '../core/errors.js';
 import type { LaneStatus } from '../core/status.js';
 import type { Database } from '../ledger/cluster/database.js';
@@ -8,12 +5,19 @@ import { placeOf } from '../ledger/format/geometry.js';
 import type { Tally } from '../ledger/healing/differences.js';
 import type { Finding } from '../ledger/store.js';
 import { checkPairs } from './doctor-pairs.js';
+import {
+  checkClock,
+  checkDeclared,
+  checkKey,
+  checkNode,
+  checkSettings,
+  danger,
+  warning,
+  withoutRepeats,
+} from './findings.js';
 import { type Opened, type Platform, systemPlatform } from './open.js';
 import { openAsItIs, withDatabases } from './operations.js';
 import { readOptions, type Settings } from './options.js';
-
-const CLOCK_TOLERANCE_MS = 1000;
-const YEAR_MS = 365 * 86_400_000;
 
 export interface Checkup {
   /** Null if the databases do not make up a cluster. */
@@ -26,9 +30,6 @@ export interface Checkup {
   differences: Tally | null;
   findings: Finding[];
 }
-
-const danger = (message: string): Finding => ({ level: 'danger', message });
-const warning = (message: string): Finding => ({ level: 'warning', message });
 
 /** Looks for what could repeat an ID or stop a key. It reserves nothing. `options` are the library's. */
 export async function doctor(options: object, platform = systemPlatform()): Promise<Checkup> {
@@ -54,30 +55,22 @@ export async function doctor(options: object, platform = systemPlatform()): Prom
       await opened?.engine.close();
     }
   }
-  // Each lane of a database tells of the same fault.
-  return { ...checkup, findings: [...new Map(checkup.findings.map((finding) => [finding.message, finding])).values()] };
+  return { ...checkup, findings: withoutRepeats(checkup.findings) };
 }
 
 async function checkStore(
   database: Database,
-  { witness }: Settings,
+  settings: Settings,
   { host }: Platform,
 ): Promise<{ store: Checkup['stores'][number]; empty: boolean; findings: Finding[] }> {
   const { label } = database;
   try {
     const { stamps } = await database.survey();
-    const settings = await database.call((store) => store.diagnose());
+    const diagnosis = await database.call((store) => store.diagnose());
     // The first reading was slowed by connecting.
     await database.survey();
     const clockOffsetMs = Math.round(host.wallMs() - database.nowMs()) || 0;
-    const findings = settings
-      .filter(({ failover }) => !(failover && witness))
-      .map(({ level, message }) => ({ level, message: `${label}: ${message}` }));
-    if (Math.abs(clockOffsetMs) > CLOCK_TOLERANCE_MS) {
-      findings.push(
-        warning(`${label}: this machine's clock is ${clockOffsetMs} ms off the store's, which IDs follow. Check NTP.`),
-      );
-    }
+    const findings = [...checkSettings(label, diagnosis, settings), ...checkClock(label, clockOffsetMs)];
     return { store: { store: label, reachable: true, clockOffsetMs }, empty: stamps.length === 0, findings };
   } catch (error) {
     const store = { store: label, reachable: !database.health.failure, clockOffsetMs: null };
@@ -101,55 +94,18 @@ async function checkCluster({ engine, ledger }: Opened, settings: Settings, chec
     if (fault || error) checkup.findings.push(danger(`${fault ?? error}`));
   }
   if (geometry.witness) {
-    const { differences, warnings } = await checkPairs(ledger);
+    const { differences, findings } = await checkPairs(ledger);
     checkup.differences = differences;
-    checkup.findings.push(...warnings.map(warning));
+    checkup.findings.push(...findings);
   }
 
   const nowMs = ledger.nowMs();
   checkup.findings.push(
-    ...(await engine.keys.list()).flatMap((key) => [...checkKey(key, nowMs), ...checkPattern(key)]),
+    ...(await engine.keys.list()).flatMap((key) => checkKey(key, nowMs)),
     ...(await engine.nodes()).flatMap((node) => checkNode(node, nowMs)),
   );
-  for (const [name, named] of settings.keys) {
+  for (const name of settings.keys.keys()) {
     const record = registry.known(name);
-    try {
-      const fields = record ? compare(name, record.definition, named) : [];
-      if (fields.length > 0)
-        checkup.findings.push(warning(`Key "${name}" is stored with another ${fields.join(', ')} than is declared.`));
-    } catch (error) {
-      checkup.findings.push(danger(messageOf(error)));
-    }
+    if (record) checkup.findings.push(...checkDeclared(record, settings));
   }
-}
-
-function checkKey(key: KeyInfo, nowMs: number): Finding[] {
-  if (key.retired) return [];
-  if (key.problem) return [danger(key.problem)];
-  if (key.capacity) {
-    const ending = `Key "${key.name}" runs out of time at ${key.capacity.endsAt.toISOString()}. Plan a new key.`;
-    return key.capacity.endsAt.getTime() - nowMs < YEAR_MS ? [danger(ending)] : [];
-  }
-  if (key.used < 0.75) return [];
-  const share = `${Math.floor(key.used * 100)}% of its values`;
-  // One full region or day says little about the others.
-  if (hasManyCounters(key)) return [warning(`A counter of key "${key.name}" has used ${share}.`)];
-  return [
-    (key.used < 0.9 ? warning : danger)(`Key "${key.name}" has used ${share}. Raise its max, or plan a new key.`),
-  ];
-}
-
-function checkPattern({ name, retired, warnings = [] }: KeyInfo): Finding[] {
-  return retired ? [] : warnings.map((reason) => warning(`Key "${name}": ${reason}`));
-}
-
-function checkNode({ node, holder, horizon, clockOffsetMs, clockRollbackMs }: NodeInfo, nowMs: number): Finding[] {
-  if (holder === null || horizon.getTime() <= nowMs) return [];
-  const problems = [
-    Math.abs(clockOffsetMs) > CLOCK_TOLERANCE_MS && `is ${clockOffsetMs} ms off the store's`,
-    clockRollbackMs > 0 && `went back by ${clockRollbackMs} ms`,
-  ];
-  return problems.flatMap((problem) =>
-    problem ? warning(`The clock of node ${node} (${holder}) ${problem}. Check NTP.`) : [],
-  );
 }

@@ -56,6 +56,21 @@ export class KeyOperations implements Keys {
     return (await this.put(name, definition)).key;
   }
 
+  /** `create`, but it refuses a name that is in use, even by a retired key. */
+  add(name: string, definition: unknown): Promise<KeyInfo> {
+    return this.#access.call(async () => {
+      const named = readNamed(definition);
+      let made: KeyRecord | undefined;
+      const record = await this.#changeOrCreate(readName(name), (current) => {
+        // A change may be decided again, and then meets its own key.
+        if (current && current.id !== made?.id) throw nameInUse(current);
+        made = current ?? this.#newRecord(name, named);
+        return made;
+      });
+      return this.#info(record);
+    });
+  }
+
   /** `create`, telling whether it made or revived the key. */
   put(name: string, definition: unknown): Promise<{ key: KeyInfo; created: boolean }> {
     return this.#access.call(async () => {
@@ -220,6 +235,11 @@ export class KeyOperations implements Keys {
       throw invalid(`The store has ${MAX_KEYS} keys, the most it takes. Use a scoped key.`);
     return newKeyRecord(name, definition, cluster.host, nowMs);
   }
+}
+
+function nameInUse({ name, retired }: KeyRecord): MintError {
+  const advice = retired ? 'retired. Revive it' : 'there already. Edit it';
+  return new MintError('KEY_CONFLICT', `name: key "${name}" is ${advice}, or use another name.`);
 }
 
 function countedDefinition({ name, definition }: KeyRecord, verb: string): CountedDefinition {

@@ -1,0 +1,101 @@
+// The checks that `idmint doctor` and a running server have in common. None does any I/O.
+import type { KeyInfo, NodeInfo } from '../core/api.js';
+import { hasManyCounters } from '../core/counters.js';
+import { type CountedDefinition, compare, lastValue } from '../core/definition.js';
+import { messageOf } from '../core/errors.js';
+import { MAX_VALUE } from '../core/fields.js';
+import type { LaneStatus } from '../core/status.js';
+import type { KeyRecord } from '../ledger/format/key-record.js';
+import type { Finding } from '../ledger/store.js';
+import type { Settings } from './options.js';
+
+const CLOCK_TOLERANCE_MS = 1000;
+const YEAR_MS = 365 * 86_400_000;
+const THIS_MACHINE = ['localhost', '127.0.0.1', '[::1]'];
+
+export const danger = (message: string): Finding => ({ level: 'danger', message });
+export const warning = (message: string): Finding => ({ level: 'warning', message });
+
+/** What a store says of its own settings, less what a witness makes harmless. */
+export function checkSettings(label: string, diagnosis: Finding[], { witness }: Settings): Finding[] {
+  return diagnosis
+    .filter(({ failover }) => !(failover && witness))
+    .map(({ level, message }) => ({ level, message: `${label}: ${message}` }));
+}
+
+export function checkClock(label: string, offsetMs: number): Finding[] {
+  if (Math.abs(offsetMs) <= CLOCK_TOLERANCE_MS) return [];
+  return [warning(`${label}: this machine's clock is ${offsetMs} ms off the store's, which IDs follow. Check NTP.`)];
+}
+
+/** Whether the lane's database and its witness are on different servers. */
+export function checkApart({ store, witness }: LaneStatus): Finding[] {
+  if (!witness || !hostsOf(store).some((host) => hostsOf(witness).includes(host))) return [];
+  const both = [store, witness].sort().join(' and ');
+  return [warning(`${both} share a server, so one fault or restore can take the same commits from both. Move one.`)];
+}
+
+/** The machines in a database's label. A file is on this one. */
+function hostsOf(label: string): string[] {
+  const [, list = 'localhost'] = /^(?!sqlite:)\w+:\/\/([^/]+)/.exec(label) ?? [];
+  const hosts = list.split(',').map((host) => host.toLowerCase().replace(/:\d+$/, ''));
+  return hosts.map((host) => (THIS_MACHINE.includes(host) ? 'localhost' : host));
+}
+
+export function checkKey(key: KeyInfo, nowMs: number): Finding[] {
+  if (key.retired) return [];
+  if (key.problem) return [danger(key.problem)];
+  const ofPattern = (key.warnings ?? []).map((reason) => warning(`Key "${key.name}": ${reason}`));
+  return [...checkRoom(key, nowMs), ...ofPattern];
+}
+
+function checkRoom(key: KeyInfo, nowMs: number): Finding[] {
+  if (key.kind === 'snowflake') {
+    const endsAt = key.capacity?.endsAt;
+    if (!endsAt || endsAt.getTime() - nowMs >= YEAR_MS) return [];
+    return [danger(`Key "${key.name}" runs out of time at ${endsAt.toISOString()}. Plan a new key.`)];
+  }
+  if (key.used < 0.75) return [];
+
+  const advice = wouldMoreMaxHelp(key) ? 'Raise its max, or plan a new key.' : 'Plan a new key, with more room.';
+  const used = `has used ${Math.floor(key.used * 100)}% of its values. ${advice}`;
+  // One full region or day says little about the others.
+  if (hasManyCounters(key)) return [warning(`A counter of key "${key.name}" ${used}`)];
+  return [(key.used < 0.9 ? warning : danger)(`Key "${key.name}" ${used}`)];
+}
+
+function wouldMoreMaxHelp(definition: CountedDefinition): boolean {
+  return lastValue({ ...definition, max: `${MAX_VALUE}` }) > lastValue(definition);
+}
+
+/** Whether a stored key is as the configuration declares it. */
+export function checkDeclared({ name, definition }: KeyRecord, { keys }: Settings): Finding[] {
+  try {
+    const fields = compare(name, definition, keys.get(name) ?? {});
+    if (fields.length === 0) return [];
+    return [warning(`Key "${name}" is stored with another ${fields.join(', ')} than is declared. Change either.`)];
+  } catch (error) {
+    return [danger(messageOf(error))];
+  }
+}
+
+export function isHeld({ holder, horizon }: NodeInfo, nowMs: number): boolean {
+  return holder !== null && horizon.getTime() > nowMs;
+}
+
+export function checkNode(info: NodeInfo, nowMs: number): Finding[] {
+  if (!isHeld(info, nowMs)) return [];
+  const { node, holder, clockOffsetMs, clockRollbackMs } = info;
+  const problems = [
+    Math.abs(clockOffsetMs) > CLOCK_TOLERANCE_MS && `is ${clockOffsetMs} ms off the store's`,
+    clockRollbackMs > 0 && `went back by ${clockRollbackMs} ms`,
+  ];
+  return problems.flatMap((problem) =>
+    problem ? warning(`The clock of node ${node} (${holder}) ${problem}. Check NTP.`) : [],
+  );
+}
+
+/** Each lane of a database tells of the same fault. */
+export function withoutRepeats<T extends Finding>(findings: T[]): T[] {
+  return [...new Map(findings.map((finding) => [finding.message, finding])).values()];
+}
