@@ -28,6 +28,7 @@ import { Freshness } from '../minting/freshness.js';
 import type { Range } from '../minting/holdings.js';
 import { Pacer } from '../minting/pacer.js';
 import { deadline, inParallel } from '../runtime/async.js';
+import { Inspector } from './inspector.js';
 import { KeyOperations } from './keys.js';
 import type { LiveKey, Wiring } from './live-key.js';
 import type { LiveKeys } from './live-keys.js';
@@ -38,12 +39,14 @@ import { nextExceeds } from './seeds.js';
 /** The library. The methods beyond `Mint` serve the service and the command line, and are private to the package. */
 export class Engine implements Mint {
   readonly keys: KeyOperations;
+  readonly inspector: Inspector;
   readonly #ledger: Ledger;
   readonly #wiring: Wiring;
   readonly #live: LiveKeys;
   #closing: Promise<void> | undefined;
 
-  constructor(ledger: Ledger, live: LiveKeys, { strategies, timeoutMs, background }: Settings) {
+  constructor(ledger: Ledger, live: LiveKeys, settings: Settings) {
+    const { strategies, timeoutMs, background } = settings;
     const { host } = ledger.cluster;
     this.#ledger = ledger;
     this.#live = live;
@@ -59,6 +62,7 @@ export class Engine implements Mint {
       wired: (record) => this.#wire(record),
       mirrorScopes: () => live.mirrorScopes(),
     });
+    this.inspector = new Inspector(ledger, this.keys, settings);
   }
 
   get timeoutMs(): number {
