@@ -62,8 +62,12 @@ export class Access {
   }
 
   /** `direct` tells whether the request came straight from a program or page on this machine. */
+  isAdmin(caller: Caller, direct: boolean): boolean {
+    return this.hasTokens ? caller.admin : direct;
+  }
+
   requireAdmin(caller: Caller, direct: boolean): void {
-    if (this.hasTokens ? caller.admin : direct) return;
+    if (this.isAdmin(caller, direct)) return;
     this.requireRead(caller);
     throw new MintError(
       'FORBIDDEN',

@@ -19,6 +19,7 @@ export type App = FastifyInstance<
 >;
 
 const METHODS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'] as const;
+const MINTING = /^\/v1\/(ids|ranges)\//;
 
 /** Fastify with our limits, access rules and errors, and no routes yet. It neither listens nor logs. */
 export async function createApp(service: Service, server: Server): Promise<App> {
@@ -44,7 +45,10 @@ export async function createApp(service: Service, server: Server): Promise<App> 
   app.setValidatorCompiler<ZodType>(({ schema, httpPart }) => validator(schema, httpPart));
   // The schemas of replies are checked by the compiler and the tests, not on every request.
   app.setSerializerCompiler(() => JSON.stringify);
-  app.setErrorHandler((error, _request, reply) => sendProblem(service, error, reply));
+  app.setErrorHandler((error, { routeOptions, params }, reply) => {
+    if (MINTING.test(routeOptions.url ?? '')) service.failures.note(error, (params as { key: string }).key);
+    sendProblem(service, error, reply);
+  });
   await app.register(swagger, OPENAPI);
   return app;
 }

@@ -1,5 +1,6 @@
 import type { KeyStatus, LaneStatus, MintStatus } from '../core/status.js';
 import type { Engine } from '../engine/engine.js';
+import { addFailing, type FailingCalls, Failures } from './failures.js';
 
 export const LATENCY_BUCKETS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5];
 
@@ -12,6 +13,7 @@ export interface Report extends Omit<MintStatus, 'node'> {
   latencies: number[][];
   /** Failed requests by code. */
   errors: Record<string, number>;
+  failing: FailingCalls[];
   /** Requests that the cap on waiting refused. */
   refused: number;
 }
@@ -28,17 +30,20 @@ export const NO_REPORT: Report = {
   healing: false,
   latencies: [],
   errors: {},
+  failing: [],
   refused: 0,
 };
 
 /** Counts what the engine's own status does not. Nothing here runs for an ID. */
 export class Tally {
+  readonly failures: Failures;
   readonly #engine: Engine;
   readonly #latencies: number[][];
   readonly #errors: Report['errors'] = {};
 
   constructor(engine: Engine) {
     this.#engine = engine;
+    this.failures = new Failures((key) => engine.knownRecord(key) !== undefined);
     this.#latencies = engine.status().lanes.map(() => [...LATENCY_BUCKETS_SECONDS, 0, 0].fill(0));
     engine.onReservation((lane, latencyMs) => {
       const seconds = latencyMs / 1000;
@@ -57,6 +62,7 @@ export class Tally {
     return {
       ...status,
       ...counts,
+      failing: this.failures.recent(),
       workers: 1,
       memoryBytes: process.memoryUsage.rss(),
       nodes: node === null ? [] : [node],
@@ -85,6 +91,7 @@ export function addReports(a: Report, b: Report): Report {
     healing: a.healing || b.healing,
     latencies: longer.latencies.map((_, lane) => addAll(a.latencies[lane], b.latencies[lane])),
     errors,
+    failing: join([...a.failing, ...b.failing], ({ code, key }) => `${code} ${key}`, addFailing),
     refused: a.refused + b.refused,
   };
 }

@@ -11,6 +11,7 @@ import { createHttpServer, listenHttp } from './http-listener.js';
 import { type Report, Tally } from './report.js';
 import { listenResp } from './resp/listener.js';
 import { consoleRoutes } from './routes/console.js';
+import { consoleDataRoutes } from './routes/console-data.js';
 import { idRoutes } from './routes/ids.js';
 import { keyRoutes } from './routes/keys.js';
 import { statusRoutes } from './routes/status.js';
@@ -27,6 +28,7 @@ const ROUTES: ((app: App, service: Service) => void | Promise<void>)[] = [
   watchRoute,
   statusRoutes,
   consoleRoutes,
+  consoleDataRoutes,
   leafRoutes,
   tinyidRoutes,
 ];
@@ -60,6 +62,7 @@ export async function startServer(
     waiting,
     unsent,
     batches: new Batches({ engine, waiting, unsent }),
+    failures: tally.failures,
     access: new Access(settings),
     draining: false,
     countError: (code) => tally.countError(code),

@@ -2,6 +2,7 @@ import type { Logger } from '../core/api.js';
 import type { Engine } from '../engine/engine.js';
 import type { Access } from './access.js';
 import type { Batches } from './batches.js';
+import type { Failures } from './failures.js';
 import type { Report } from './report.js';
 import type { ServerSettings } from './settings.js';
 import type { Unsent } from './unsent.js';
@@ -16,6 +17,7 @@ export interface Service {
   readonly waiting: Waiting;
   readonly unsent: Unsent;
   readonly batches: Batches;
+  readonly failures: Failures;
   /** True from the moment that the server is told to stop. */
   draining: boolean;
   /** Counts a request that failed, for the metrics. */
