@@ -4,7 +4,7 @@ import type { Service } from './service.js';
 
 /** Counts a failure, and words it for a caller who speaks another system's protocol. */
 export function explain(
-  { logger, countError }: Service,
+  { logger, countError, failures }: Service,
   error: unknown,
   caller?: Caller,
 ): { code: string; message: string } {
@@ -14,5 +14,6 @@ export function explain(
   const { code = 'INTERNAL', message = 'This is a fault in idmint. The log of the server has the cause.' } =
     known ?? {};
   countError(code);
+  failures.note(error);
   return { code, message };
 }
