@@ -1,13 +1,14 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import uPlot from 'uplot';
+import { assignColours } from './colours.js';
 import { Card, Segments } from './controls.js';
-import { duration, NONE, percent, rate } from './format.js';
+import { duration, NONE, percent, rate, timeOfDay } from './format.js';
 import type { Figures, HostHistory } from './history.js';
+import type { Key } from './replies.js';
 
 const MAX_LINES = 5;
 const HEIGHT = 200;
-const COLORS = ['#12a17e', '#4c86e8', '#d98a1f', '#a56be0', '#e0607e'];
 // Greys that read on both the light and the dark page, as a canvas does not follow the style sheet.
 const AXIS = { stroke: '#78837f', grid: { stroke: '#80808024', width: 1 }, ticks: { show: false } };
 const FONT = '11px Inter, system-ui, sans-serif';
@@ -24,9 +25,9 @@ const MEASURES: Record<Measure, { title: string; print(value: number): string; s
   headroom: { title: 'Share of each key that is left', print: percent },
 };
 
-function options(measure: Measure, names: string[]): uPlot.Options {
+function options(measure: Measure, colours: string[]): uPlot.Options {
   const { print, steps } = MEASURES[measure];
-  const time = (at: number): string => new Date(at * 1000).toLocaleTimeString('en-GB');
+  const time = (at: number): string => timeOfDay(at * 1000);
   return {
     width: 0,
     height: HEIGHT,
@@ -41,30 +42,38 @@ function options(measure: Measure, names: string[]): uPlot.Options {
       { ...AXIS, font: FONT, grid: { show: false }, size: 28, space: 90, values: (_, ticks) => ticks.map(time) },
       { ...AXIS, font: FONT, size: 56, values: (_, ticks) => ticks.map(print), ...(steps && { incrs: steps }) },
     ],
-    series: [
-      {},
-      ...names.map((_, i) => ({ stroke: COLORS[i], fill: `${COLORS[i]}10`, width: 2, points: { show: false } })),
-    ],
+    series: [{}, ...colours.map((stroke) => ({ stroke, fill: `${stroke}10`, width: 2, points: { show: false } }))],
   };
 }
 
+interface Props {
+  host: HostHistory;
+  old: boolean;
+  chosen: string;
+  keys: ReadonlyMap<string, Key>;
+}
+
 /** One host's busiest keys, and the chosen one. */
-export function Chart({ host, chosen }: { host: HostHistory; chosen: string }): VNode {
+export function Chart({ host, old, chosen, keys }: Props): VNode {
   const [measure, setMeasure] = useState<Measure>('rate');
   const [pointed, setPointed] = useState<number | null>(null);
   const box = useRef<HTMLDivElement>(null);
   const plot = useRef<uPlot>(null);
+  const colourOf = useRef(new Map<string, string>());
+
   const used = [...host.now.keys.keys()];
   const names = [...new Set([...used.filter((name) => name === chosen), ...used])].slice(0, MAX_LINES).sort();
-  const lines = names.map((name) => host.samples.map(({ keys }) => keys.get(name)?.[measure] ?? null));
-  const data: uPlot.AlignedData = [host.samples.map(({ at }) => at), ...lines];
+  const colours = assignColours(colourOf.current, names);
+  const lines = names.map((name) => host.samples.map((sample) => sample.keys.get(name)?.[measure] ?? null));
+  const toStoreTime = host.status.storeTimeMs / 1000 - host.now.at;
+  const data: uPlot.AlignedData = [host.samples.map(({ at }) => at + toStoreTime), ...lines];
   const { title, print } = MEASURES[measure];
 
   useEffect(() => {
     const element = box.current;
     if (!element) return;
     const hooks = { setCursor: [({ cursor }: uPlot) => setPointed(cursor.idx ?? null)] };
-    const made = new uPlot({ ...options(measure, names), width: element.clientWidth, hooks }, data, element);
+    const made = new uPlot({ ...options(measure, colours), width: element.clientWidth, hooks }, data, element);
     const observer = new ResizeObserver(() => made.setSize({ width: element.clientWidth, height: HEIGHT }));
     observer.observe(element);
     plot.current = made;
@@ -77,7 +86,11 @@ export function Chart({ host, chosen }: { host: HostHistory; chosen: string }): 
 
   const measures = Object.keys(MEASURES) as Measure[];
   return (
-    <Card title={title} tools={<Segments label="Chart" options={measures} value={measure} onChange={setMeasure} />}>
+    <Card
+      title={title}
+      old={old}
+      tools={<Segments label="Chart" options={measures} value={measure} onChange={setMeasure} />}
+    >
       {names.length === 0 ? (
         <p class="empty">Nothing has been minted on this host yet.</p>
       ) : (
@@ -88,8 +101,9 @@ export function Chart({ host, chosen }: { host: HostHistory; chosen: string }): 
               const value = lines[i]?.at(pointed ?? -1);
               return (
                 <li key={name}>
-                  <i style={{ background: COLORS[i] }} />
+                  <i style={{ background: colours[i] }} />
                   {name} <b>{value == null ? NONE : print(value)}</b>
+                  {measure === 'headroom' && keys.get(name)?.manyCounters && ' of its fullest counter'}
                 </li>
               );
             })}

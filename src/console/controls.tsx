@@ -1,29 +1,60 @@
 import type { ComponentChildren, InputHTMLAttributes, VNode } from 'preact';
-import { useId } from 'preact/hooks';
-import type { Failure } from './http.js';
+import { useEffect, useId, useRef } from 'preact/hooks';
+import { inFormWords, labelOf } from './labels.js';
+import type { Polled } from './requests.js';
 
 interface Parent {
   children?: ComponentChildren;
 }
 
-export function Card({ title, tools, children }: Parent & { title: string; tools?: ComponentChildren }): VNode {
+interface CardProps extends Parent {
+  title: string;
+  tools?: ComponentChildren;
+  /** Its figures may no longer hold. */
+  old?: boolean;
+}
+
+export function Card({ title, tools, old, children }: CardProps): VNode {
   const id = useId();
   return (
-    <section class="card" aria-labelledby={id}>
+    <section class={old ? 'card old' : 'card'} aria-labelledby={id}>
       <header>
         <h2 id={id}>{title}</h2>
-        {tools}
+        {old && <Badge tone="warn">old</Badge>}
+        <div class="tools">{tools}</div>
       </header>
       {children}
     </section>
   );
 }
 
-export function Field({ label, ...input }: { label: string } & InputHTMLAttributes): VNode {
+/** `name` is the service's name for the field. */
+export function Field({ name, ...input }: { name: string } & InputHTMLAttributes): VNode {
   return (
     <label class="field">
-      <span>{label}</span>
-      <input autocomplete="off" autocapitalize="off" spellcheck={false} {...input} />
+      <span>{labelOf(name)}</span>
+      <input name={name} autocomplete="off" autocapitalize="off" spellcheck={false} {...input} />
+    </label>
+  );
+}
+
+export function Switch({ name, children }: Parent & { name: string }): VNode {
+  return (
+    <label class="switch">
+      <input type="checkbox" name={name} value="true" /> {children}
+    </label>
+  );
+}
+
+export function Select({ name, options }: { name: string; options: string[] }): VNode {
+  return (
+    <label class="field">
+      <span>{labelOf(name)}</span>
+      <select name={name}>
+        {options.map((option) => (
+          <option key={option}>{option}</option>
+        ))}
+      </select>
     </label>
   );
 }
@@ -33,19 +64,6 @@ interface ChoiceProps<T> {
   options: readonly T[];
   value: T;
   onChange(value: NoInfer<T>): void;
-}
-
-export function Select<T extends string>({ label, options, value, onChange }: ChoiceProps<T>): VNode {
-  return (
-    <label class="field">
-      <span>{label}</span>
-      <select value={value} onChange={(event) => onChange(event.currentTarget.value as T)}>
-        {options.map((option) => (
-          <option key={option}>{option}</option>
-        ))}
-      </select>
-    </label>
-  );
 }
 
 export function Segments<T extends string>({ label, options, value, onChange }: ChoiceProps<T>): VNode {
@@ -60,10 +78,22 @@ export function Segments<T extends string>({ label, options, value, onChange }: 
   );
 }
 
-export function Problem({ failure, children }: Parent & { failure?: Failure }): VNode | null {
+/** Why a form was not accepted. It scrolls into view, as the form may be taller than the screen. */
+export function Refusal({ failure }: { failure?: Error }): VNode | null {
+  const box = useRef<HTMLParagraphElement>(null);
+  useEffect(() => void box.current?.scrollIntoView({ block: 'nearest' }), [failure]);
+  return failure ? (
+    <p ref={box} class="problem" role="alert">
+      {inFormWords(failure.message)}
+    </p>
+  ) : null;
+}
+
+/** Why a list is missing or old. */
+export function ListProblem({ list: { value, failure } }: { list: Polled<unknown> }): VNode | null {
   return failure ? (
     <p class="problem" role="alert">
-      {failure.message} {children}
+      {failure.message} {value !== undefined && 'This is the last list that came.'}
     </p>
   ) : null;
 }
@@ -73,19 +103,21 @@ export function Warnings({ warnings = [] }: { warnings?: string[] }): VNode {
     <>
       {warnings.map((warning) => (
         <p key={warning} class="problem warn" role="note">
-          {warning}
+          {inFormWords(warning)}
         </p>
       ))}
     </>
   );
 }
 
-export function Badge({ tone, children }: Parent & { tone?: 'good' | 'warn' | 'bad' }): VNode {
+export type Tone = 'good' | 'warn' | 'bad';
+
+export function Badge({ tone, children }: Parent & { tone?: Tone }): VNode {
   return <span class={`badge ${tone ?? ''}`}>{children}</span>;
 }
 
 /** Names and values. Those without a value are left out. */
-export function Facts({ facts }: { facts: Record<string, string | number | undefined | null> }): VNode {
+export function Facts({ facts }: { facts: Record<string, ComponentChildren> }): VNode {
   return (
     <dl class="facts">
       {Object.entries(facts).map(

@@ -1,21 +1,25 @@
-import type { ComponentChildren, VNode } from 'preact';
-import { useRef, useState } from 'preact/hooks';
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import { Attention } from './attention.js';
+import { CHANGES, type Change } from './changes.js';
 import { Chart } from './chart.js';
-import { Badge, Problem } from './controls.js';
 import { CreateKey } from './create.js';
-import { plural } from './format.js';
-import { Lanes, Nodes, Summary } from './health.js';
-import { addressOf, type History, type HostHistory, record } from './history.js';
+import { findingsOf } from './findings.js';
+import { Lanes, Summary } from './health.js';
+import { useHosts } from './hosts.js';
 import type { Call } from './http.js';
+import { useKeyList } from './key-list.js';
 import { Keys } from './keys.js';
-import type { Key, NodeInfo, Status } from './replies.js';
+import { Minted, useMinted } from './minted.js';
+import { Nodes } from './nodes.js';
+import { Page, Source, verdictOf } from './page.js';
+import type { Checkup, Key } from './replies.js';
 import { usePoll } from './requests.js';
-import { TokenForm } from './token.js';
+import { ForgetToken, TokenForm } from './token.js';
 import { Workbench } from './workbench.js';
 
-const STATUS_EVERY_MS = 1000;
-/** The lists cost the store a scan. */
-const LISTS_EVERY_MS = 15_000;
+/** The server shares one checkup between all who ask, so asking often costs the store nothing. */
+const CHECKUP_EVERY_MS = 2000;
 
 interface Props {
   call: Call;
@@ -25,122 +29,111 @@ interface Props {
 
 export function Dashboard({ call, hasToken, onToken }: Props): VNode {
   const [name, setName] = useState('');
-  const [hostName, setHostName] = useState('');
+  const [address, setAddress] = useState('');
   const [creating, setCreating] = useState(false);
+  const [changing, setChanging] = useState<{ change: Change; known: Key }>();
+  const [made, setMade] = useState<Key[]>([]);
   const [revision, setRevision] = useState(0);
-  const history = useRef<History>(new Map());
-  const chosen = useRef('');
-  chosen.current = name.trim();
+  const [minted, addMinted] = useMinted();
+  const chosen = name.trim();
 
-  const { failure } = usePoll(async () => {
-    const status = await call<Status>('GET', 'status');
-    history.current = record(history.current, status, Date.now() / 1000, chosen.current);
-  }, STATUS_EVERY_MS);
-  const keys = usePoll(() => call<Key[]>('GET', 'keys'), LISTS_EVERY_MS, revision);
-  const nodes = usePoll(() => call<NodeInfo[]>('GET', 'nodes'), LISTS_EVERY_MS, revision);
+  const checkup = usePoll(() => call<Checkup>('GET', 'console/checkup'), CHECKUP_EVERY_MS, revision);
+  // A finding and its key's row must tell the same story.
+  const inTrouble = checkup.value?.findings.flatMap(({ level, key }) => (key ? `${level} ${key}` : [])) ?? [];
+  const listBasis = `${revision} ${inTrouble}`;
+  const keys = useKeyList(call, { chosen, made, listBasis, chosenBasis: `${revision} ${minted.length}` });
+  const hosts = useHosts(call, address, { chosen, keys: keys.byName });
+  const { shown: host, old, failure } = hosts;
+  const findings = findingsOf(hosts, checkup);
 
-  const hosts = [...history.current.keys()];
-  const host = history.current.get(hostName) ?? history.current.get(hosts[0] ?? '');
-  const choose = (key: string): void => {
+  function choose(key: string): void {
     setName(key);
-    document.getElementById('key')?.focus();
-  };
+    // Only once a dialog has closed can anything else have the focus.
+    setTimeout(() => document.getElementById('key')?.focus());
+  }
+  /** Even a save that failed may have changed something. */
+  function closeDialog(): void {
+    setCreating(false);
+    setChanging(undefined);
+    setRevision((last) => last + 1);
+  }
+  function onCreated(key: Key): void {
+    setMade([...made, key]);
+    choose(key.name);
+  }
 
   if (failure?.status === 401) {
     return (
       <Page>
         <TokenForm failure={hasToken ? failure : undefined} onToken={onToken} />
+        <Minted batches={minted} />
       </Page>
     );
   }
+
+  const verdict = verdictOf(hosts, findings, checkup.value !== undefined);
   const bar = (
     <>
-      {host && <Source host={host} hosts={hosts} stale={!!failure} onHost={setHostName} />}
-      {hasToken && (
-        <button type="button" onClick={() => onToken('')}>
-          Forget token
-        </button>
-      )}
+      {host && <Source host={host} hosts={hosts} onHost={setAddress} />}
+      {hasToken && <ForgetToken hasMinted={minted.length > 0} onForget={() => onToken('')} />}
     </>
   );
-  if (!host)
+  if (!host) {
     return (
-      <Page bar={bar}>
-        <Problem failure={failure} />
+      <Page verdict={verdict} bar={bar}>
+        {failure ? (
+          <p class="problem" role="alert">
+            {failure.message} The page keeps trying.
+          </p>
+        ) : (
+          <p class="empty">Waiting for the service…</p>
+        )}
+        <Minted batches={minted} />
       </Page>
     );
+  }
+
+  const { status } = host;
+  const ChangeDialog = changing && CHANGES[changing.change];
   return (
-    <Page bar={bar}>
-      <Problem failure={failure}>These are the last figures that came.</Problem>
-      <Summary host={host} />
+    <Page verdict={verdict} bar={bar}>
+      <Attention findings={findings} keys={keys.byName} onChoose={choose} />
+      <Summary host={host} old={old} />
       <div class="columns main">
         <div class="stack">
-          <Chart host={host} chosen={chosen.current} />
-          <Keys keys={keys} host={host} chosen={chosen.current} onChoose={choose} onCreate={() => setCreating(true)} />
+          <Chart host={host} old={old} chosen={chosen} keys={keys.byName} />
+          <Keys
+            keys={keys}
+            host={host}
+            old={old}
+            findings={findings}
+            chosen={chosen}
+            made={made.map((key) => key.name)}
+            onChoose={choose}
+            onCreate={() => setCreating(true)}
+          />
         </div>
-        <Workbench call={call} name={name} keys={keys.value ?? []} onName={setName} />
+        <div class="stack">
+          <Workbench
+            call={call}
+            name={name}
+            keys={keys}
+            status={status}
+            old={old}
+            revision={revision}
+            onName={setName}
+            onMinted={addMinted}
+            onChange={(change, known) => setChanging({ change, known })}
+          />
+          <Minted batches={minted} />
+        </div>
       </div>
       <div class="columns">
-        <Lanes lanes={host.status.lanes} />
-        <Nodes nodes={nodes} />
+        <Lanes host={host} old={old} />
+        <Nodes checkup={checkup} old={old} />
       </div>
-      {creating && (
-        <CreateKey
-          call={call}
-          onClose={() => setCreating(false)}
-          onCreated={(key) => {
-            setRevision(revision + 1);
-            choose(key.name);
-          }}
-        />
-      )}
+      {creating && <CreateKey call={call} strategies={status.strategies} onCreated={onCreated} onClose={closeDialog} />}
+      {ChangeDialog && <ChangeDialog call={call} known={changing.known} onClose={closeDialog} />}
     </Page>
-  );
-}
-
-function Page({ bar, children }: { bar?: VNode; children: ComponentChildren }): VNode {
-  return (
-    <>
-      <header class="bar">
-        <h1>
-          <img src="console.svg" alt="" width={26} height={26} /> idmint
-        </h1>
-        {bar}
-      </header>
-      <main class="stack">{children}</main>
-    </>
-  );
-}
-
-interface SourceProps {
-  host: HostHistory;
-  hosts: string[];
-  stale: boolean;
-  onHost(name: string): void;
-}
-
-/** Whose figures are shown. */
-function Source({ host: { status, now }, hosts, stale, onHost }: SourceProps): VNode {
-  const silentSeconds = Math.floor(Date.now() / 1000 - now.at);
-  return (
-    <p class="source">
-      {stale ? (
-        <Badge tone="bad">no answer</Badge>
-      ) : (
-        <Badge tone={status.ready ? 'good' : 'bad'}>{status.ready ? 'ready' : 'not ready'}</Badge>
-      )}{' '}
-      Figures from{' '}
-      {hosts.length === 1 ? (
-        <b>{addressOf(status)}</b>
-      ) : (
-        <select aria-label="Host" value={addressOf(status)} onChange={(event) => onHost(event.currentTarget.value)}>
-          {hosts.map((name) => (
-            <option key={name}>{name}</option>
-          ))}
-        </select>
-      )}{' '}
-      · {plural(status.workers, 'worker')}
-      {silentSeconds >= 5 && ` · ${silentSeconds} s ago`}
-    </p>
   );
 }

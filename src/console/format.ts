@@ -2,7 +2,7 @@ export const NONE = '–';
 
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 
-export const count = (value: number): string => value.toLocaleString('en');
+export const count = (value: number | bigint): string => value.toLocaleString('en');
 
 export const rate = (value: number | null | undefined): string => (value == null ? NONE : compact.format(value));
 
@@ -22,4 +22,6 @@ export const percent = (share: number): string =>
 
 export const offset = (ms: number): string => `${ms >= 0.5 ? '+' : ''}${count(Math.round(ms) || 0)} ms`;
 
-export const ago = (time: string): string => `${duration(Math.max(0, Date.now() - Date.parse(time)) / 1000)} ago`;
+export const ago = (ms: number): string => `${duration(Math.max(0, ms) / 1000)} ago`;
+
+export const timeOfDay = (ms: number): string => new Date(ms).toLocaleTimeString('en-GB');

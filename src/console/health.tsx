@@ -1,90 +1,62 @@
 import type { VNode } from 'preact';
-import { useMemo } from 'preact/hooks';
-import { Badge, Card, type Columns, Facts, Problem, Table } from './controls.js';
-import { ago, count, duration, NONE, offset, rate } from './format.js';
+import { Badge, Card, type Columns, Facts, Table } from './controls.js';
+import { count, duration, NONE, plural, rate } from './format.js';
 import type { HostHistory } from './history.js';
-import type { Lane, NodeInfo } from './replies.js';
-import type { Outcome } from './requests.js';
+import type { Lane } from './replies.js';
+import { shortestRunway } from './runway.js';
 
-const MAX_NODES = 50;
-const SUSPECT_OFFSET_MS = 1000;
+interface Props {
+  host: HostHistory;
+  old: boolean;
+}
 
-export function Summary({ host: { status, now } }: { host: HostHistory }): VNode {
+export function Summary({ host, old }: Props): VNode {
+  const { status, now } = host;
   const figures = [...now.keys.values()];
   const known = figures.every((key) => key.rate !== null);
-  // An idle key needs no runway.
-  const runways = figures.flatMap((key) => (key.rate && key.runway !== null ? [key.runway] : []));
+  const shortest = shortestRunway(host);
+  const mark = old && <Badge tone="warn">old</Badge>;
+
   const facts = {
-    'IDs a second': known ? rate(figures.reduce((sum, key) => sum + (key.rate ?? 0), 0)) : NONE,
-    'Shortest runway': runways.length ? duration(Math.min(...runways)) : NONE,
-    'Calls waiting': count(status.keys.reduce((sum, key) => sum + key.waiting, 0)),
-    'Lanes up': `${status.lanes.filter(({ state }) => state === 'up').length} of ${status.lanes.length}`,
+    'IDs a second': [known ? rate(figures.reduce((sum, key) => sum + (key.rate ?? 0), 0)) : NONE, mark],
+    'Shortest runway': [duration(shortest?.runwaySeconds), mark, shortest && <small> {shortest.name}</small>],
+    'Calls waiting': [count(status.keys.reduce((sum, key) => sum + key.waiting, 0)), mark],
+    'Lanes up': [`${status.lanes.filter(({ state }) => state === 'up').length} of ${status.lanes.length}`, mark],
   };
   return (
-    <section class="summary" aria-label="Summary">
+    <section class={old ? 'summary old' : 'summary'} aria-label="Summary">
       <Facts facts={facts} />
     </section>
   );
 }
 
-const LANE_COLUMNS: Columns<Lane> = {
-  Lane: ({ lane, store, table, state, error }) => (
-    <>
-      Lane {lane} <Badge tone={state === 'up' ? 'good' : 'bad'}>{state}</Badge>
-      <small>
-        {store}, table {table}
-      </small>
-      {error && <small class="bad">{error}</small>}
-    </>
-  ),
-  Reservations: ({ reservations }) => count(reservations),
-  Failures: ({ failures }) => count(failures),
-  Latency: ({ latencyMs }) => (latencyMs === null ? NONE : `${count(+latencyMs.toFixed(1))} ms`),
-};
+export function Lanes({ host: { status }, old }: Props): VNode {
+  const columns: Columns<Lane> = {
+    Lane: ({ lane, store, witness, table, state, error }) => (
+      <>
+        Lane {lane} {old ? <Badge>was {state}</Badge> : <Badge tone={state === 'up' ? 'good' : 'bad'}>{state}</Badge>}
+        <small>
+          {store}, table {table}
+        </small>
+        {witness && <small>witnessed by {witness}</small>}
+        {error && <small class="bad">{error}</small>}
+      </>
+    ),
+    Reservations: ({ reservations }) => count(reservations),
+    Failures: ({ failures }) => count(failures),
+    Latency: ({ latencyMs }) => (latencyMs === null ? NONE : `${count(+latencyMs.toFixed(1))} ms`),
+  };
+  const losses = status.losses.reduce((sum, loss) => sum + loss.count, 0);
 
-export function Lanes({ lanes }: { lanes: Lane[] }): VNode {
   return (
-    <Card title="Lanes">
-      <Table columns={LANE_COLUMNS} rows={lanes} id={({ lane }) => lane} />
-    </Card>
-  );
-}
-
-type NodeRow = NodeInfo & { held: boolean };
-
-const NODE_COLUMNS: Columns<NodeRow> = {
-  Node: (node) => (
-    <>
-      Node {node.node}{' '}
-      {node.held ? <Badge tone="good">held</Badge> : <Badge>{node.holder ? 'lapsed' : 'stopped'}</Badge>}
-      <small>{node.holder}</small>
-      {node.clockRollbackMs > 0 && <small class="warn">Its clock went back {count(node.clockRollbackMs)} ms.</small>}
-    </>
-  ),
-  'Clock offset': ({ clockOffsetMs }) => (
-    <span class={Math.abs(clockOffsetMs) > SUSPECT_OFFSET_MS ? 'warn' : ''}>{offset(clockOffsetMs)}</span>
-  ),
-  Renewed: ({ renewedAt }) => ago(renewedAt),
-};
-
-export function Nodes({ nodes: { value, failure } }: { nodes: Outcome<NodeInfo[]> }): VNode {
-  // Judged when the list comes, as a live holder moves its horizon on between two lists.
-  const all = useMemo(
-    () =>
-      (value ?? []).map((node) => ({ ...node, held: node.holder !== null && Date.parse(node.horizon) > Date.now() })),
-    [value],
-  );
-  const rows = all.toSorted((a, b) => +b.held - +a.held).slice(0, MAX_NODES);
-  return (
-    <Card title="Nodes">
-      <Problem failure={failure}>{value && 'This is the last list that came.'}</Problem>
-      {rows.length > 0 && <Table columns={NODE_COLUMNS} rows={rows} id={({ node }) => node} />}
-      {rows.length < all.length && (
+    <Card title="Lanes" old={old}>
+      <Table columns={columns} rows={status.lanes} id={({ lane }) => lane} />
+      {status.losses.length > 0 && (
         <p class="note">
-          {rows.length} of {count(all.length)} are shown. For all of them, run idmint nodes.
+          This server has seen {losses === 0 ? 'no loss of commits' : `commits lost ${plural(losses, 'time')}`}.
+          {status.healing && ' It is bringing each database and its witness level.'}
         </p>
       )}
-      {value?.length === 0 && <p class="empty">No key has needed a node number yet.</p>}
     </Card>
   );
 }

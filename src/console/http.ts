@@ -10,12 +10,12 @@ export class Failure extends Error {
   }
 }
 
-export type Call = <T>(method: string, path: string, body?: object) => Promise<T>;
+export type Call = <T>(method: string, path: string, body?: object, timeoutMs?: number) => Promise<T>;
 
 /** Calls the service at paths relative to the page, which may lie under a proxy's sub-path. */
 export function caller(token: string): Call {
-  return async (method, path, body) => {
-    const reply = await fetch(`v1/${path}`, {
+  return async (method, path, body, timeoutMs = TIMEOUT_MS) => {
+    const reply = await fetch(path, {
       method,
       headers: {
         ...(token && { authorization: `Bearer ${token}` }),
@@ -23,7 +23,7 @@ export function caller(token: string): Call {
       },
       body: body && JSON.stringify(body),
       cache: 'no-store',
-      signal: AbortSignal.timeout(TIMEOUT_MS),
+      signal: AbortSignal.timeout(timeoutMs),
     }).catch(() => {
       throw new Failure(0, 'The service does not answer.');
     });

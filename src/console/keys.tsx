@@ -1,61 +1,60 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
-import { Badge, Card, type Columns, Problem, Table } from './controls.js';
-import { count, duration, percent, rate } from './format.js';
-import type { Figures, HostHistory } from './history.js';
-import type { Key } from './replies.js';
-import type { Outcome } from './requests.js';
+import { useEffect, useState } from 'preact/hooks';
+import { TONES } from './attention.js';
+import { Badge, Card, type Columns, ListProblem, Table } from './controls.js';
+import { count, duration, NONE, percent, rate } from './format.js';
+import { type HostHistory, headroomOf } from './history.js';
+import type { KeyList } from './key-list.js';
+import { pickKeys } from './key-order.js';
+import type { Finding, Key, KeyStatus } from './replies.js';
 
 const MAX_ROWS = 50;
 
-type Row = Pick<Key, 'name' | 'kind' | 'used'> & Partial<Pick<Key, 'description' | 'retired' | 'strict' | 'scoped'>>;
+type Row = Pick<Key, 'name' | 'kind' | 'used' | 'retired'> &
+  Partial<Pick<Key, 'description' | 'strict' | 'scoped' | 'manyCounters'>>;
 
 interface Props {
-  keys: Outcome<Key[]>;
+  keys: KeyList;
   host: HostHistory;
+  old: boolean;
+  findings: Finding[];
   chosen: string;
+  /** The keys that were created on this page. */
+  made: string[];
   onChoose(name: string): void;
   onCreate(): void;
 }
 
-export function Keys({ keys, host, chosen, onChoose, onCreate }: Props): VNode {
+export function Keys({ keys, host, old, findings, chosen, made, onChoose, onCreate }: Props): VNode {
   const [filter, setFilter] = useState('');
-  const live = (row: Row): Figures | undefined => host.now.keys.get(row.name);
+  // A filter would hide the new key.
+  useEffect(() => setFilter(''), [made.length]);
+
+  const { admin } = host.status;
+  const inUse = new Map(host.status.keys.map((key) => [key.name, key]));
+  // The worst findings come first, so they are set last.
+  const troubles = new Map(findings.toReversed().flatMap(({ key, level }) => (key ? [[key, level] as const] : [])));
   // With the store away there may be no list, but the host still knows the keys that it uses.
   const all: Row[] = keys.value ?? (keys.failure && host.status.keys) ?? [];
-  const wanted = filter.trim().toLowerCase();
-  const matching = all.filter((row) =>
-    `${row.name} ${row.kind} ${row.description ?? ''}`.toLowerCase().includes(wanted),
-  );
-  // When not all fit, those in use come first. Rows never move with the rate, so that they can be clicked.
-  const rank = (row: Row): number => (row.name === filter.trim() ? -1 : row.retired ? 2 : live(row) ? 0 : 1);
-  const rows =
-    matching.length > MAX_ROWS ? matching.toSorted((a, b) => rank(a) - rank(b)).slice(0, MAX_ROWS) : matching;
+  const { rows, matches } = pickKeys(all, MAX_ROWS, { text: filter, troubles, pinned: [chosen, ...made], inUse });
 
   const columns: Columns<Row> = {
-    Key: ({ name, kind, description, retired, scoped }) => (
-      <>
-        <button type="button" class="link" aria-current={name === chosen} onClick={() => onChoose(name)}>
-          {name}
-        </button>{' '}
-        <Badge>{kind}</Badge> {scoped && <Badge>scoped</Badge>} {retired && <Badge tone="warn">retired</Badge>}
-        <small>{description}</small>
-      </>
-    ),
-    'IDs/s': (row) => rate(live(row)?.rate),
-    Runway: (row) => {
-      const runway = row.retired ? undefined : live(row)?.runway;
-      return row.strict ? 'strict' : runway === null ? 'idle' : duration(runway);
-    },
-    Headroom: (row) => {
-      const left = Math.min(1 - row.used, live(row)?.headroom ?? 1);
+    Key: ({ name, kind, description, retired, scoped }) => {
+      const trouble = troubles.get(name);
       return (
         <>
-          <meter value={left} low={0.1} high={0.25} optimum={1} aria-hidden />{' '}
-          <span class="share">{percent(left)}</span>
+          <button type="button" class="link" aria-current={name === chosen} onClick={() => onChoose(name)}>
+            {name}
+          </button>{' '}
+          <Badge>{kind}</Badge> {scoped && <Badge>scoped</Badge>} {retired && <Badge tone="warn">retired</Badge>}{' '}
+          {trouble && <Badge tone={TONES[trouble]}>{trouble}</Badge>}
+          <small>{description}</small>
         </>
       );
     },
+    'IDs/s': ({ name }) => rate(host.now.keys.get(name)?.rate),
+    Runway: (row) => runwayOf(row, inUse.get(row.name)),
+    Headroom: (row) => <Headroom left={headroomOf(row, inUse.get(row.name))} ofFullest={row.manyCounters} />,
   };
 
   const tools = (
@@ -64,31 +63,46 @@ export function Keys({ keys, host, chosen, onChoose, onCreate }: Props): VNode {
         type="search"
         aria-label="Filter keys"
         placeholder="Filter"
+        value={filter}
         onInput={(event) => setFilter(event.currentTarget.value)}
       />
-      <button type="button" onClick={onCreate}>
-        New key
-      </button>
+      {admin && (
+        <button type="button" onClick={onCreate}>
+          New key
+        </button>
+      )}
     </>
   );
+  const none = admin ? 'There are no keys yet. Create the first with New key.' : 'There are no keys that you may use.';
   return (
-    <Card title="Keys" tools={tools}>
-      <Problem failure={keys.failure}>{keys.value && 'This is the last list that came.'}</Problem>
+    <Card title="Keys" tools={tools} old={old || keys.old}>
+      {!old && <ListProblem list={keys} />}
       {rows.length > 0 && <Table columns={columns} rows={rows} id={({ name }) => name} />}
-      {rows.length < matching.length && (
+      {rows.length < matches && (
         <p class="note">
-          {rows.length} of {count(matching.length)} keys are shown. Filter to find the others.
+          {rows.length} of {count(matches)} keys are shown. Filter to find the others.
         </p>
       )}
       {rows.length === 0 && !keys.failure && (
-        <p class="empty">
-          {!keys.value
-            ? 'Loading…'
-            : all.length
-              ? 'No key matches.'
-              : 'There are no keys yet. Create the first with New key.'}
-        </p>
+        <p class="empty">{!keys.value ? 'Loading…' : all.length ? 'No key matches.' : none}</p>
       )}
+      {!admin && <p class="note">To create or change keys, open this page with an admin token.</p>}
     </Card>
+  );
+}
+
+function runwayOf({ retired, strict }: Row, live: KeyStatus | undefined): string {
+  if (retired) return NONE;
+  if (strict) return 'strict';
+  return live?.runwaySeconds === null ? 'idle' : duration(live?.runwaySeconds);
+}
+
+function Headroom({ left, ofFullest }: { left: number; ofFullest?: boolean }): VNode {
+  return (
+    <>
+      {!ofFullest && <meter value={left} low={0.1} high={0.25} optimum={1} aria-hidden />}{' '}
+      <span class="share">{percent(left)}</span>
+      {ofFullest && <small>of its fullest counter</small>}
+    </>
   );
 }

@@ -1,15 +1,26 @@
 import { render } from 'preact';
 import { Dashboard } from './dashboard.js';
+import { ignoreRepeatedSubmits } from './forms.js';
 import { caller } from './http.js';
+import { forgetMinted } from './minted.js';
 
 // Services under different sub-paths of one origin must not be sent each other's tokens.
 const TOKEN_ITEM = `idmint token ${location.pathname}`;
 let starts = 0;
 
-/** Starts afresh, so that nothing seen with one token outlasts it. */
 function start(token: string): void {
-  sessionStorage.setItem(TOKEN_ITEM, token);
-  render(<Dashboard key={starts++} call={caller(token)} hasToken={token !== ''} onToken={start} />, document.body);
+  render(
+    <Dashboard key={starts++} call={caller(token)} hasToken={token !== ''} onToken={changeToken} />,
+    document.body,
+  );
 }
 
+/** Starts afresh, so that nothing seen with one token outlasts it. */
+function changeToken(token: string): void {
+  sessionStorage.setItem(TOKEN_ITEM, token);
+  forgetMinted();
+  start(token);
+}
+
+ignoreRepeatedSubmits();
 start(sessionStorage.getItem(TOKEN_ITEM) ?? '');

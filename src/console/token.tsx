@@ -1,19 +1,19 @@
 import type { VNode } from 'preact';
-import { useEffect } from 'preact/hooks';
-import { Card, Field, Problem } from './controls.js';
+import { useEffect, useState } from 'preact/hooks';
+import { Card, Field, Refusal } from './controls.js';
+import { Dialog } from './dialog.js';
+import { useSubmission } from './forms.js';
 import type { Failure } from './http.js';
-import { useSubmission } from './requests.js';
 
 export function TokenForm({ failure, onToken }: { failure?: Failure; onToken(token: string): void }): VNode {
-  const { onSubmit } = useSubmission(async ({ token = '' }) => onToken(token));
+  const { form } = useSubmission(async ({ token = '' }) => onToken(token));
   useEffect(() => document.getElementById('token')?.focus(), []);
   return (
     <div class="narrow">
       <Card title="Enter a token">
-        <form method="post" onSubmit={onSubmit}>
+        <form method="post" {...form}>
           <p class="note">Use one from server.tokens in the config. It is kept in this tab until you close it.</p>
           <Field
-            label="Token"
             id="token"
             name="token"
             type="password"
@@ -21,10 +21,26 @@ export function TokenForm({ failure, onToken }: { failure?: Failure; onToken(tok
             pattern="\s*[!-~]+\s*"
             title="ASCII letters, digits and punctuation"
           />
-          <Problem failure={failure} />
+          <Refusal failure={failure} />
           <button type="submit">Continue</button>
         </form>
       </Card>
     </div>
+  );
+}
+
+export function ForgetToken({ hasMinted, onForget }: { hasMinted: boolean; onForget(): void }): VNode {
+  const [asking, setAsking] = useState(false);
+  return (
+    <>
+      <button type="button" onClick={() => (hasMinted ? setAsking(true) : onForget())}>
+        Forget token
+      </button>
+      {asking && (
+        <Dialog title="Forget the token" verb="Forget" save={async () => onForget()} onClose={() => setAsking(false)}>
+          <p>The list of IDs that were minted here goes with it. Copy those that you need first.</p>
+        </Dialog>
+      )}
+    </>
   );
 }

@@ -1,33 +1,51 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
-import { Card, Facts, Field, Problem, Segments, Warnings } from './controls.js';
-import { count } from './format.js';
+import { useMemo, useState } from 'preact/hooks';
+import { type Change, changesFor } from './changes.js';
+import { Card, Facts, Field, Refusal, Segments, Warnings } from './controls.js';
+import { CounterFields, choiceOf, inWords, queryOf } from './counter-fields.js';
+import { Counters } from './counters.js';
+import { Definition } from './definition.js';
+import { useSubmission } from './forms.js';
 import type { Call } from './http.js';
-import type { Decoded, Key } from './replies.js';
-import { useSubmission } from './requests.js';
+import type { KeyList } from './key-list.js';
+import { suggestNames } from './key-order.js';
+import type { Batch } from './minted.js';
+import type { Decoded, Key, Status } from './replies.js';
 
 const MAX_SUGGESTIONS = 20;
-const ACTIONS = ['mint', 'decode'] as const;
-const FILLED_BY_SERVICE = ['seq', 'timestamp', 'node', 'check'];
+
+type Action = 'mint' | 'decode' | 'counters';
 
 interface Props {
   call: Call;
   name: string;
-  keys: Key[];
+  keys: KeyList;
+  status: Status;
+  old: boolean;
+  /** It rises with each change that is made here. */
+  revision: number;
   onName(name: string): void;
+  onMinted(batch: Batch): void;
+  onChange(change: Change, known: Key): void;
 }
 
-/** Mints and decodes with one key. Its name can be typed, as a key may mint while the store gives no list. */
-export function Workbench({ call, name, keys, onName }: Props): VNode {
-  const [action, setAction] = useState<(typeof ACTIONS)[number]>('mint');
+/** All that can be done with one key. Its name can be typed, as a key may mint while the store gives no list. */
+export function Workbench({ call, name, keys, status, old, revision, onName, onMinted, onChange }: Props): VNode {
+  const [preferred, setPreferred] = useState<Action>('mint');
   const wanted = name.trim();
-  const known = keys.find((key) => key.name === wanted);
-  const suggested = keys.filter((key) => !key.retired && key.name.includes(wanted)).slice(0, MAX_SUGGESTIONS);
-  const Form = action === 'mint' ? Mint : Decode;
+  const known = keys.byName.get(wanted);
+  const suggested = useMemo(() => suggestNames(keys.value ?? [], wanted, MAX_SUGGESTIONS), [keys.value, wanted]);
+
+  const actions = actionsFor(known ?? status.keys.find((key) => key.name === wanted));
+  const action = actions.includes(preferred) ? preferred : actions[0];
+  const tools = action && actions.length > 1 && (
+    <Segments label="Action" options={actions} value={action} onChange={setPreferred} />
+  );
+
   return (
-    <Card title="Use a key" tools={<Segments label="Action" options={ACTIONS} value={action} onChange={setAction} />}>
+    <Card title="Use a key" tools={tools} old={known && (old || keys.chosenIsOld)}>
       <Field
-        label="Key"
+        name="key"
         id="key"
         form="use"
         list="key-names"
@@ -36,105 +54,84 @@ export function Workbench({ call, name, keys, onName }: Props): VNode {
         onInput={(event) => onName(event.currentTarget.value)}
       />
       <datalist id="key-names">
-        {suggested.map((key) => (
-          <option key={key.name} value={key.name} />
+        {suggested.map((suggestion) => (
+          <option key={suggestion} value={suggestion} />
         ))}
       </datalist>
-      <Form key={wanted} call={call} path={encodeURIComponent(wanted)} known={known} />
-      <Warnings warnings={known?.warnings} />
+      {known?.retired && <p class="note">This key is retired, and mints nothing.</p>}
+      <div key={wanted} class="stack action">
+        {action === 'mint' && <Mint call={call} name={wanted} known={known} onMinted={onMinted} />}
+        {action === 'decode' && <Decode call={call} name={wanted} />}
+        {action === 'counters' && known && <Counters call={call} known={known} revision={revision} />}
+      </div>
+      <Warnings warnings={known?.problem ? [known.problem] : known?.warnings} />
       {known && <Definition known={known} />}
+      {known && status.admin && (
+        <div class="tools">
+          {changesFor(known).map((change) => (
+            <button key={change} type="button" onClick={() => onChange(change, known)}>
+              {change}…
+            </button>
+          ))}
+        </div>
+      )}
     </Card>
   );
 }
 
+function actionsFor(key: Pick<Key, 'kind' | 'retired' | 'problem' | 'manyCounters'> | undefined): Action[] {
+  if (!key) return ['mint', 'decode'];
+  if (key.problem) return [];
+
+  const actions: Action[] = [];
+  if (!key.retired) actions.push('mint');
+  if (key.kind === 'snowflake' || key.kind === 'template') actions.push('decode');
+  if (key.manyCounters) actions.push('counters');
+  return actions;
+}
+
 interface FormProps {
   call: Call;
-  path: string;
-  known: Key | undefined;
+  name: string;
 }
 
-/** The fields of a pattern that a caller fills in, with their widths. */
-function parametersOf(pattern = ''): [string, string | undefined][] {
-  const fields = pattern.matchAll(/\{\{|\}\}|\{(\w+)(?::(\d*)[^{}]*)?\}/g);
-  return [...new Map(Array.from(fields, ([, name = '', width]) => [name, width]))].filter(
-    ([name]) => name && !FILLED_BY_SERVICE.includes(name),
-  );
-}
+function Mint({ call, name, known, onMinted }: FormProps & Pick<Props, 'onMinted'> & { known?: Key }): VNode {
+  const { value, failure, form } = useSubmission(async ({ count = '1', ...entries }) => {
+    const choice = choiceOf(entries);
+    const query = queryOf(choice);
+    query.set('count', count);
 
-function Mint({ call, path, known }: FormProps): VNode {
-  const { value, failure, busy, onSubmit } = useSubmission(({ pairs = '', ...entries }) => {
-    const query = new URLSearchParams(entries);
-    for (const [name, text] of new URLSearchParams(pairs.replace(/\s*=\s*/g, '=').replace(/[\s,]+/g, '&'))) {
-      query.append(`param.${name}`, text);
-    }
-    return call<{ ids: string[] }>('POST', `ids/${path}?${query}`);
+    const { ids } = await call<{ ids: string[] }>('POST', `v1/ids/${encodeURIComponent(name)}?${query}`);
+    onMinted({ key: name, counter: inWords(choice), atMs: Date.now(), ids });
+    return ids;
   });
   return (
-    <form id="use" onSubmit={onSubmit} aria-busy={busy}>
+    <form id="use" {...form}>
       <div class="fields">
-        {known?.scoped && <Field label="Scope" name="scope" required />}
-        {path && !known && <Field label="Scope, if any" name="scope" />}
-        {parametersOf(known?.pattern).map(([name, width]) =>
-          name === 'date' ? (
-            <Field key={name} label="date, if not today" name="param.date" placeholder="yyyy-mm-dd" />
-          ) : (
-            <Field
-              key={name}
-              label={name}
-              name={`param.${name}`}
-              placeholder={width && `${width} characters`}
-              required
-            />
-          ),
-        )}
-        {path && !known && <Field label="Parameters, if any" name="pairs" placeholder="name=value …" />}
-        <Field label="Count" name="count" type="number" min={1} max={1000} placeholder="1" />
+        {name && <CounterFields known={known} />}
+        <Field name="count" type="number" min={1} max={1000} placeholder="1" />
         <button type="submit">Mint</button>
       </div>
-      <Problem failure={failure} />
+      <Refusal failure={failure} />
       <output aria-label="Minted IDs" tabIndex={value ? 0 : undefined}>
-        {value?.ids.join('\n')}
+        {value?.join('\n')}
       </output>
     </form>
   );
 }
 
-function Decode({ call, path }: FormProps): VNode {
-  const { value, failure, busy, onSubmit } = useSubmission(({ id = '' }) =>
-    call<Decoded>('GET', `decode/${path}/${encodeURIComponent(id)}`),
+function Decode({ call, name }: FormProps): VNode {
+  const { value, failure, form } = useSubmission(({ id = '' }) =>
+    call<Decoded>('GET', `v1/decode/${encodeURIComponent(name)}/${encodeURIComponent(id)}`),
   );
   const facts =
     value?.kind === 'snowflake' ? { time: value.time, node: value.node, sequence: value.sequence } : value?.fields;
   return (
-    <form id="use" onSubmit={onSubmit} aria-busy={busy}>
-      <Field label="ID" name="id" required />
+    <form id="use" {...form}>
+      <Field name="id" required />
       <button type="submit">Decode</button>
-      <Problem failure={failure} />
+      <Refusal failure={failure} />
       <output aria-label="Fields of the ID">{facts && <Facts facts={facts} />}</output>
     </form>
   );
-}
-
-function Definition({ known }: { known: Key }): VNode {
-  const { layout, layoutFields, capacity } = known;
-  const facts = {
-    Pattern: known.pattern,
-    'Time zone': known.timeZone,
-    Resets: known.reset,
-    'Fiscal year starts in month': known.yearStart,
-    'Longest ID': known.maxLength,
-    Strategy: known.strategy,
-    Layout: typeof layout === 'string' ? layout : undefined,
-    'Layout fields': layoutFields && JSON.stringify(layoutFields, null, 1),
-    Above: known.above,
-    'Lasts until': capacity?.endsAt.split('T')[0],
-    Capacity: capacity && `${count(capacity.idsPerSecond)} IDs/s × ${count(capacity.nodes)} nodes`,
-    Strict: known.strict ? 'yes' : undefined,
-    Scoped: known.scoped ? 'yes' : undefined,
-    Start: known.start,
-    Max: known.max,
-    'Reserved up to': known.maxId,
-    'Runway target': `${count(known.runwaySeconds)} s`,
-  };
-  return <Facts facts={facts} />;
 }

@@ -4,26 +4,8 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { describeWith } from '../../harness/needs.js';
 import { postgresPrograms, startPostgres } from '../../harness/postgres.js';
 import { startProxy } from '../../harness/proxy.js';
-import { startService } from '../../harness/service.js';
 import { describeInChromium, openConsole, textOf } from './browser.js';
-
-const tokens = [
-  { name: 'ops', token: 'admin-secret', role: 'admin' },
-  { name: 'shop', token: 'shop-secret', role: 'mint', keys: ['orders'] },
-];
-const invoices = { kind: 'template', pattern: 'INV/{tenant}/{date:yyyy}/{seq:4}' };
-
-async function serve(options) {
-  const service = await startService(options);
-  onTestFinished(service.stop);
-  return service;
-}
-
-/** Mints from a key until the test ends. */
-function load({ engine }, key) {
-  const timer = setInterval(() => engine.take(key, 50).catch(() => {}), 20);
-  onTestFinished(() => clearInterval(timer));
-}
+import { invoices, load, serve, tokens } from './service.js';
 
 /** A load balancer under /ids, which sends each poll for figures to the next service. */
 async function balance(...services) {
@@ -60,9 +42,9 @@ describeInChromium('the console', () => {
     await service.engine.keys.advance('tickets', 750_000);
     load(service, 'orders');
     const { page, card, button } = await openConsole(service.url);
-    await textOf(page.getByRole('banner')).toMatch(new RegExp(`ready Figures from \\S+:${service.port} · 1 worker$`));
+    await textOf(page.getByRole('banner')).toMatch(new RegExp(`Figures from \\S+:${service.port} · 1 worker$`));
     await textOf(card('Keys')).toMatch(/orders sequence [1-9][\d.]*K? \d+ \w+ 100%/);
-    await textOf(card('Keys')).toMatch(/tickets sequence 0 \S+( s)? 25%/);
+    await textOf(card('Keys')).toMatch(/tickets sequence warning 0 \S+( s)? 25%/);
     await textOf(card('IDs a second')).toMatch(/events 0 orders [1-9]/);
     const picture = () => page.locator('canvas').evaluate((canvas) => canvas.toDataURL());
     await expect.poll(picture).not.toBe(await picture());
@@ -71,11 +53,7 @@ describeInChromium('the console', () => {
     await button('headroom').click();
     await textOf(card('Share of each key that is left')).toContain('orders 100%');
     await textOf(card('Lanes')).toMatch(/Lane 0 up memory:/);
-    await textOf(card('Nodes')).toContain(' held ');
-    // The page's clock passes the horizon of the list that it has, and no newer list comes.
-    await page.route('**/v1/nodes', () => {});
-    await page.clock.setSystemTime(Date.now() + 3_600_000);
-    await textOf(card('Nodes')).toMatch(new RegExp(`Node \\d+ held \\S+:${process.pid} [+-]?\\d+ ms \\d+ min ago`));
+    await textOf(card('Nodes')).toMatch(new RegExp(`Node \\d+ held \\S+:${process.pid} [+-]?\\d+ ms \\d+ s ago`));
   });
 
   it('starts with no keys, and creates one of each kind', async () => {
@@ -94,7 +72,7 @@ describeInChromium('the console', () => {
     const sequence = await create('订单', 'sequence', async () => {
       await field('Start').fill('many');
       await button('Create').click();
-      await textOf(page.getByRole('alert')).toContain('start: "many" is not a whole number');
+      await textOf(page.getByRole('alert')).toContain('Start: "many" is not a whole number');
       await field('Start').fill('9007199254740993');
       await page.getByLabel('Strict').check();
     });
@@ -122,9 +100,9 @@ describeInChromium('the console', () => {
     const { url, engine } = await serve({ keys: { invoices, events: { kind: 'snowflake' } } });
     const { page, button, field, fill } = await openConsole(url, { expects: [400, 404] });
     await button('invoices').click();
-    await fill({ tenant: 'a&b', 'date, if not today': '2031-05-06', Count: '2' });
+    await fill({ tenant: 'a&b', Date: '2031-05-06', Count: '2' });
     await button('Mint').click();
-    await textOf(page.getByRole('alert')).toContain('params.tenant: "a&b" is not');
+    await textOf(page.getByRole('alert')).toMatch(/^tenant: "a&b" is not/);
     await fill({ tenant: 'acme' });
     await button('Mint').click();
     await textOf(field('Minted IDs')).toBe('INV/acme/2031/0001 INV/acme/2031/0002');
@@ -152,19 +130,19 @@ describeInChromium('the console', () => {
     await fill({ Name: 'bills', Pattern: '{date:FFmm}/{code:2:shared}/{seq:3}', 'Fiscal year starts in month': '4' });
     await textOf(page.getByRole('note')).toContain('For the month, write MM');
     await button('Create').click();
-    await textOf(card('Keys')).toContain('bills template scoped');
+    await textOf(card('Keys')).toContain('bills template scoped warning');
     await textOf(card('Use a key')).toContain('For the month, write MM');
 
     await engine.keys.advance('bills', 6, { scope: 'a&b', params: { code: 'XY', date: '2027-03-31' } });
     expect(await field('code').getAttribute('placeholder')).toBe('2 characters');
-    await fill({ Scope: 'a&b', code: 'AB', 'date, if not today': '2027-03-31' });
+    await fill({ Scope: 'a&b', code: 'AB', Date: '2027-03-31' });
     await button('Mint').click();
     await textOf(field('Minted IDs')).toBe('2600/AB/007');
   });
 
   it('asks for a token, and keeps it in the tab alone', async () => {
     const { url } = await serve({ keys: ['orders', 'payroll'], server: { tokens } });
-    const { page, card, button, field, requests } = await openConsole(url, { expects: [401, 403] });
+    const { page, card, button, field, requests } = await openConsole(url, { expects: [401] });
     const enter = (token) =>
       field('Token')
         .fill(token)
@@ -185,10 +163,12 @@ describeInChromium('the console', () => {
     await button('Mint').click();
     await textOf(field('Minted IDs')).toBe('1');
     expect(await page.content()).not.toContain('payroll');
-    await button('New key').click();
-    await field('Name').fill('mine');
-    await button('Create').click();
-    await textOf(page.getByRole('alert')).toContain('may not change keys');
+    await textOf(card('Keys')).toContain('open this page with an admin token');
+    expect(await page.getByRole('button', { name: /^(New key|Edit|Advance|Retire)/ }).count()).toBe(0);
+    await button('Forget token').click();
+    await button('Forget').click();
+    await field('Token').waitFor();
+    expect(await page.evaluate(() => JSON.stringify(sessionStorage))).not.toContain('orders');
     expect([page.url(), ...requests].join()).not.toContain('secret');
   });
 
@@ -212,6 +192,7 @@ describeInChromium('the console', () => {
     await tabTo(field('Start'));
     await keyboard.type('500\n');
     await button('users').waitFor();
+    await expect.poll(() => isFocused(field('Key'))).toBe(true);
     await keyboard.press('Enter');
     await textOf(field('Minted IDs')).toBe('500');
     await tabTo(button('orders'), 'Shift+Tab');
@@ -263,7 +244,7 @@ describeInChromium('the console', () => {
     await field('Host').selectOption({ index: 1 });
     await textOf(card('Summary')).toMatch(/IDs a second [1-9]/);
     await Promise.all([quiet.stop(), busy.stop()]);
-    await textOf(page.getByRole('alert').first()).toMatch(/does not answer.*502.*last figures/);
+    await textOf(card('Findings')).toMatch(/has not answered for \d+ s. The figures here are the last.*HTTP 502/);
     await textOf(page.getByRole('banner')).toContain('no answer');
   });
 

@@ -1,0 +1,201 @@
+import { expect, it } from 'vitest';
+import { describeInChromium, holdBack, openConsole, PHONE, textOf } from './browser.js';
+import { invoices, manyKeys, serve } from './service.js';
+
+describeInChromium('changing keys in the console', () => {
+  it('edits only what was changed, and asks before it raises the max', async () => {
+    const { url, engine } = await serve();
+    await engine.keys.create('orders', { description: 'old', max: 5000, maxStep: 2000 });
+    const { card, button, dialog, fill } = await openConsole(url, { expects: [400, 409] });
+    await button('orders').click();
+    await button('Edit…').click();
+    await engine.keys.update('orders', { runwaySeconds: 60 });
+    await fill({ Description: '', 'Max step': '10' });
+    await button('Save').click();
+    await textOf(dialog.getByRole('alert')).toBe('Max step: 10 is below step 1000. Raise “Max step” or lower step.');
+    await fill({ 'Max step': '', Max: '10' });
+    await button('Save').click();
+    await textOf(dialog.getByRole('alert')).toContain('cannot fall to 10');
+
+    await fill({ Max: '9000' });
+    await button('Save').dblclick();
+    await textOf(dialog.getByRole('alert')).toMatch(/^Max will rise from 5,000 to 9,000.* cannot be undone/);
+    expect((await engine.keys.get('orders')).max).toBe('5000');
+    await button('Yes, save').click();
+    await textOf(card('Use a key')).toContain('Max 9000');
+    expect(await engine.keys.get('orders')).toMatchObject({ description: '', maxStep: null, runwaySeconds: 60 });
+  });
+
+  it('says what an advance skips, and asks again if the input changes', async () => {
+    const { url, engine } = await serve({ keys: { invoices: { ...invoices, scoped: true } } });
+    const counter = { scope: 'eu', params: { tenant: 'acme' } };
+    await engine.keys.advance('invoices', 10, counter);
+    const { page, button, dialog } = await openConsole(url);
+    const field = (name) => dialog.getByLabel(name, { exact: true });
+    await button('invoices').click();
+    await button('Advance…').click();
+    await field('Scope').fill('eu');
+    await field('tenant').fill('acme');
+    async function review(past) {
+      await field('Advance past').fill(past);
+      await button('Advance').click();
+      return dialog.getByRole('alert');
+    }
+    await textOf(await review('10000')).toBe('Advance past: "10000" is not a whole number from 0 to 9999.');
+    await textOf(await review('5')).toContain('It will not move');
+    await textOf(await review('9999')).toContain('leaves none');
+    await textOf(await review('4710')).toBe(
+      'The counter for scope eu, tenant acme is reserved up to 10. ' +
+        'Going past 4,710 skips 4,700 more values, and leaves 5,289. This cannot be undone.',
+    );
+    expect((await engine.keys.counter('invoices', counter)).maxId).toBe('10');
+
+    await button('Yes, advance').click();
+    await page.locator('dialog').waitFor({ state: 'detached' });
+    expect(await engine.next('invoices', counter)).toMatch(/4711$/);
+  });
+
+  it('retires and revives, and offers only what the key can do', async () => {
+    const { url, engine } = await serve({ keys: { orders: { description: 'Ours' }, events: { kind: 'snowflake' } } });
+    const { card, button, dialog } = await openConsole(url);
+    const offered = () => expect.poll(() => card('Use a key').getByRole('button').allTextContents());
+    await button('events').click();
+    await offered().toEqual(['mint', 'decode', 'Mint', 'Edit…', 'Retire…']);
+    await button('decode').click();
+    await button('orders').click();
+    await offered().toEqual(['Mint', 'Edit…', 'Advance…', 'Retire…']);
+
+    await button('Retire…').click();
+    await textOf(dialog).toContain('every call for an ID of this key will fail');
+    await button('Retire').click();
+    await offered().toEqual(['Revive…']);
+    await expect(engine.next('orders')).rejects.toMatchObject({ code: 'KEY_RETIRED' });
+
+    await button('Revive…').click();
+    await button('Revive').click();
+    await offered().toContain('Mint');
+    expect(await engine.keys.get('orders')).toMatchObject({ retired: false, description: 'Ours' });
+  });
+
+  it("lists a key's counters by scope, and looks one up", async () => {
+    const { url, engine } = await serve({ keys: { invoices: { ...invoices, scoped: true, strict: true } } });
+    const params = { tenant: 'Acme', date: '2031-01-01' };
+    await engine.take('invoices', 3, { scope: 'eu/west', params });
+    await engine.keys.advance('invoices', 9000, { scope: '<b>us</b>', params });
+    const { card, button, field, fill } = await openConsole(url);
+    await button('invoices').click();
+    await button('counters').click();
+    await textOf(card('Counters')).toContain('<b>us</b>, tenant acme, 2031 9000 10% eu/west, tenant acme, 2031 3 100%');
+    await fill({ Scope: 'eu/west', tenant: 'acme', Date: '2031-06-01' });
+    await button('Look up').click();
+    await textOf(field('Counter')).toBe('Reserved up to 3 Left 100%');
+  });
+});
+
+describeInChromium('a new key in the console', () => {
+  it('is refused a name in use or retired, in sight on a phone', async () => {
+    const { url, engine } = await serve({ keys: { orders: { description: 'Ours' }, old: { description: 'Gone' } } });
+    await engine.keys.retire('old');
+    const { button, dialog, fill } = await openConsole(url, { ...PHONE, expects: [409] });
+    await button('New key').click();
+    await fill({ Name: 'orders', Description: 'Mine' });
+    await button('Create').click();
+    await textOf(dialog.getByRole('alert')).toBe('Name: key "orders" is there already. Edit it, or use another name.');
+
+    await button('template').click();
+    expect(await dialog.getByRole('alert').count()).toBe(0);
+    await fill({ Pattern: '{seq}', Name: 'old' });
+    await dialog.getByLabel('Name').press('Enter');
+    await textOf(dialog.getByRole('alert')).toContain('key "old" is retired. Revive it');
+    const { y, height } = await dialog.getByRole('alert').boundingBox();
+    expect(y).toBeGreaterThan(0);
+    expect(y + height).toBeLessThan(PHONE.viewport.height);
+    expect(await engine.keys.list()).toMatchObject([{ description: 'Gone', retired: true }, { description: 'Ours' }]);
+  });
+
+  it('cannot seem to be cancelled once it is sent', async () => {
+    const { url } = await serve();
+    const { page, card, button, dialog, fill } = await openConsole(url);
+    const release = await holdBack(page, '**/console/keys/slow', 'POST');
+    await button('New key').click();
+    await fill({ Name: 'slow' });
+    await button('Create').click();
+    await textOf(dialog).toContain('can no longer be cancelled');
+    expect(await button('Cancel').isDisabled()).toBe(true);
+    for (let presses = 0; presses < 3; presses++) await page.keyboard.press('Escape');
+    await expect.poll(() => dialog.isVisible()).toBe(true);
+    release();
+    await page.locator('dialog').waitFor({ state: 'detached' });
+    await textOf(card('Keys')).toContain('slow sequence');
+  });
+
+  it('has a preview that follows the kind', async () => {
+    const { url } = await serve();
+    const { button, field, fill } = await openConsole(url);
+    await button('New key').click();
+    await button('template').click();
+    await fill({ Pattern: 'A-{seq:3}', Start: '7' });
+    await textOf(field('Preview')).toBe('A-007');
+    await button('snowflake').click();
+    await button('template').click();
+    expect(await field('Preview').innerText()).toContain('A sample appears here');
+    await fill({ Pattern: 'B-{seq:3}' });
+    await textOf(field('Preview')).toBe('B-001');
+  });
+
+  it('takes a year for an epoch, and every newer field', async () => {
+    const { url, engine } = await serve();
+    const { page, card, button, dialog, field, fill } = await openConsole(url, { expects: [400] });
+    await button('New key').click();
+    await button('snowflake').click();
+    await page.getByRole('combobox', { name: 'Layout' }).selectOption('your own');
+    await fill({ Name: 'traces', Epoch: '20240101' });
+    expect(await field('Epoch').evaluate((input) => input.validity.valid)).toBe(false);
+    await fill({ Epoch: '2024', Above: '1000', 'Node bits': '40' });
+    await textOf(dialog).toContain('Time starts on 1 January 2024');
+    await button('Create').click();
+    await textOf(dialog.getByRole('alert')).toMatch(/^Node bits: "40" is not/);
+    await fill({ 'Node bits': '8' });
+    await button('Create').click();
+    await textOf(card('Use a key')).toContain(
+      'Epoch 2024-01-01 Tick 1 ms Bits 41 time, 8 node, 12 sequence Above 1000',
+    );
+
+    await button('New key').click();
+    await button('template').click();
+    await page.getByLabel('Scoped').check();
+    await fill({ Name: 'bills', Pattern: '{date:FF}-{seq:4}', 'Fiscal year starts in month': '4', 'Longest ID': '16' });
+    await button('Create').click();
+    await textOf(card('Use a key')).toContain('Fiscal year starts in month 4 Longest ID 16 Scoped yes');
+    expect(await engine.keys.get('bills')).toMatchObject({ scoped: true, yearStart: 4, maxLength: 16 });
+  });
+
+  it('warns of a strategy that the server lacks', async () => {
+    const { url } = await serve({ strategies: { legacy: ({ index }) => `L${index}` } });
+    const { card, button, dialog, fill } = await openConsole(url);
+    await button('New key').click();
+    await button('custom').click();
+    await fill({ Name: 'old', Strategy: 'legacy' });
+    expect(await dialog.getByRole('note').count()).toBe(0);
+    await fill({ Strategy: 'legcy' });
+    await textOf(dialog.getByRole('note')).toMatch(/no strategy "legcy".* It has: legacy/);
+    await button('Create').click();
+    await textOf(card('Findings')).toContain('Key "old" needs the strategy "legcy"');
+  });
+
+  it('is listed among over 50, where an exact match comes first in any case', async () => {
+    const { url } = await serve({ keys: { ...manyKeys(60, 'a-zone'), Zone: {} } });
+    const { page, card, button, field, fill } = await openConsole(url);
+    await fill({ 'Filter keys': 'zone', Key: 'ZONE' });
+    await textOf(card('Keys').getByRole('rowheader').first()).toBe('Zone sequence');
+    expect(await page.locator('#key-names option').first().getAttribute('value')).toBe('Zone');
+
+    await button('New key').click();
+    await fill({ Name: 'zz' });
+    await button('Create').click();
+    await button('zz').waitFor();
+    await button('a-zone0').click();
+    await expect.poll(() => field('Key').inputValue()).toBe('a-zone0');
+    await textOf(card('Keys')).toMatch(/zz sequence.* 51 of 62 keys/);
+  });
+});
