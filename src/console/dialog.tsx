@@ -2,7 +2,7 @@ import type { ComponentChildren, VNode } from 'preact';
 import { useEffect, useId, useRef, useState } from 'preact/hooks';
 import { Refusal } from './controls.js';
 import { type Entries, useSubmission } from './forms.js';
-import { Failure } from './http.js';
+import { type Failure, withDoubt } from './http.js';
 
 interface Props {
   title: string;
@@ -31,7 +31,7 @@ export function Dialog({ title, verb, review, save, onClose, children }: Props):
       await save(entries);
       onClose();
     } catch (failure) {
-      throw withDoubt(failure as Failure);
+      throw withDoubt(failure as Failure, 'The change may have been made all the same.');
     } finally {
       setSaving(false);
     }
@@ -66,10 +66,4 @@ export function Dialog({ title, verb, review, save, onClose, children }: Props):
       </form>
     </dialog>
   );
-}
-
-/** Only a refusal proves that nothing changed. */
-function withDoubt(failure: Failure): Failure {
-  if (failure.status >= 400 && failure.status < 500) return failure;
-  return new Failure(failure.status, `${failure.message} The change may have been made all the same.`);
 }

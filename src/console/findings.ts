@@ -44,7 +44,7 @@ export function findingsOf(hosts: Hosts, checkup: Polled<Checkup>): Finding[] {
 
   const findings = [
     ...all.filter(isMissed).map((host) => ofSilence(host, hosts)),
-    ...statuses.flatMap(({ lanes }) => ofLanes(lanes)),
+    ...ofLanes(statuses.flatMap(({ lanes }) => lanes)),
     ...ofFailingCalls(statuses.flatMap(({ failing }) => failing)),
     ...statuses.flatMap((status) => [...ofServer(status), ...ofPairs(status)]),
     ...(checkup.value?.findings ?? []),
@@ -62,14 +62,17 @@ function ofSilence(host: HostHistory, { shown, now, failure, history }: Hosts): 
   return danger([silence, 'The figures here are the last that came.', advice, failure?.message].join(' ').trim());
 }
 
-function ofLanes(lanes: Lane[]): Finding[] {
-  return lanes
-    .filter(({ state }) => state !== 'up')
-    .map(({ state, error }) => {
-      const alike = lanes.filter((lane) => lane.error === error).map(({ lane }) => lane);
-      const subject = alike.length === 1 ? `Lane ${alike[0]} is` : `Lanes ${alike.join(', ')} are`;
-      return danger(`${subject} ${state === 'mismatch' ? 'mismatched' : state}. ${error}`);
-    });
+/** One for each database in trouble, although each server and lane may word the cause in its own way. */
+function ofLanes(ofAllHosts: Lane[]): Finding[] {
+  const faulty = ofAllHosts.filter(({ state }) => state !== 'up');
+  const byFault = new Map(faulty.map((lane) => [`${lane.store} ${lane.state}`, lane]));
+
+  return [...byFault.values()].map(({ store, state, error }) => {
+    const alike = faulty.filter((lane) => lane.store === store && lane.state === state);
+    const numbers = [...new Set(alike.map(({ lane }) => lane))];
+    const subject = numbers.length === 1 ? `Lane ${numbers[0]} is` : `Lanes ${numbers.join(', ')} are`;
+    return danger(`${subject} ${state === 'mismatch' ? 'mismatched' : state}. ${error}`);
+  });
 }
 
 function ofServer(status: Status): Finding[] {

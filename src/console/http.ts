@@ -10,6 +10,12 @@ export class Failure extends Error {
   }
 }
 
+/** Adds `doubt` to the message, unless the request was refused: only that proves that nothing happened. */
+export function withDoubt(failure: Failure, doubt: string): Failure {
+  if (failure.status >= 400 && failure.status < 500) return failure;
+  return new Failure(failure.status, `${failure.message} ${doubt}`);
+}
+
 export type Call = <T>(method: string, path: string, body?: object, timeoutMs?: number) => Promise<T>;
 
 /** Calls the service at paths relative to the page, which may lie under a proxy's sub-path. */

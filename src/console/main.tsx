@@ -15,10 +15,10 @@ function start(token: string): void {
   );
 }
 
-/** Starts afresh, so that nothing seen with one token outlasts it. */
+/** Starts afresh. What was minted stays when a token that no longer works is replaced, and goes when it is forgotten. */
 function changeToken(token: string): void {
   sessionStorage.setItem(TOKEN_ITEM, token);
-  forgetMinted();
+  if (token === '') forgetMinted();
   start(token);
 }
 

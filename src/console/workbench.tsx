@@ -6,7 +6,7 @@ import { CounterFields, choiceOf, inWords, queryOf } from './counter-fields.js';
 import { Counters } from './counters.js';
 import { Definition } from './definition.js';
 import { useSubmission } from './forms.js';
-import type { Call } from './http.js';
+import { type Call, type Failure, withDoubt } from './http.js';
 import type { KeyList } from './key-list.js';
 import { suggestNames } from './key-order.js';
 import type { Batch } from './minted.js';
@@ -101,7 +101,10 @@ function Mint({ call, name, known, onMinted }: FormProps & Pick<Props, 'onMinted
     const query = queryOf(choice);
     query.set('count', count);
 
-    const { ids } = await call<{ ids: string[] }>('POST', `v1/ids/${encodeURIComponent(name)}?${query}`);
+    const path = `v1/ids/${encodeURIComponent(name)}?${query}`;
+    const { ids } = await call<{ ids: string[] }>('POST', path).catch((failure: Failure) => {
+      throw withDoubt(failure, 'IDs may have been spent all the same, which leaves a gap.');
+    });
     onMinted({ key: name, counter: inWords(choice), atMs: Date.now(), ids });
     return ids;
   });

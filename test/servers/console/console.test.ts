@@ -205,7 +205,8 @@ describeInChromium('the console', () => {
   it('fits a phone in light and dark, and shows HTML as text', async () => {
     const description = `<img src=x onerror="document.title='x'"><b>bold</b> ${'w'.repeat(200)}`;
     const name = 'n'.repeat(128);
-    const { url } = await serve({ keys: { [name]: { description, kind: 'template', pattern: '<i>{seq}</i>' } } });
+    const keys = { invoices, [name]: { description, kind: 'template', pattern: '<i>{seq}</i>' } };
+    const { url } = await serve({ keys });
     const { page, card, button, field } = await openConsole(url, { viewport: { width: 320, height: 640 } });
     await textOf(card('Keys')).toContain(description);
     await button(name).click();

@@ -22,7 +22,8 @@ describeInChromium("the console's figures", () => {
     const rates = [];
     for (let second = 0; second < 16; second++) {
       if (second % 2 === 0) await engine.take('orders', 100);
-      await Promise.all([page.waitForEvent('requestfinished', isStatus), page.clock.runFor(1000)]);
+      const [request] = await Promise.all([page.waitForRequest('**/console/status'), page.clock.runFor(1000)]);
+      await (await request.response()).finished();
       rates.push(Number.parseFloat(await card('Summary').getByRole('definition').first().innerText()));
     }
     expect(rates.slice(-4)).toEqual([50, 50, 50, 50]);
@@ -83,5 +84,3 @@ describeInChromium("the console's figures", () => {
     expect(new Set(await colours()).size).toBe(3);
   });
 });
-
-const isStatus = (request) => request.url().endsWith('/console/status');

@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { describeInChromium, holdBack, openConsole, textOf } from './browser.js';
-import { invoices, serve } from './service.js';
+import { invoices, serve, tokens } from './service.js';
 
 const keys = { bills: { kind: 'template', pattern: 'B-{seq:3}', strict: true }, invoices };
 
@@ -51,6 +51,33 @@ describeInChromium('minting in the console', () => {
     await clipboard().toBe('B-001\nB-002');
     await button('Copy all').click();
     await clipboard().toBe('B-001\nB-002\nINV/acme/2031/0001');
+  });
+
+  it('keeps the numbers when a token that has stopped working is replaced', async () => {
+    const { url } = await serve({ keys, server: { tokens } });
+    const { page, card, button, field, fill } = await openConsole(url, { expects: [401] });
+    const enterToken = () => fill({ Token: tokens[0].token }).then(() => button('Continue').click());
+    await enterToken();
+    await button('bills').click();
+    await button('Mint').click();
+    await textOf(field('Minted IDs')).toBe('B-001');
+
+    await page.route('**/console/status', (route) => route.continue({ headers: { authorization: 'Bearer revoked' } }));
+    await field('Token').waitFor();
+    await page.unrouteAll({ behavior: 'wait' });
+    await enterToken();
+    await card('Keys').waitFor();
+    await textOf(card('Minted here')).toContain('B-001');
+  });
+
+  it('says that a number may be spent when its reply is lost', async () => {
+    const { url, engine } = await serve({ keys });
+    const { page, button } = await openConsole(url, { expects: ['ERR_FAILED'] });
+    await page.route('**/v1/ids/**', (route) => route.fetch().then(() => route.abort()));
+    await button('bills').click();
+    await button('Mint').click();
+    await textOf(page.getByRole('alert')).toMatch(/does not answer. IDs may have been spent/);
+    expect(await engine.next('bills')).toBe('B-002');
   });
 
   it('shows no result under input that has changed', async () => {
