@@ -28,6 +28,9 @@ const pathOf = ({ name }: Key): string => `v1/keys/${encodeURIComponent(name)}`;
 const isWhole = (text: string): boolean => /^\+?\d+$/.test(text);
 
 function Edit({ call, known, onClose }: Props): VNode {
+  // The field holds one line, and what it makes of several must not count as a change.
+  const description = known.description.replace(/[\r\n]+/g, ' ').trim();
+
   async function review({ max = '' }: Entries): Promise<string | undefined> {
     if (!known.max || !isWhole(max) || BigInt(max) <= BigInt(known.max)) return undefined;
     return `Max will rise from ${count(BigInt(known.max))} to ${count(BigInt(max))}. Every column that stores these IDs must hold that.`;
@@ -36,14 +39,14 @@ function Edit({ call, known, onClose }: Props): VNode {
   async function save(entries: Entries): Promise<void> {
     // Only what was changed is sent, so that another operator's change to the rest stands.
     const wanted = { description: '', maxStep: null, ...entries };
-    const stored = new Map(Object.entries(known));
+    const stored = new Map(Object.entries({ ...known, description }));
     const changes = Object.entries(wanted).filter(([name, value]) => `${value}` !== `${stored.get(name) ?? null}`);
     if (changes.length > 0) await call('PATCH', pathOf(known), Object.fromEntries(changes));
   }
 
   return (
     <Dialog title={`Edit ${known.name}`} verb="Save" review={review} save={save} onClose={onClose}>
-      <Field name="description" defaultValue={known.description} />
+      <Field name="description" defaultValue={description} />
       {known.max && <Field name="max" inputMode="numeric" required defaultValue={known.max} />}
       <div class="fields">
         <Field name="runwaySeconds" inputMode="numeric" required defaultValue={`${known.runwaySeconds}`} />

@@ -107,6 +107,7 @@ export function Dashboard({ call, hasToken, onToken }: Props): VNode {
             host={host}
             old={old}
             findings={findings}
+            unread={checkup.value?.unread ?? []}
             chosen={chosen}
             made={made.map((key) => key.name)}
             onChoose={choose}

@@ -8,7 +8,9 @@ const EVERY_MS = 1000;
 const TIMEOUT_MS = 5000;
 /** Rounds overlap, so that a hung server holds up no other. A browser has only six connections to give. */
 const MAX_ROUNDS = 3;
-const MAX_TRIES = 8;
+/** With fewer, a busy load balancer would often pass over a healthy server for long enough to make it look silent. */
+const TRIES_PER_HOST = 4;
+const MAX_TRIES = 32;
 /** With a look each second, figures are marked as old within 5 s. */
 const OLD_SECONDS = 3.5;
 
@@ -39,7 +41,7 @@ export function useHosts(call: Call, address: string, context: Context): Hosts {
 
     /** A load balancer may pick any server, so it asks until the one that is shown has answered. */
     async function round(): Promise<void> {
-      for (let tries = 0; tries < Math.min(2 * heard.history.size || 1, MAX_TRIES); tries++) {
+      for (let tries = 0; tries < Math.min(TRIES_PER_HOST * heard.history.size || 1, MAX_TRIES); tries++) {
         const askedAt = clock();
         const { value, failure } = await outcomeOf(call<Status>('GET', 'console/status', undefined, TIMEOUT_MS));
         heard.failure = failure;

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import { TONES } from './attention.js';
-import { Badge, Card, type Columns, ListProblem, Table } from './controls.js';
+import { Badge, Card, type Columns, ListProblem, Table, Warnings } from './controls.js';
 import { count, duration, NONE, percent, rate } from './format.js';
 import { type HostHistory, headroomOf } from './history.js';
 import type { KeyList } from './key-list.js';
@@ -18,6 +18,8 @@ interface Props {
   host: HostHistory;
   old: boolean;
   findings: Finding[];
+  /** The databases that cannot be read. */
+  unread: string[];
   chosen: string;
   /** The keys that were created on this page. */
   made: string[];
@@ -25,7 +27,7 @@ interface Props {
   onCreate(): void;
 }
 
-export function Keys({ keys, host, old, findings, chosen, made, onChoose, onCreate }: Props): VNode {
+export function Keys({ keys, host, old, findings, unread, chosen, made, onChoose, onCreate }: Props): VNode {
   const [filter, setFilter] = useState('');
   // A filter would hide the new key.
   useEffect(() => setFilter(''), [made.length]);
@@ -77,6 +79,7 @@ export function Keys({ keys, host, old, findings, chosen, made, onChoose, onCrea
   return (
     <Card title="Keys" tools={tools} old={old || keys.old}>
       {!old && <ListProblem list={keys} />}
+      <Warnings warnings={unread.map((store) => `Keys may be fuller than is shown, as ${store} cannot be read.`)} />
       {rows.length > 0 && <Table columns={columns} rows={rows} id={({ name }) => name} />}
       {rows.length < matches && (
         <p class="note">

@@ -129,6 +129,7 @@ describeInChromium('the console on PostgreSQL', () => {
       );
       await textOf(card('Nodes')).toContain(`Nodes may be missing here, as ${label}`);
       await textOf(card('Nodes')).toMatch(/Node \d unknown/);
+      await textOf(card('Keys')).toContain(`Keys may be fuller than is shown, as ${label}`);
       await textOf(state).toBe('in trouble');
 
       proxies[0].cut();

@@ -109,6 +109,27 @@ describeInChromium("the console's findings", () => {
     await textOf(state).toBe('in trouble');
   });
 
+  it('do not call a server silent because a load balancer passes over it a few times', async () => {
+    const [shown, other] = [await serve(), await serve()];
+    const { page, card, field, state } = await openConsole(shown.url, { before: (page) => page.clock.install() });
+    await card('Summary').waitFor();
+    let passes = 1;
+    const ofOther = (await other.call('GET /console/status')).body;
+    await page.route('**/console/status', (route) => {
+      if (passes === 0) return route.continue();
+      passes--;
+      return route.fulfill({ json: ofOther });
+    });
+    await field('Host').waitFor();
+    await page.clock.pauseAt(Date.now() + 30_000);
+    await textOf(state).toBe('in trouble');
+
+    passes = 7;
+    await page.clock.fastForward(4000);
+    await expect.poll(() => passes).toBe(0);
+    await textOf(state).toBe('in trouble');
+  });
+
   it('mark every figure as old within 5 s of the last answer', async () => {
     const { url } = await serve({ keys: ['orders'] });
     const { page, card, state } = await openConsole(url, { before: (page) => page.clock.install() });

@@ -26,6 +26,36 @@ describeInChromium('changing keys in the console', () => {
     expect(await engine.keys.get('orders')).toMatchObject({ description: '', maxStep: null, runwaySeconds: 60 });
   });
 
+  it('leaves a description of several lines alone when another field is edited', async () => {
+    const description = 'Order numbers.\nAsk the shop team.\n';
+    const { url, engine } = await serve({ keys: { orders: { description } } });
+    const { card, button, fill } = await openConsole(url);
+    await button('orders').click();
+    await button('Edit…').click();
+    await fill({ Step: '7' });
+    await button('Save').click();
+    await textOf(card('Use a key')).toContain('Step 7');
+    expect((await engine.keys.get('orders')).description).toBe(description);
+  });
+
+  it('revives a key of any kind as it was', async () => {
+    const keys = {
+      invoices: { ...invoices, scoped: true },
+      events: { kind: 'snowflake', layout: 'js-safe' },
+      old: { kind: 'custom', strategy: 'legacy' },
+    };
+    const { url, engine } = await serve({ keys, strategies: { legacy: ({ index }) => `L${index}` } });
+    for (const name of Object.keys(keys)) await engine.keys.retire(name);
+    const { button } = await openConsole(url);
+    for (const [name, definition] of Object.entries(keys)) {
+      await button(name).click();
+      await button('Revive…').click();
+      await button('Revive').click();
+      await button('Retire…').waitFor();
+      expect(await engine.keys.get(name)).toMatchObject({ ...definition, retired: false });
+    }
+  });
+
   it('says what an advance skips, and asks again if the input changes', async () => {
     const { url, engine } = await serve({ keys: { invoices: { ...invoices, scoped: true } } });
     const counter = { scope: 'eu', params: { tenant: 'acme' } };
