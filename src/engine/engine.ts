@@ -74,7 +74,7 @@ export class Engine implements Mint {
     return this.#ledger.nowMs();
   }
 
-  /** Declares keys and, with background work, fills them. A key that cannot mint for reasons of its own does not stop the others. */
+  /** Declares keys and, with background work, fills them. One that cannot mint for its own reasons stops no other. */
   async start(declared: Settings['keys']): Promise<void> {
     await inParallel(declared, 32, async ([name, named]) => {
       const record = await this.keys.declare(name, named);

@@ -17,7 +17,7 @@ export type Witness = StoreConfig | typeof PEERS;
 
 export const isPostgres = (url: string): boolean => /^postgres(ql)?:/i.test(url);
 const isMysql = (url: string): boolean => /^(mysql|mariadb):/i.test(url);
-const isMemory = ({ url }: StoreConfig): boolean => /^memory:/i.test(url);
+export const isMemory = ({ url }: StoreConfig): boolean => /^memory:/i.test(url);
 
 export function readStores(field: string, value: unknown): StoreConfig[] {
   if (!Array.isArray(value)) return [under([field], () => readStore(value))];

@@ -1,5 +1,4 @@
 // What the console is told, as far as its caller may know it.
-import { availableParallelism } from 'node:os';
 import type { KeyInfo } from '../core/api.js';
 import { hasManyCounters } from '../core/counters.js';
 import { isStrict, lastValue } from '../core/definition.js';
@@ -7,6 +6,7 @@ import { partsOf } from '../core/parts.js';
 import { parsePattern } from '../core/pattern.js';
 import { type Caller, mayMint } from './access.js';
 import type { Service } from './service.js';
+import { workersWanted } from './settings.js';
 
 const MAX_FINDINGS = 100;
 const MAX_NODES = 50;
@@ -24,7 +24,7 @@ export async function figuresFor({ engine, settings, gather }: Service, caller: 
   return {
     storeTimeMs: engine.nowMs(),
     workers,
-    workersWanted: settings.workers === 'auto' ? availableParallelism() : settings.workers,
+    workersWanted: workersWanted(settings.workers),
     ready,
     keys: visibleKeys,
     lanes,

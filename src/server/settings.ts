@@ -1,4 +1,5 @@
 import { BlockList, isIPv6 } from 'node:net';
+import { availableParallelism } from 'node:os';
 import type { Logger } from '../core/api.js';
 import { FieldError, readBoolean, readChoice, readInteger, readMap, readText, under, wrong } from '../core/fields.js';
 import { readName } from '../core/names.js';
@@ -141,4 +142,8 @@ function readSecretMap(value: unknown, known: string[]): Map<string, unknown> {
     throw new FieldError([], `it has an option that is none of: ${known.join(', ')}. Put a space after each colon.`);
   }
   return readMap(value, known);
+}
+
+export function workersWanted(workers: ServerSettings['workers']): number {
+  return workers === 'auto' ? availableParallelism() : workers;
 }

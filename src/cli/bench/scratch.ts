@@ -1,5 +1,6 @@
 import type { StoreConfig } from '../../core/api.js';
 import { hasCode, MintError, messageOf } from '../../core/errors.js';
+import { isMemory } from '../../engine/store-options.js';
 import type { Store, StoreOptions } from '../../ledger/store.js';
 import { systemHost } from '../../runtime/host.js';
 import { openStore } from '../../stores/open-store.js';
@@ -20,7 +21,7 @@ export class Scratch {
   readonly #places: Place[] = [];
 
   constructor(stores: StoreConfig[], timeoutMs: number) {
-    if (stores.some(({ url }) => /^memory:/i.test(url))) {
+    if (stores.some(isMemory)) {
       throw new MintError('INVALID_CONFIG', 'store: processes cannot share memory:, so name a database to measure.');
     }
     this.stores = stores.map((store) => ({ ...store, url: scratchUrl(store.url, this.name) }));

@@ -1,7 +1,7 @@
-import { availableParallelism } from 'node:os';
 import { FieldError } from '../../core/fields.js';
+import { isMemory } from '../../engine/store-options.js';
 import { tryPort } from '../../server/listen.js';
-import type { ServerSettings } from '../../server/settings.js';
+import { type ServerSettings, workersWanted } from '../../server/settings.js';
 import { type Config, readConfig } from '../config/config.js';
 import type { ConfigFlags } from '../config/overrides.js';
 import { LineWriter } from '../line-writer.js';
@@ -42,8 +42,8 @@ export async function serve(flags: ConfigFlags): Promise<void> {
 }
 
 function countWorkers({ workers }: ServerSettings, { settings: { node, stores } }: Config): number {
-  const count = workers === 'auto' ? availableParallelism() : workers;
-  const clash = stores.some(({ url }) => /^memory:/i.test(url))
+  const count = workersWanted(workers);
+  const clash = stores.some(isMemory)
     ? 'each would have its own memory: store and give the same IDs. Use 1 worker, or a store such as sqlite:idmint.db.'
     : node !== undefined && `they cannot share node ${node}. Use 1 worker, or leave node out.`;
   if (count === 1 || !clash) return count;
