@@ -1,15 +1,12 @@
 // Runs the serverless function and the Worker of docs/recipes.md.
-import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { expect, it, onTestFinished } from 'vitest';
 import { describeWith } from '../harness/needs.js';
 import { filesAfter } from '../harness/pages.js';
 import { postgresPrograms, startPostgres } from '../harness/postgres.js';
 import { Rig, span } from '../harness/rig.js';
-import { accepts, freePort, Server } from '../harness/servers.js';
 import { installPackages } from './apps.js';
+import { startWorkerd } from './workerd.js';
 
-const WORKERD = fileURLToPath(new URL('node_modules/.bin/workerd', import.meta.url));
 const { newApp } = installPackages();
 
 describeWith(postgresPrograms, 'the serverless function', () => {
@@ -40,29 +37,11 @@ it('the Worker gives a new ID to each request, in workerd with no compatibility 
     keys: { orders: { step: 2, maxStep: 2 } },
     server: { tokens: [{ name: 'worker', token, role: 'mint' }] },
   });
-  const port = await freePort();
-  const app = await newApp({
-    ...filesAfter('recipes.md', '## A Worker'),
-    'workerd.capnp': `
-      using Workerd = import "/workerd/workerd.capnp";
-      const config :Workerd.Config = (
-        sockets = [(name = "http", address = "127.0.0.1:${port}", http = (), service = "worker")],
-        services = [
-          (name = "idmint", external = (address = "127.0.0.1:${idmintPort}", http = ())),
-          (name = "worker", worker = (
-            modules = [(name = "bundle.js", esModule = embed "bundle.js")],
-            compatibilityDate = "2025-01-01",
-            bindings = [(name = "IDMINT_URL", text = "${url}"), (name = "IDMINT_TOKEN", text = "${token}")],
-            globalOutbound = "idmint",
-          )),
-        ],
-      );`,
+  const app = await newApp(filesAfter('recipes.md', '## A Worker'));
+  const { workerd, port } = await startWorkerd(app, idmintPort, {
+    compatibilityDate: '2025-01-01',
+    variables: { IDMINT_URL: url, IDMINT_TOKEN: token },
   });
-  await app.run('npx esbuild worker.js --bundle --format=esm --outfile=bundle.js');
-
-  const workerd = new Server();
-  onTestFinished(() => workerd.stop());
-  await workerd.start(WORKERD, ['serve', join(app.folder, 'workerd.capnp')], { ready: () => accepts(port) });
 
   const ids = [];
   while (ids.length < 10) {

@@ -1,12 +1,9 @@
 // One client, with default options, shared by the requests of a Worker. workerd cancels what a request leaves behind.
-import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
 import { PATIENT_MS, Rig, times } from '../harness/rig.js';
-import { accepts, freePort, Server } from '../harness/servers.js';
 import { installPackages } from './apps.js';
+import { startWorkerd } from './workerd.js';
 
-const WORKERD = fileURLToPath(new URL('node_modules/.bin/workerd', import.meta.url));
 const KEYS = {
   orders: { step: 3, maxStep: 3 },
   invoices: { strict: true },
@@ -33,29 +30,8 @@ const { newApp } = installPackages();
 
 async function startWorker(flags, compatibilityDate) {
   const { port: idmintPort, engine } = await new Rig().serve({ keys: KEYS });
-  const port = await freePort();
-  const app = await newApp({
-    'worker.js': WORKER,
-    'workerd.capnp': `
-      using Workerd = import "/workerd/workerd.capnp";
-      const config :Workerd.Config = (
-        sockets = [(name = "http", address = "127.0.0.1:${port}", http = (), service = "worker")],
-        services = [
-          (name = "idmint", external = (address = "127.0.0.1:${idmintPort}", http = ())),
-          (name = "worker", worker = (
-            modules = [(name = "bundle.js", esModule = embed "bundle.js")],
-            compatibilityDate = "${compatibilityDate}",
-            compatibilityFlags = ${JSON.stringify(flags)},
-            globalOutbound = "idmint",
-          )),
-        ],
-      );`,
-  });
-  await app.run('npx esbuild worker.js --bundle --format=esm --outfile=bundle.js');
-
-  const workerd = new Server();
-  onTestFinished(() => workerd.stop());
-  await workerd.start(WORKERD, ['serve', join(app.folder, 'workerd.capnp')], { ready: () => accepts(port) });
+  const app = await newApp({ 'worker.js': WORKER });
+  const { workerd, port } = await startWorkerd(app, idmintPort, { compatibilityDate, flags });
 
   const ask = async (path) => (await fetch(`http://127.0.0.1:${port}/${path}`)).text();
   return { ask, engine, workerd };
