@@ -91,6 +91,13 @@ async function awaitedBatch(key) {
   return BATCH;
 }
 
+async function awaitedNumberBatch(key) {
+  let sum = 0;
+  for (let i = 0; i < BATCH; i++) sum ^= await mint.next(key, { as: 'number' });
+  consumed += sum;
+  return BATCH;
+}
+
 async function resolvedBatch(text) {
   let sum = 0;
   for (let i = 0; i < BATCH; i++) {
@@ -136,6 +143,11 @@ async function awaited() {
   return { value: await rate(() => awaitedBatch(key)), tailMs: await tailOf(() => mint.next(key)) };
 }
 
+async function awaitedNumbers() {
+  const key = await newKey();
+  return { value: await rate(() => awaitedNumberBatch(key)) };
+}
+
 const plain = (batch) => async () => ({ value: await rate(batch) });
 const [counter, pausing] = [new Counter(), new Pausing()];
 const rows = {
@@ -145,6 +157,7 @@ const rows = {
     awaited,
     plain(() => resolvedBatch(String(START))),
   ),
+  awaitedNumber: await compare(awaitedNumbers, awaited),
   client: await compare(generated(client, 'string', textBatch), generated(mint, 'string', textBatch)),
   number: await compare(
     generated(mint, 'number', numberBatch),

@@ -7,6 +7,7 @@ import { retiredKey } from '../core/names.js';
 import { Template } from '../core/template.js';
 import { Buffer } from '../minting/buffer.js';
 import { Freshness } from '../minting/freshness.js';
+import { GeneratorCache } from '../minting/generator-cache.js';
 import type { Context, Minter } from '../minting/minter.js';
 import { SequenceMinter } from '../minting/sequence.js';
 import { sizingOf } from '../minting/sizing.js';
@@ -29,8 +30,7 @@ export class RemoteKey {
   readonly #context: Context;
   readonly #held: Buffer | Stock | undefined;
   readonly #state = new Latest();
-  /** Generators with no parameters or scope, which `next` would otherwise make on every call. */
-  readonly #plain: Partial<Record<IdFormat, SyncIdGenerator<Id>>> = {};
+  readonly #generators = new GeneratorCache((as, params, scope) => this.#generator(as, params, scope));
   #past = -1n;
 
   /** `check` asks the servers for news of it. */
@@ -57,10 +57,7 @@ export class RemoteKey {
   }
 
   generator(as: IdFormat, params: unknown, scope?: unknown): SyncIdGenerator<Id> {
-    if (scope !== undefined) return this.#generator(as, params, readScope(this.definition, scope));
-    if (params !== undefined) return this.#generator(as, params);
-    this.#plain[as] ??= this.#generator(as, undefined);
-    return this.#plain[as];
+    return this.#generators.get(as, params, scope);
   }
 
   follow({ definition, retired, past, dropToken }: KeyNews): void {
@@ -84,7 +81,8 @@ export class RemoteKey {
     this.#held?.dropAll();
   }
 
-  #generator(as: IdFormat, params: unknown, scope?: string): SyncIdGenerator<Id> {
+  #generator(as: IdFormat, params: unknown, given: unknown): SyncIdGenerator<Id> {
+    const scope = given === undefined ? undefined : readScope(this.definition, given);
     const generator = this.minter.generator(as, params, scope);
     return this.freshness?.guard(this.#name, generator) ?? generator;
   }

@@ -1,7 +1,7 @@
 import type { IdFormat } from './api.js';
 import { type Definition, isScoped } from './definition.js';
 import { invalid } from './errors.js';
-import { FieldError, readChoice, readInteger, readMap, wrong } from './fields.js';
+import { FieldError, isLiteralMap, readChoice, readInteger, readMap, wrong } from './fields.js';
 
 const MAX_TAKE = 1_000_000;
 const FORMATS = ['string', 'bigint', 'number'] as const;
@@ -19,11 +19,21 @@ interface IdArguments {
   scope: unknown;
 }
 
-export function readIdOptions(options: unknown): IdArguments {
-  if (options === undefined) return { as: 'string', params: undefined, scope: undefined };
-  const given = readMap(options, ['as', 'params', 'scope']);
-  const as = readChoice('as', given.get('as') ?? 'string', FORMATS);
-  return { as, params: given.get('params'), scope: given.get('scope') };
+/** It runs for each ID, so options as they are usually written are read with nothing copied. */
+export function readIdOptions(options: unknown = {}): IdArguments {
+  const { as = 'string', params, scope } = isUsual(options) ? options : readAnyIdOptions(options);
+  const format = as === 'string' || as === 'number' ? as : readChoice('as', as ?? 'string', FORMATS);
+  return { as: format, params, scope };
+}
+
+function isUsual(options: unknown): options is Record<string, unknown> {
+  if (!isLiteralMap(options)) return false;
+  for (const name in options) if (name !== 'as' && name !== 'params' && name !== 'scope') return false;
+  return true;
+}
+
+function readAnyIdOptions(options: unknown): Record<string, unknown> {
+  return Object.fromEntries(readMap(options, ['as', 'params', 'scope']));
 }
 
 export function readGeneratorOptions(

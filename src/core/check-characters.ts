@@ -9,7 +9,16 @@ interface CheckScheme {
   over(text: string): string;
 }
 
-const digitsOf = (text: string): number[] => Array.from(text.replace(/\D/g, ''), Number);
+const ZERO = '0'.charCodeAt(0);
+
+function digitsOf(text: string): number[] {
+  const digits: number[] = [];
+  for (let i = 0; i < text.length; i++) {
+    const digit = text.charCodeAt(i) - ZERO;
+    if (digit >= 0 && digit <= 9) digits.push(digit);
+  }
+  return digits;
+}
 
 function decimal(check: (digits: number[]) => number): CheckScheme {
   return { alphabet: '0-9', width: 1, over: (text) => String(check(digitsOf(text))) };
@@ -17,9 +26,16 @@ function decimal(check: (digits: number[]) => number): CheckScheme {
 
 /** Schemes that change every other digit, starting from the last, and round the sum up to a ten. */
 function alternating(change: (digit: number) => number): CheckScheme {
-  return decimal(
-    (digits) => (10 - (digits.reverse().reduce((sum, digit, i) => sum + (i % 2 ? digit : change(digit)), 0) % 10)) % 10,
-  );
+  const changed = Array.from({ length: 10 }, (_, digit) => change(digit));
+  const over = (text: string): string => {
+    let sum = 0;
+    for (let i = text.length - 1, place = 0; i >= 0; i--) {
+      const digit = text.charCodeAt(i) - ZERO;
+      if (digit >= 0 && digit <= 9) sum += place++ % 2 ? digit : (changed[digit] as number);
+    }
+    return '0987654321'.charAt(sum % 10);
+  };
+  return { alphabet: '0-9', width: 1, over };
 }
 
 /** Multiplication in the dihedral group of order 10: 0-4 are rotations and 5-9 reflections. */

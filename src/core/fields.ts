@@ -40,6 +40,11 @@ export function suggest(name: string, known: readonly string[]): string {
   return ` Did you mean "${known[lower.indexOf(near)]}"?`;
 }
 
+/** A quick test for the maps that most callers give. `readMap` takes more. */
+export function isLiteralMap(value: unknown): value is Record<string, unknown> {
+  return (value as object | undefined)?.constructor === Object;
+}
+
 /** The entries of a map, without those that are undefined. With `known`, any other name is refused. */
 export function readMap(value: unknown, known?: readonly string[]): Map<string, unknown> {
   if (Object.prototype.toString.call(value) !== '[object Object]') {

@@ -7,7 +7,7 @@ import { invalid, show } from './errors.js';
 import { FieldError, readMap, suggest, under } from './fields.js';
 import { lengthOf, longestWithoutParams, MAX_NODE_WIDTH } from './lengths.js';
 import { foldName } from './names.js';
-import { numeral, radixOf } from './numerals.js';
+import { type Base, numeral, radixOf } from './numerals.js';
 import { paramReader, readDate } from './parameters.js';
 import { type Part, type PartOf, partsOf, seqOf } from './parts.js';
 import { parsePattern } from './pattern.js';
@@ -43,6 +43,9 @@ export class Template {
   readonly nodes: number | undefined;
   /** The shape of its counter's text, if that is scrambled. */
   readonly scrambled: { radix: number; width: number } | undefined;
+  readonly base: Base | undefined;
+  /** The time that it shows changes only at multiples of this. Infinite if it shows none. */
+  readonly steadyMs: number;
   readonly #definition: TemplateDefinition;
   readonly #parts: Part[];
   readonly #check: PartOf<'check'> | undefined;
@@ -66,6 +69,8 @@ export class Template {
     this.hasManyCounters = definition.scoped ?? this.#counted.length + this.#period.length > 0;
     this.nodes = partsOf(parts, 'node').map((node) => 10 ** (node.width ?? MAX_NODE_WIDTH))[0];
     this.scrambled = scrambled && width ? { radix: radixOf(base), width } : undefined;
+    this.base = base;
+    this.steadyMs = steadyMsOf(parts);
   }
 
   get needsParams(): boolean {
@@ -91,17 +96,31 @@ export class Template {
 
   /** `value` is printed as it is given, so the caller scrambles it first. */
   print(around: Surroundings, value: bigint, node: number): string {
-    let beforeCheck = '';
-    let text = '';
-    for (const part of this.#parts) {
-      if (part.type === 'literal') text += part.text;
-      else if (part.type === 'date') text += this.#printDate(part.letters, around.date);
-      else if (part.type === 'param') text += around.values.get(part.name);
-      else if (part.type === 'seq') text += numeral(value, part.base).padStart(part.width ?? part.minWidth ?? 0, '0');
-      else if (part.type === 'check') [beforeCheck, text] = [text, ''];
-      else text += String(part.type === 'node' ? node : around.nowMs).padStart(part.width ?? 0, '0');
+    return this.stencil(around, node)(numeral(value, this.base));
+  }
+
+  /** Prints all but the counter value once, and returns a function that makes an ID of a value's numeral. */
+  stencil(around: Surroundings, node: number): (digits: string) => string {
+    const parts = this.#parts;
+    const texts = parts.map((part) => this.#printFixed(part, around, node));
+    const seq = seqOf(parts);
+    const seqAt = parts.indexOf(seq);
+    const width = seq.width ?? seq.minWidth ?? 0;
+    const span = (from: number, to: number): ((digits: string) => string) => {
+      const [head, tail] = [texts.slice(from, seqAt).join(''), texts.slice(seqAt, to).join('')];
+      return (digits) => head + (digits.length < width ? digits.padStart(width, '0') : digits) + tail;
+    };
+    if (!this.#check) return span(0, parts.length);
+
+    const { scheme } = this.#check;
+    const checkAt = parts.indexOf(this.#check);
+    const join = (before: string, after: string): string => before + checkBetween(scheme, before, after) + after;
+    if (seqAt < checkAt) {
+      const [before, after] = [span(0, checkAt), texts.slice(checkAt).join('')];
+      return (digits) => join(before(digits), after);
     }
-    return this.#check ? beforeCheck + checkBetween(this.#check.scheme, beforeCheck, text) + text : text;
+    const [before, after] = [texts.slice(0, checkAt).join(''), span(checkAt, parts.length)];
+    return (digits) => join(before, after(digits));
   }
 
   /** Whether the counter's period begins after `ms`. One that prints no year comes round again, and never does. */
@@ -122,6 +141,15 @@ export class Template {
   /** Each field's text by name. Several `{date}` fields are joined in order. */
   decode(id: unknown): Record<string, string> {
     return readFields(this.#definition, this.#parts, id);
+  }
+
+  /** Empty for the counter value and the check. */
+  #printFixed(part: Part, { values, date, nowMs }: Surroundings, node: number): string {
+    if (part.type === 'literal') return part.text;
+    if (part.type === 'date') return this.#printDate(part.letters, date);
+    if (part.type === 'param') return values.get(part.name) as string;
+    if (part.type === 'seq' || part.type === 'check') return '';
+    return String(part.type === 'node' ? node : nowMs).padStart(part.width ?? 0, '0');
   }
 
   #printDate(letters: DateLetters, date: DateText): string {
@@ -164,6 +192,12 @@ export class Template {
       `The scope and parameters name a counter in ${bytes} bytes, and the most is ${MAX_COUNTER_BYTES}. Shorten them.`,
     );
   }
+}
+
+function steadyMsOf(parts: Part[]): number {
+  const dates = partsOf(parts, 'date');
+  if (partsOf(parts, 'timestamp').length > 0 || dates.some(({ letters }) => letters === 'SSS')) return 1;
+  return dates.length > 0 ? 1000 : Number.POSITIVE_INFINITY;
 }
 
 /** A key's names all have the same number of pieces. Only the scope can hold a slash, so it goes last, unescaped. */

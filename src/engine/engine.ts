@@ -95,7 +95,8 @@ export class Engine implements Mint {
       const plain = options === undefined ? this.#live.plainText(key) : undefined;
       if (plain !== undefined) return plain.next() as Promise<IdOf<F>>;
       const { as, params, scope } = readIdOptions(options);
-      return this.#use(key, (found) => found.generator(as, params, scope).next()) as Promise<IdOf<F>>;
+      const next = this.#live.get(key)?.generator(as, params, scope).next();
+      return (next ?? this.#firstNext(key, as, params, scope)) as Promise<IdOf<F>>;
     } catch (error) {
       return Promise.reject(error);
     }
@@ -250,6 +251,11 @@ export class Engine implements Mint {
       const failures = this.#ledger.cluster.databases.map(({ health }) => health.failure);
       throw !error.cause && failures.every(Boolean) ? failures[0] : error;
     }
+  }
+
+  /** Apart from `next`, where its closure would cost every call an allocation. */
+  #firstNext(name: string, as: IdFormat, params: unknown, scope: unknown): Promise<Id> {
+    return this.#use(name, (found) => found.generator(as, params, scope).next());
   }
 
   #use<T>(name: string, work: (key: LiveKey) => Promise<T>): Promise<T> {

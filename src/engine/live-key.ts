@@ -13,8 +13,10 @@ import type { Ledger } from '../ledger/ledger.js';
 import { Buffer } from '../minting/buffer.js';
 import { Buffers } from '../minting/buffers.js';
 import type { Freshness } from '../minting/freshness.js';
+import { GeneratorCache } from '../minting/generator-cache.js';
 import type { Context, Minter } from '../minting/minter.js';
-import { PrintedMinter, strategyPrinter, templatePrinter } from '../minting/printed.js';
+import { PrintedMinter } from '../minting/printed.js';
+import { strategyPrinter, templatePrinter } from '../minting/printers.js';
 import { ScopedSequenceMinter } from '../minting/scoped-sequence.js';
 import { SequenceMinter } from '../minting/sequence.js';
 import { type Sizing, sizingOf } from '../minting/sizing.js';
@@ -38,8 +40,7 @@ export class LiveKey {
   readonly template: Template | undefined;
   readonly hasManyCounters: boolean;
   readonly #wiring: Wiring;
-  /** Generators with no parameters or scope, which `next` would otherwise make on every call. */
-  readonly #plain: Partial<Record<IdFormat, SyncIdGenerator<Id>>> = {};
+  readonly #generators = new GeneratorCache((as, params, scope) => this.#generator(as, params, scope));
   /** A snowflake has none. */
   #buffers: Pick<Buffers, 'of' | 'all' | 'existing'> | undefined;
   #sizing: Sizing | undefined;
@@ -57,10 +58,7 @@ export class LiveKey {
   }
 
   generator(as: IdFormat, params: unknown, scope?: unknown): SyncIdGenerator<Id> {
-    if (scope !== undefined) return this.#generator(as, params, readScope(this.record.definition, scope));
-    if (params !== undefined) return this.#generator(as, params);
-    this.#plain[as] ??= this.#generator(as, undefined);
-    return this.#plain[as];
+    return this.#generators.get(as, params, scope);
   }
 
   /** The name of the counter that a call picks now. */
@@ -109,7 +107,8 @@ export class LiveKey {
     this.minter.halt(error);
   }
 
-  #generator(as: IdFormat, params: unknown, scope?: string): SyncIdGenerator<Id> {
+  #generator(as: IdFormat, params: unknown, given: unknown): SyncIdGenerator<Id> {
+    const scope = given === undefined ? undefined : readScope(this.record.definition, given);
     const generator = this.minter.generator(as, params, scope);
     return this.#wiring.freshness?.guard(this.record.name, generator) ?? generator;
   }

@@ -6,12 +6,19 @@ import type { Figures } from './minter.js';
 /** How many of one key's counters a process keeps in memory. */
 export const MAX_BUFFERS = 10_000;
 
-/** One key's buffers by counter. Past the cap, the one unused for longest hands back its values and is forgotten. */
+interface Entry {
+  buffer: Buffer;
+  forget(): void;
+  /** The count of moves to the back, when it made its last. */
+  movedAt: number;
+}
+
+/** One key's buffers by counter. Past the cap, one that has long been unused hands back its values and is forgotten. */
 export class Buffers {
   readonly #open: (counter: string) => { buffer: Buffer; forget(): void };
-  readonly #byCounter = new Map<string, { buffer: Buffer; forget(): void }>();
+  readonly #byCounter = new Map<string, Entry>();
   readonly #leaving = new Set<Promise<void>>();
-  #newest: string | undefined;
+  #moves = 0;
   #halted: MintError | undefined;
   #forgotten = { minted: 0, waits: 0 };
 
@@ -22,14 +29,12 @@ export class Buffers {
   /** Use it at once: after an await it may have been forgotten. */
   of(counter: string): Buffer {
     if (this.#halted) throw this.#halted;
-    let entry = this.#byCounter.get(counter);
-    if (entry && counter === this.#newest) return entry.buffer;
-    if (entry) this.#byCounter.delete(counter);
-    else this.#makeRoom();
-    entry ??= this.#open(counter);
-    this.#byCounter.set(counter, entry);
-    this.#newest = counter;
-    return entry.buffer;
+    const entry = this.#byCounter.get(counter);
+    // A move costs more than an ID, and one in the newer half is in no danger.
+    if (entry && this.#moves - entry.movedAt < MAX_BUFFERS / 2) return entry.buffer;
+
+    if (!entry) this.#makeRoom();
+    return this.#moveToBack(counter, entry ?? { ...this.#open(counter), movedAt: 0 }).buffer;
   }
 
   existing(counter: string): Buffer | undefined {
@@ -59,6 +64,13 @@ export class Buffers {
     return { ...sum, runwaySeconds: sum.held === 0 ? 0 : sum.rate < 0.001 ? null : sum.held / sum.rate };
   }
 
+  #moveToBack(counter: string, entry: Entry): Entry {
+    entry.movedAt = ++this.#moves;
+    this.#byCounter.delete(counter);
+    this.#byCounter.set(counter, entry);
+    return entry;
+  }
+
   #makeRoom(): void {
     // Buffers with callers are passed over, so a burst can exceed the cap for a while.
     let tries = 8;
@@ -66,7 +78,7 @@ export class Buffers {
       if (this.#byCounter.size < MAX_BUFFERS || tries-- === 0) return;
       const { buffer, forget } = entry;
       // One with a hold stays for good, so it goes to the back and leaves the next tries to others.
-      if (buffer.hasHold && this.#byCounter.delete(counter)) this.#byCounter.set(counter, entry);
+      if (buffer.hasHold) this.#moveToBack(counter, entry);
       if (buffer.hasHold || buffer.busy) continue;
 
       const { minted, waits } = buffer.figures();

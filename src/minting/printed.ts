@@ -1,81 +1,13 @@
-import type { Id, IdFormat, Strategy, SyncIdGenerator } from '../core/api.js';
-import { readCount, refuseParams, requireText } from '../core/arguments.js';
-import { MintError, messageOf, show } from '../core/errors.js';
-import { type BlockCipher, Scrambler } from '../core/scramble.js';
-import type { Template } from '../core/template.js';
+import type { Id, IdFormat, SyncIdGenerator } from '../core/api.js';
+import { readCount, requireText } from '../core/arguments.js';
+import { MintError } from '../core/errors.js';
 import { deadline, sleep } from '../runtime/async.js';
+import type { Buffer } from './buffer.js';
 import type { Buffers } from './buffers.js';
 import type { Context, Figures, Minter, NodeNeed, NodeSource } from './minter.js';
 import { notHeld } from './not-held.js';
 import { PeriodHolds } from './period-holds.js';
-
-/** For one instant: the counter to draw on, and how to print its values. */
-type Form = (nowMs: number) => { counter: string; print(values: bigint[], node: number): string[] };
-
-/** How a template or a custom key makes text of its counter's values. */
-export interface Printer {
-  /** How many node numbers it can print; undefined if it prints none. */
-  nodes: number | undefined;
-  /** How many IDs to print between two looks at the clock. */
-  batchSize: number;
-  /** Checks a caller's parameters and scope. */
-  bind(params: unknown, scope?: unknown): Form;
-}
-
-export function templatePrinter(template: Template, cipher: BlockCipher): Printer {
-  const { scrambled } = template;
-  let latest: { counter: string; scrambler: Scrambler } | undefined;
-
-  function shown(values: bigint[], counter: string): bigint[] {
-    if (!scrambled) return values;
-    if (latest?.counter !== counter) {
-      latest = { counter, scrambler: new Scrambler(cipher, scrambled.radix, scrambled.width, counter) };
-    }
-    return latest.scrambler.scramble(values);
-  }
-
-  return {
-    nodes: template.nodes,
-    batchSize: 256,
-    bind(params, scope) {
-      const bound = template.bind(params, scope);
-      return (nowMs) => {
-        const around = template.surround(bound, nowMs);
-        const { counter } = around;
-        return {
-          counter,
-          print: (values, node) => shown(values, counter).map((value) => template.print(around, value, node)),
-        };
-      };
-    },
-  };
-}
-
-export function strategyPrinter(key: string, name: string, strategy: Strategy | undefined): Printer {
-  const failed = (problem: string, cause?: unknown): MintError =>
-    new MintError('STRATEGY_FAILED', `Strategy ${show(name)} of key "${key}" ${problem}`, { cause });
-  return {
-    nodes: Number.POSITIVE_INFINITY,
-    batchSize: 1,
-    bind(params) {
-      refuseParams(key, params);
-      if (!strategy) throw failed('is missing from this process. Add it to strategies.');
-      const print = (timestamp: number, index: bigint, node: number): string => {
-        let id: unknown;
-        try {
-          id = strategy({ timestamp, node, index });
-        } catch (error) {
-          throw failed(`threw: ${messageOf(error)}`, error);
-        }
-        if (typeof id === 'string' && /^\P{Cc}+$/u.test(id)) return id;
-        // An async strategy that rejects must not bring the process down.
-        if (id instanceof Promise) id.catch(() => undefined);
-        throw failed(`returned ${id instanceof Promise ? 'a promise' : show(id)}. It must return one line of text.`);
-      };
-      return (nowMs) => ({ counter: '', print: (values, node) => values.map((value) => print(nowMs, value, node)) });
-    },
-  };
-}
+import type { Form, Imprint, Printer } from './printers.js';
 
 export interface PrintedParts {
   key: string;
@@ -112,6 +44,10 @@ const always = (): boolean => true;
 
 export const abandoned = (): MintError => new MintError('CLOSED', 'The caller stopped waiting for these IDs.');
 
+async function printWhenHeld(buffer: Buffer, imprint: Imprint): Promise<string> {
+  return imprint.print([(await buffer.next('bigint')) as bigint])[0] as string;
+}
+
 /** A template or custom key. Only the counter makes its IDs unique, so a node number serves even past its horizon. */
 export class PrintedMinter implements Minter {
   readonly #parts: PrintedParts;
@@ -131,7 +67,7 @@ export class PrintedMinter implements Minter {
     return {
       tryNext: () => this.#tryNext(form),
       nextSync: () => this.#tryNext(form) ?? this.#notHeld(form),
-      next: async () => (await this.#take(form, 1, always))[0] as string,
+      next: () => this.#next(form),
       take: async (count) => this.#take(form, readCount(count), always),
       takeWhile: async (count, wanted) => this.#take(form, readCount(count), wanted),
     };
@@ -140,13 +76,13 @@ export class PrintedMinter implements Minter {
   async fill(params: unknown, scope?: unknown): Promise<void> {
     const { printer, buffers, nowMs } = this.#parts;
     const form = printer.bind(params, scope);
-    await this.#acquire();
-    await buffers.of(form(nowMs()).counter).fill();
+    const node = await this.#acquire();
+    await buffers.of(form(nowMs(), node).counter).fill();
   }
 
   async hold(count: number, params: unknown, scope?: unknown): Promise<void> {
     const form = this.#parts.printer.bind(params, scope);
-    const counterAt = (ms: number): string => form(ms).counter;
+    const counterAt = (ms: number): string => form(ms, 0).counter;
     const name = JSON.stringify([params, scope]);
     await this.#acquire();
     await this.#holds.add(name, { count, counterAt });
@@ -196,17 +132,38 @@ export class PrintedMinter implements Minter {
       return undefined;
     }
 
-    const { counter, print } = form(this.#parts.nowMs());
-    const buffer = this.#parts.buffers.of(counter);
+    const imprint = this.#imprint(form, node);
+    const buffer = this.#parts.buffers.of(imprint.counter);
     const { cursor } = buffer;
-    return cursor.at < cursor.end || buffer.reload() ? print([cursor.bigint()], node)[0] : undefined;
+    return cursor.at < cursor.end || buffer.reload() ? imprint.printNext(cursor) : undefined;
+  }
+
+  #next(form: Form): Promise<string> {
+    try {
+      const node = this.#node();
+      // A strategy may be slow, and `#take` watches the time.
+      const isSlow = this.#parts.printer.batchSize === 1;
+      if (node === undefined || isSlow) return this.#take(form, 1, always).then(([id]) => id as string);
+
+      const imprint = this.#imprint(form, node);
+      const buffer = this.#parts.buffers.of(imprint.counter);
+      const { cursor } = buffer;
+      return cursor.at < cursor.end ? Promise.resolve(imprint.printNext(cursor)) : printWhenHeld(buffer, imprint);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  #imprint(form: Form, node: number): Imprint {
+    const { printer, nowMs } = this.#parts;
+    return form(printer.showsTime ? nowMs() : 0, node);
   }
 
   #notHeld(form: Form): never {
-    const { key, buffers, nowMs } = this.#parts;
-    if (this.#node() === undefined)
-      return notHeld(key, 'It is waiting for a node number. Try again, or use await next().');
-    return buffers.of(form(nowMs()).counter).notHeld();
+    const { key, buffers } = this.#parts;
+    const node = this.#node();
+    if (node === undefined) return notHeld(key, 'It is waiting for a node number. Try again, or use await next().');
+    return buffers.of(this.#imprint(form, node).counter).notHeld();
   }
 
   async #take(form: Form, count: number, wanted: () => boolean): Promise<string[]> {
@@ -238,11 +195,11 @@ export class PrintedMinter implements Minter {
 
   /** Takes counter values, within `timeoutMs`. */
   #draw(form: Form, count: number): Promise<Drawn> {
-    const { buffers, context, nowMs } = this.#parts;
+    const { buffers, context } = this.#parts;
     const drawAs = async (node: number): Promise<Drawn> => {
-      const { counter, print } = form(nowMs());
+      const { counter, print } = this.#imprint(form, node);
       const values = (await buffers.of(counter).take(count, 'bigint')) as bigint[];
-      return { values, print: (some) => print(some, node) };
+      return { values, print };
     };
     const node = this.#node();
     return node === undefined ? deadline(context.host, context.timeoutMs, this.#acquire().then(drawAs)) : drawAs(node);

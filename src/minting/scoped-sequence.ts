@@ -26,7 +26,13 @@ export class ScopedSequenceMinter implements Minter {
     return {
       tryNext: () => current().tryNext(),
       nextSync: () => current().nextSync(),
-      next: async () => current().next(),
+      next: () => {
+        try {
+          return current().next();
+        } catch (error) {
+          return Promise.reject(error);
+        }
+      },
       take: async (count) => current().take(count),
     };
   }

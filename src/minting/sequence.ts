@@ -27,8 +27,7 @@ class SequenceGenerator implements SyncIdGenerator<Id> {
 
   next(): Promise<Id> {
     const { cursor } = this;
-    const end = this.#as === 'number' ? cursor.numberEnd : cursor.end;
-    return cursor.at < end ? Promise.resolve(cursor.read(this.#as)) : this.buffer.next(this.#as);
+    return cursor.at < cursor.end ? Promise.resolve(cursor.read(this.#as)) : this.buffer.next(this.#as);
   }
 
   take(count: number): Promise<Id[]> {
@@ -45,6 +44,13 @@ class NumberGenerator extends SequenceGenerator {
     const { cursor } = this;
     // One place returns a number, so that the optimiser can keep it unboxed for longer.
     return cursor.at < cursor.numberEnd || this.#reload() ? cursor.firstNumber + cursor.at++ : undefined;
+  }
+
+  override next(): Promise<Id> {
+    const { cursor } = this;
+    return cursor.at < cursor.numberEnd
+      ? Promise.resolve(cursor.firstNumber + cursor.at++)
+      : this.buffer.next('number');
   }
 
   #reload(): boolean {

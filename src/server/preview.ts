@@ -5,7 +5,7 @@ import { parsePattern } from '../core/pattern.js';
 import { Template } from '../core/template.js';
 import { warningsOf } from '../core/warnings.js';
 import { aes } from '../engine/aes.js';
-import { templatePrinter } from '../minting/printed.js';
+import { templatePrinter } from '../minting/printers.js';
 
 /** As JSON has them. */
 type Params = Record<string, string | number>;
@@ -32,8 +32,8 @@ export function previewTemplate(input: object, given: { params?: Params; scope?:
   const params: Params = { ...Object.fromEntries(samples), ...given.params };
   const scope = given.scope ?? (isScoped(definition) ? word : undefined);
 
-  const { print } = templatePrinter(new Template(definition), aes(SAMPLE_SECRET)).bind(params, scope)(nowMs);
-  const id = print([BigInt(definition.start)], 0)[0] as string;
+  const { print } = templatePrinter(new Template(definition), aes(SAMPLE_SECRET)).bind(params, scope)(nowMs, 0);
+  const id = print([BigInt(definition.start)])[0] as string;
   const warnings = warningsOf(definition);
   return warnings.length > 0 ? { id, params, warnings } : { id, params };
 }

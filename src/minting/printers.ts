@@ -1,0 +1,98 @@
+import type { Strategy } from '../core/api.js';
+import { refuseParams } from '../core/arguments.js';
+import { MintError, messageOf, show } from '../core/errors.js';
+import { numeral } from '../core/numerals.js';
+import { type BlockCipher, Scrambler } from '../core/scramble.js';
+import type { Bound, Template } from '../core/template.js';
+import type { Cursor } from './cursor.js';
+
+/** For one instant and node number: the counter to draw on, and how to print its values. */
+export interface Imprint {
+  counter: string;
+  print(values: bigint[]): string[];
+  /** Reads one value from the cursor, and prints it. */
+  printNext(cursor: Cursor): string;
+}
+
+/** A caller's parameters and scope, ready to print. */
+export type Form = (nowMs: number, node: number) => Imprint;
+
+/** How a template or a custom key makes text of its counter's values. */
+export interface Printer {
+  /** How many node numbers it can print; undefined if it prints none. */
+  nodes: number | undefined;
+  showsTime: boolean;
+  /** How many IDs to print between two looks at the clock. */
+  batchSize: number;
+  /** Checks a caller's parameters and scope. */
+  bind(params: unknown, scope?: unknown): Form;
+}
+
+export function templatePrinter(template: Template, cipher: BlockCipher): Printer {
+  const { scrambled, base, steadyMs } = template;
+  let latest: { counter: string; scrambler: Scrambler } | undefined;
+
+  function shown(values: bigint[], counter: string): bigint[] {
+    if (!scrambled) return values;
+    if (latest?.counter !== counter) {
+      latest = { counter, scrambler: new Scrambler(cipher, scrambled.radix, scrambled.width, counter) };
+    }
+    return latest.scrambler.scramble(values);
+  }
+
+  function imprintAt(bound: Bound, nowMs: number, node: number): Imprint {
+    const around = template.surround(bound, nowMs);
+    const { counter } = around;
+    const stencil = template.stencil(around, node);
+    const print = (values: bigint[]): string[] => shown(values, counter).map((value) => stencil(numeral(value, base)));
+
+    if (scrambled || base) return { counter, print, printNext: (cursor) => print([cursor.bigint()])[0] as string };
+    return { counter, print, printNext: (cursor) => stencil(cursor.text()) };
+  }
+
+  return {
+    nodes: template.nodes,
+    showsTime: steadyMs < Number.POSITIVE_INFINITY,
+    batchSize: 256,
+    bind(params, scope) {
+      const bound = template.bind(params, scope);
+      let last: { tick: number; node: number; imprint: Imprint } | undefined;
+      return (nowMs, node) => {
+        const tick = Math.floor(nowMs / steadyMs);
+        if (last?.tick !== tick || last.node !== node) last = { tick, node, imprint: imprintAt(bound, nowMs, node) };
+        return last.imprint;
+      };
+    },
+  };
+}
+
+export function strategyPrinter(key: string, name: string, strategy: Strategy | undefined): Printer {
+  const failed = (problem: string, cause?: unknown): MintError =>
+    new MintError('STRATEGY_FAILED', `Strategy ${show(name)} of key "${key}" ${problem}`, { cause });
+  return {
+    nodes: Number.POSITIVE_INFINITY,
+    showsTime: true,
+    batchSize: 1,
+    bind(params) {
+      refuseParams(key, params);
+      if (!strategy) throw failed('is missing from this process. Add it to strategies.');
+      const print = (timestamp: number, index: bigint, node: number): string => {
+        let id: unknown;
+        try {
+          id = strategy({ timestamp, node, index });
+        } catch (error) {
+          throw failed(`threw: ${messageOf(error)}`, error);
+        }
+        if (typeof id === 'string' && /^\P{Cc}+$/u.test(id)) return id;
+        // An async strategy that rejects must not bring the process down.
+        if (id instanceof Promise) id.catch(() => undefined);
+        throw failed(`returned ${id instanceof Promise ? 'a promise' : show(id)}. It must return one line of text.`);
+      };
+      return (nowMs, node) => ({
+        counter: '',
+        print: (values) => values.map((value) => print(nowMs, value, node)),
+        printNext: (cursor) => print(nowMs, cursor.bigint(), node),
+      });
+    },
+  };
+}
