@@ -7,6 +7,8 @@ interface CheckScheme {
   /** Whether it also covers the text after it, which is then read first. */
   coversRest?: true;
   over(text: string): string;
+  /** The same for a text in pieces, without the cost of joining them. */
+  overPieces?(pieces: string[]): string;
 }
 
 const ZERO = '0'.charCodeAt(0);
@@ -27,15 +29,19 @@ function decimal(check: (digits: number[]) => number): CheckScheme {
 /** Schemes that change every other digit, starting from the last, and round the sum up to a ten. */
 function alternating(change: (digit: number) => number): CheckScheme {
   const changed = Array.from({ length: 10 }, (_, digit) => change(digit));
-  const over = (text: string): string => {
+  const overPieces = (pieces: string[]): string => {
     let sum = 0;
-    for (let i = text.length - 1, place = 0; i >= 0; i--) {
-      const digit = text.charCodeAt(i) - ZERO;
-      if (digit >= 0 && digit <= 9) sum += place++ % 2 ? digit : (changed[digit] as number);
+    let place = 0;
+    for (let at = pieces.length - 1; at >= 0; at--) {
+      const text = pieces[at] as string;
+      for (let i = text.length - 1; i >= 0; i--) {
+        const digit = text.charCodeAt(i) - ZERO;
+        if (digit >= 0 && digit <= 9) sum += place++ % 2 ? digit : (changed[digit] as number);
+      }
     }
     return '0987654321'.charAt(sum % 10);
   };
-  return { alphabet: '0-9', width: 1, over };
+  return { alphabet: '0-9', width: 1, over: (text) => overPieces([text]), overPieces };
 }
 
 /** Multiplication in the dihedral group of order 10: 0-4 are rotations and 5-9 reflections. */
@@ -106,8 +112,8 @@ const SCHEMES = {
 export type CheckName = keyof typeof SCHEMES;
 export const CHECK_SCHEMES: Record<CheckName, CheckScheme> = SCHEMES;
 
-/** The check that stands between two texts. */
-export function checkBetween(name: CheckName, before: string, after: string): string {
-  const { over, coversRest } = CHECK_SCHEMES[name];
-  return over(coversRest ? after + before : before);
+/** The check that stands between two texts, each given in pieces. */
+export function checkBetween({ over, overPieces, coversRest }: CheckScheme, before: string[], after: string[]): string {
+  const covered = coversRest ? [...after, ...before] : before;
+  return overPieces ? overPieces(covered) : over(covered.join(''));
 }

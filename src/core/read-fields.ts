@@ -1,5 +1,5 @@
 import { type DateText, parseIso, utcDate } from './calendar.js';
-import { checkBetween } from './check-characters.js';
+import { CHECK_SCHEMES, checkBetween } from './check-characters.js';
 import { type DateLetters, MONTHS, printDate } from './date-letters.js';
 import type { TemplateDefinition } from './definition.js';
 import { invalid, show } from './errors.js';
@@ -15,7 +15,7 @@ export function readFields(definition: TemplateDefinition, parts: Part[], id: un
   for (const [i, part] of parts.entries()) {
     const text = texts[i] ?? '';
     if (part.type === 'check') {
-      const check = checkBetween(part.scheme, texts.slice(0, i).join(''), texts.slice(i + 1).join(''));
+      const check = checkBetween(CHECK_SCHEMES[part.scheme], texts.slice(0, i), texts.slice(i + 1));
       if (text !== check) throw invalid(`id: ${show(id)} has a wrong check character. Look for a typing mistake.`);
     }
     if (part.type === 'date') date[part.letters] = text;

@@ -1,6 +1,6 @@
 import { readScope } from './arguments.js';
 import { calendar, type DateText } from './calendar.js';
-import { checkBetween } from './check-characters.js';
+import { CHECK_SCHEMES, checkBetween } from './check-characters.js';
 import { type DateLetters, printDate } from './date-letters.js';
 import type { TemplateDefinition } from './definition.js';
 import { invalid, show } from './errors.js';
@@ -106,21 +106,21 @@ export class Template {
     const seq = seqOf(parts);
     const seqAt = parts.indexOf(seq);
     const width = seq.width ?? seq.minWidth ?? 0;
-    const span = (from: number, to: number): ((digits: string) => string) => {
-      const [head, tail] = [texts.slice(from, seqAt).join(''), texts.slice(seqAt, to).join('')];
-      return (digits) => head + (digits.length < width ? digits.padStart(width, '0') : digits) + tail;
-    };
-    if (!this.#check) return span(0, parts.length);
+    const pad = (digits: string): string => (digits.length < width ? digits.padStart(width, '0') : digits);
 
-    const { scheme } = this.#check;
-    const checkAt = parts.indexOf(this.#check);
-    const join = (before: string, after: string): string => before + checkBetween(scheme, before, after) + after;
-    if (seqAt < checkAt) {
-      const [before, after] = [span(0, checkAt), texts.slice(checkAt).join('')];
-      return (digits) => join(before(digits), after);
-    }
-    const [before, after] = [texts.slice(0, checkAt).join(''), span(checkAt, parts.length)];
-    return (digits) => join(before, after(digits));
+    const checkAt = this.#check ? parts.indexOf(this.#check) : seqAt;
+    const [from, to] = [Math.min(seqAt, checkAt), Math.max(seqAt, checkAt)];
+    const head = texts.slice(0, from).join('');
+    const middle = texts.slice(from, to).join('');
+    const tail = texts.slice(to).join('');
+    if (!this.#check) return (digits) => head + (pad(digits) + tail);
+
+    const scheme = CHECK_SCHEMES[this.#check.scheme];
+    return (digits) => {
+      const value = pad(digits);
+      if (checkAt < seqAt) return head + checkBetween(scheme, [head], [middle, value, tail]) + middle + value + tail;
+      return head + (value + middle + checkBetween(scheme, [head, value, middle], [tail]) + tail);
+    };
   }
 
   /** Whether the counter's period begins after `ms`. One that prints no year comes round again, and never does. */

@@ -6,19 +6,19 @@ const MOST_KEPT = 4096;
 
 type Make = (as: IdFormat, params: unknown, scope: unknown) => SyncIdGenerator<Id>;
 
-/** A place in a tree whose edges are a call's arguments. */
+/** A place in a tree whose edges are a call's scope, and then each parameter's name and value. */
 interface Branch {
-  generator: SyncIdGenerator<Id> | undefined;
+  string: SyncIdGenerator<Id> | undefined;
+  number: SyncIdGenerator<Id> | undefined;
+  bigint: SyncIdGenerator<Id> | undefined;
   branches: Map<unknown, Branch> | undefined;
 }
 
-const newBranch = (): Branch => ({ generator: undefined, branches: undefined });
+const newBranch = (): Branch => ({ string: undefined, number: undefined, bigint: undefined, branches: undefined });
 
 /** One key's generators by their arguments, so that `next` checks the same arguments only once. */
 export class GeneratorCache {
   readonly #make: Make;
-  #strings: SyncIdGenerator<Id> | undefined;
-  #numbers: SyncIdGenerator<Id> | undefined;
   #root = newBranch();
   #kept = 0;
 
@@ -28,48 +28,42 @@ export class GeneratorCache {
   }
 
   get(as: IdFormat, params: unknown, scope: unknown): SyncIdGenerator<Id> {
-    if (params !== undefined || scope !== undefined || as === 'bigint') return this.#find(as, params, scope);
-    if (as === 'number') {
-      this.#numbers ??= this.#make(as, params, scope);
-      return this.#numbers;
-    }
-    this.#strings ??= this.#make(as, params, scope);
-    return this.#strings;
+    const branch = this.#walk(params, scope, follow);
+    // A read by a name that varies is slower than these three.
+    const known = as === 'string' ? branch?.string : as === 'number' ? branch?.number : branch?.bigint;
+    return known ?? this.#add(as, params, scope);
   }
 
-  #find(as: IdFormat, params: unknown, scope: unknown): SyncIdGenerator<Id> {
-    const path = pathOf(as, params, scope);
-    if (!path) return this.#make(as, params, scope);
+  #add(as: IdFormat, params: unknown, scope: unknown): SyncIdGenerator<Id> {
+    const generator = this.#make(as, params, scope);
+    if (++this.#kept % MOST_KEPT === 0) this.#root = newBranch();
 
-    let branch: Branch | undefined = this.#root;
-    for (const edge of path) branch = branch?.branches?.get(edge);
-    return branch?.generator ?? this.#keep(path, this.#make(as, params, scope));
-  }
-
-  #keep(path: unknown[], generator: SyncIdGenerator<Id>): SyncIdGenerator<Id> {
-    if (this.#kept++ % MOST_KEPT === 0) this.#root = newBranch();
-
-    let branch = this.#root;
-    for (const edge of path) {
-      const next = branch.branches?.get(edge) ?? newBranch();
-      branch.branches = (branch.branches ?? new Map()).set(edge, next);
-      branch = next;
-    }
-    branch.generator = generator;
+    const branch = this.#walk(params, scope, grow);
+    if (branch) branch[as] = generator;
     return generator;
+  }
+
+  /** Undefined too if the arguments could mean something else next time, as a `Date` could. */
+  #walk(params: unknown, scope: unknown, step: typeof follow): Branch | undefined {
+    let branch = scope === undefined ? this.#root : step(this.#root, scope);
+    if (params === undefined) return branch;
+    if (!isLiteralMap(params)) return undefined;
+
+    for (const name in params) {
+      const value = params[name];
+      if (typeof value === 'object') return undefined;
+      branch = step(step(branch, name), value);
+    }
+    return branch;
   }
 }
 
-/** Undefined if the arguments could mean something else next time, as a `Date` could. */
-function pathOf(as: IdFormat, params: unknown, scope: unknown): unknown[] | undefined {
-  const path = [as, scope];
-  if (params === undefined) return path;
-  if (!isLiteralMap(params)) return undefined;
+function follow(branch: Branch | undefined, edge: unknown): Branch | undefined {
+  return branch?.branches?.get(edge);
+}
 
-  for (const name in params) {
-    const value = params[name];
-    if (typeof value === 'object') return undefined;
-    path.push(name, value);
-  }
-  return path;
+function grow(branch: Branch | undefined, edge: unknown): Branch {
+  const next = follow(branch, edge) ?? newBranch();
+  if (branch) branch.branches = (branch.branches ?? new Map()).set(edge, next);
+  return next;
 }
