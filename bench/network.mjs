@@ -1,6 +1,6 @@
 // The rows that load a server from another process.
 import { writeFileSync } from 'node:fs';
-import { compare as compareIn, MAIN, run } from './measure.mjs';
+import { compare as compareIn, MAIN, median, run } from './measure.mjs';
 
 export const TOKEN = 'a-token-for-the-benchmark-only';
 const CONNECTIONS = '50';
@@ -45,8 +45,12 @@ const wrk =
       url,
     ]);
     if (/Non-2xx|Socket errors/.test(report)) throw new Error(report);
-    const [, tail, unit] = /99%\s+([\d.]+)(\w+)/.exec(report);
-    return { value: Number(/Requests\/sec:\s+([\d.]+)/.exec(report)[1]) * idsEach, tailMs: tail * MS_IN[unit] };
+    const msAt = (percent) => {
+      const [, time, unit] = new RegExp(`^ +${percent}%\\s+([\\d.]+)(\\w+)`, 'm').exec(report);
+      return time * MS_IN[unit];
+    };
+    const value = Number(/Requests\/sec:\s+([\d.]+)/.exec(report)[1]) * idsEach;
+    return { value, tailMs: msAt(99), medianMs: msAt(50) };
   };
 
 /** redis-benchmark stops at the first error reply. */
@@ -74,10 +78,21 @@ export async function httpRows(servers, { url }) {
     '-e',
     `require('node:http').createServer((_, reply) => reply.end('{"ids":["4294967296"]}')).listen(${port}, '127.0.0.1')`,
   ]);
-  return {
-    http: await compare(wrk(`${url}/v1/ids/orders`), wrk(`http://127.0.0.1:${constant}/`)),
-    httpBatch: await compare(wrk(`${url}/v1/ids/orders?count=1000`, 1000), incr(await redis(servers), 16)),
+  const http = await compare(wrk(`${url}/v1/ids/orders`), wrk(`http://127.0.0.1:${constant}/`));
+
+  const runs = [];
+  const batches = async () => {
+    runs.push(await wrk(`${url}/v1/ids/orders?count=1000`, 1000)());
+    return runs.at(-1);
   };
+  const httpBatch = await compare(batches, incr(await redis(servers), 16));
+  const warm = runs.slice(1);
+  const httpTail = {
+    ratios: warm.map(({ tailMs, medianMs }) => tailMs / medianMs),
+    ours: { value: median(warm.map(({ tailMs }) => tailMs)) },
+    baseline: { value: median(warm.map(({ medianMs }) => medianMs)) },
+  };
+  return { http, httpBatch, httpTail };
 }
 
 export async function respRows(servers, { respPort }) {

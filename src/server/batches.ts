@@ -15,6 +15,8 @@ const MAX_IN_THE_MAKING = 500_000;
 const RECHECK_MS = 20;
 /** The engine's time-out names the cause, so it gets to come first. */
 const GRACE_MS = 50;
+/** The longest that a batch gives way to new connections. */
+const GIVE_WAY_MS = 5;
 
 interface Parts {
   engine: Engine;
@@ -33,9 +35,14 @@ interface Batch {
 export class Batches {
   readonly #parts: Parts;
   readonly #inTheMaking = new Map<string, number>();
+  #connections = 0;
 
   constructor(parts: Parts) {
     this.#parts = parts;
+  }
+
+  noteConnection(): void {
+    this.#connections++;
   }
 
   take(key: string, count: number, options: CounterOptions | undefined, socket: Socket): Promise<string[]> {
@@ -76,11 +83,25 @@ export class Batches {
 
   async #make({ key, count, options, wanted }: Batch): Promise<string[]> {
     const { engine } = this.#parts;
+    await this.#giveWay();
     const { kind } = (await engine.record(key)).definition;
     // Only a strategy can take long over a batch that HTTP allows.
     if (kind !== 'custom') return engine.take(key, count, options);
     const generator = (await engine.generator(key, options)) as PrintedGenerator;
     return generator.takeWhile(count, wanted);
+  }
+
+  /**
+   * Node accepts one connection in each turn of the event loop, and batches make turns long: the last of 50 new
+   * connections would wait for hundreds of batches. So a batch starts once a whole turn has brought none.
+   */
+  async #giveWay(): Promise<void> {
+    const endMs = performance.now() + GIVE_WAY_MS;
+    for (let seen = -1; seen !== this.#connections && performance.now() < endMs; ) {
+      seen = this.#connections;
+      await systemHost.turn();
+      await systemHost.turn();
+    }
   }
 
   #addInTheMaking(key: string, count: number): void {

@@ -46,6 +46,7 @@ export async function listenHttp(app: App, service: Service): Promise<Listener> 
   server.on('connection', (socket: Socket) => {
     sockets.add(socket.once('close', () => sockets.delete(socket)));
     pipelines.open(socket);
+    service.batches.noteConnection();
   });
   server.on('request', (request, response) => pipelines.accept(request, response, answer));
   server.on('checkExpectation', (request, response) => pipelines.accept(request, response, refuseExpectation));
