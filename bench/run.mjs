@@ -5,6 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 import pg from 'pg';
 import { runnerImport } from 'vite';
+import { gaplessRows, witnessRows } from './commits.mjs';
 import { concurrently, inProcess } from './measure.mjs';
 import { httpRows, respRows, startIdmint, TOKEN } from './network.mjs';
 import { peerChart, peerTable, targetTable } from './report.mjs';
@@ -22,7 +23,9 @@ const running = [];
 const kept = (server) => running.push(server) && server;
 const servers = { freePort, accepts, start: (start) => start(kept(new Server())) };
 const { folder } = kept(new Server());
-const mysql = once(async () => kept(await (await harness('mysql')).startMySql()));
+const startMySql = async () => kept(await (await harness('mysql')).startMySql());
+const mysql = once(startMySql);
+const postgres = once(async () => kept(await (await harness('postgres')).startPostgres()));
 const store = once(async () => (await mysql()).newDatabase());
 const idmint = once(async () => startIdmint(servers, await store()));
 const peers = [];
@@ -39,8 +42,7 @@ async function measurePeers() {
   ]) {
     peers.push({ name, ...(await inProcess('peer.mjs', { name, store: await store() })) });
   }
-  const postgres = kept(await (await harness('postgres')).startPostgres());
-  const pool = new pg.Pool({ connectionString: await postgres.newDatabase(), max: 16 });
+  const pool = new pg.Pool({ connectionString: await (await postgres()).newDatabase(), max: 16 });
   await pool.query('CREATE SEQUENCE ids');
   const query = { name: 'next', text: "SELECT nextval('ids')" };
   const result = await concurrently(16, async () => (await pool.query(query)).rows[0].nextval, 3000);
@@ -55,6 +57,8 @@ const groups = {
   http: async () => httpRows(servers, await idmint()),
   resp: async () => respRows(servers, await idmint()),
   strict: async () => strictRows(await mysql()),
+  witness: async () => witnessRows(await mysql(), await startMySql()),
+  gapless: async () => gaplessRows(await postgres(), await mysql(), folder),
   steady: async () => steadyRows(await mysql(), await harness('proxy')),
   keys: async () => keyRows(await mysql()),
   command: () => commandRows(folder),
