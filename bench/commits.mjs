@@ -1,4 +1,4 @@
-// The rows that pay for more than one commit's work: a witness, and a gapless number. Every commit is durable.
+// The rows for what a witness and a gapless number add to a commit. Every commit is durable.
 import { DatabaseSync } from '@photostructure/sqlite';
 import { createConnection } from 'mysql2/promise';
 import pg from 'pg';
@@ -7,6 +7,9 @@ import { openMint } from '../dist/index.js';
 import { compare, concurrently, rate } from './measure.mjs';
 
 const BATCH = 100_000;
+/** A disk's speed drifts, so the two sides take many short turns. */
+const TURNS = 21;
+const TURN_MS = 300;
 
 /** Two servers of one kind, so that a quicker witness does not flatter the ratio. */
 export async function witnessRows(server, otherServer) {
@@ -63,17 +66,18 @@ async function invoiceRow(dialect, { connection, run, byHand, save, end }) {
   await run("INSERT INTO counters VALUES ('invoices', 0)");
   await run('CREATE TABLE invoices (side VARCHAR(20), number BIGINT, PRIMARY KEY (side, number))');
   const series = gapless('invoices', { dialect });
-  const saving = (side, takeNumber) => () =>
-    concurrently(1, async () => {
-      await run('BEGIN');
-      const number = await takeNumber();
-      await save(side, number);
-      await run('COMMIT');
-      return number;
-    });
+  async function invoice(side, takeNumber) {
+    await run('BEGIN');
+    const number = await takeNumber();
+    await save(side, number);
+    await run('COMMIT');
+    return number;
+  }
+  const saving = (side, takeNumber) => () => concurrently(1, () => invoice(side, takeNumber), TURN_MS);
   const row = await compare(
     saving('series', () => series.next(connection)),
     saving('by hand', byHand),
+    TURNS,
   );
   await end();
   return row;
