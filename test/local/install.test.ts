@@ -50,7 +50,8 @@ describe('a fresh clone', { timeout: INSTALL_MS }, () => {
     if (kind === 'tarball')
       await sh(clone, `npm pack --pack-destination ${folder}; npx publint --strict ${folder}/*.tgz`);
     writeFileSync(join(folder, 'package.json'), '{}');
-    await sh(folder, `npm install ${kind === 'tarball' ? './*.tgz' : `git+file://${clone}`}`);
+    const [fromGit] = /^npm install .*/m.exec(readFileSync(join(clone, 'README.md'), 'utf8'));
+    await sh(folder, kind === 'tarball' ? 'npm install ./*.tgz' : fromGit.replace('$HOME/idmint', clone));
     const mint = `openMint({ store: 'sqlite:idmint.db', keys: ['orders'] }).then(async (mint) => {
       console.log(await mint.next('orders'), typeof connect, typeof gapless);
       await mint.close();
