@@ -20,20 +20,35 @@ export class CommandReader {
   #at = 0;
   /** The value of the header that was read last. */
   #number = 0;
+  /** A pipeline is mostly one command over and over, which is then parsed once. */
+  #last: { text: string; words: readonly string[] } | undefined;
 
   push(chunk: Buffer): void {
     this.#text = this.#text.slice(this.#at) + chunk.toString('latin1');
     this.#at = 0;
+    this.#last = undefined;
   }
 
   /** The next whole command, or undefined until more comes. A fault is thrown as soon as its bytes are here. */
-  next(limits: Limits): string[] | undefined {
-    while (this.#at < this.#text.length) {
-      const words = this.#text.charCodeAt(this.#at) === STAR ? this.#array(limits) : this.#inline(limits);
-      if (words === undefined || words.length > 0) return words;
+  next(limits: Limits): readonly string[] | undefined {
+    const last = this.#last;
+    if (last && this.#text.slice(this.#at, this.#at + last.text.length) === last.text) {
+      this.#at += last.text.length;
+      return last.words;
     }
+
+    while (this.#at < this.#text.length) {
+      const start = this.#at;
+      const words = this.#text.charCodeAt(start) === STAR ? this.#array(limits) : this.#inline(limits);
+      if (words === undefined) return undefined;
+      if (words.length === 0) continue;
+      this.#last = { text: this.#text.slice(start, this.#at), words };
+      return words;
+    }
+
     this.#text = '';
     this.#at = 0;
+    this.#last = undefined;
     return undefined;
   }
 

@@ -89,7 +89,7 @@ export class Session {
     return this.#increments ? CALLER : STRANGER;
   }
 
-  answer(words: string[]): Reply {
+  answer(words: readonly string[]): Reply {
     const first = words[0] as string;
     if (words.length === 2 && (first === 'INCR' || first === 'incr') && this.#increments && !this.#transaction) {
       return this.#increments.one(words[1] as string);
