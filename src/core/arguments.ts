@@ -1,7 +1,7 @@
 import type { IdFormat } from './api.js';
 import { type Definition, isScoped } from './definition.js';
 import { invalid } from './errors.js';
-import { FieldError, isLiteralMap, readChoice, readInteger, readMap, wrong } from './fields.js';
+import { FieldError, isLiteralMap, isOwn, readChoice, readInteger, readMap, wrong } from './fields.js';
 
 const MAX_TAKE = 1_000_000;
 const FORMATS = ['string', 'bigint', 'number'] as const;
@@ -21,19 +21,28 @@ interface IdArguments {
 
 /** It runs for each ID, so options as they are usually written are read with nothing copied. */
 export function readIdOptions(options: unknown = {}): IdArguments {
-  const { as = 'string', params, scope } = isUsual(options) ? options : readAnyIdOptions(options);
-  const format = as === 'string' || as === 'number' ? as : readChoice('as', as ?? 'string', FORMATS);
-  return { as: format, params, scope };
+  if (!isLiteralMap(options)) return readAnyIdOptions(options);
+
+  let as: unknown;
+  let params: unknown;
+  let scope: unknown;
+  for (const name in options) {
+    if (!isOwn(options, name)) continue;
+    if (name === 'as') as = options.as;
+    else if (name === 'params') params = options.params;
+    else if (name === 'scope') scope = options.scope;
+    else return readAnyIdOptions(options);
+  }
+  return { as: readFormat(as), params, scope };
 }
 
-function isUsual(options: unknown): options is Record<string, unknown> {
-  if (!isLiteralMap(options)) return false;
-  for (const name in options) if (name !== 'as' && name !== 'params' && name !== 'scope') return false;
-  return true;
+function readAnyIdOptions(options: unknown): IdArguments {
+  const given = readMap(options, ['as', 'params', 'scope']);
+  return { as: readFormat(given.get('as')), params: given.get('params'), scope: given.get('scope') };
 }
 
-function readAnyIdOptions(options: unknown): Record<string, unknown> {
-  return Object.fromEntries(readMap(options, ['as', 'params', 'scope']));
+function readFormat(as: unknown = 'string'): IdFormat {
+  return as === 'string' || as === 'number' ? as : readChoice('as', as ?? 'string', FORMATS);
 }
 
 export function readGeneratorOptions(

@@ -42,7 +42,14 @@ export function suggest(name: string, known: readonly string[]): string {
 
 /** A quick test for the maps that most callers give. `readMap` takes more. */
 export function isLiteralMap(value: unknown): value is Record<string, unknown> {
-  return (value as object | undefined)?.constructor === Object;
+  const map = value as Record<symbol, unknown> | undefined;
+  return map?.constructor === Object && map[Symbol.toStringTag] === undefined;
+}
+
+/** Inside `for...in`, V8 makes this form free, and not `Object.hasOwn`. */
+export function isOwn(map: object, name: string): boolean {
+  // biome-ignore lint/suspicious/noPrototypeBuiltins: see above
+  return Object.prototype.hasOwnProperty.call(map, name);
 }
 
 /** The entries of a map, without those that are undefined. With `known`, any other name is refused. */

@@ -1,5 +1,5 @@
 import type { Id, IdFormat, SyncIdGenerator } from '../core/api.js';
-import { isLiteralMap } from '../core/fields.js';
+import { isLiteralMap, isOwn } from '../core/fields.js';
 
 /** Past this many, it starts again from none. */
 const MOST_KEPT = 4096;
@@ -50,6 +50,7 @@ export class GeneratorCache {
     if (!isLiteralMap(params)) return undefined;
 
     for (const name in params) {
+      if (!isOwn(params, name)) continue;
       const value = params[name];
       if (typeof value === 'object') return undefined;
       branch = step(step(branch, name), value);

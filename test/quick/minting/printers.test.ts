@@ -73,4 +73,20 @@ describe('arguments that were given before', () => {
       await failure(mint.next('k', wrong), 'INVALID_ARGUMENT');
     }
   });
+
+  it('do not include what a map inherits', async () => {
+    const mint = await open('{shop}-{date:yyyy}-{seq}');
+    const date = '2020-01-01';
+    await mint.next('k', { params: Object.assign(Object.create({ date }), { shop: 'a' }) });
+    expect(await mint.next('k', { params: { shop: 'a', date } })).toBe('a-2020-1');
+
+    await failure(mint.next('k', { params: Object.create({ shop: 'a', date }) }), 'INVALID_ARGUMENT', 'is missing');
+  });
+
+  it('do not include options that are inherited or hidden', async () => {
+    const mint = await new Rig().open({ keys: ['k'] });
+    expect(await mint.next('k', Object.create({ as: 'number', scope: 's' }))).toBe('1');
+    expect(await mint.next('k', Object.defineProperty({}, 'as', { value: 'number' }))).toBe('2');
+    await failure(mint.next('k', { [Symbol.toStringTag]: 'Other' }), 'INVALID_ARGUMENT', 'is not a map');
+  });
 });
