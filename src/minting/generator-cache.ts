@@ -31,7 +31,7 @@ export class GeneratorCache {
     const branch = this.#walk(params, scope, follow);
     // A read by a name that varies is slower than these three.
     const known = as === 'string' ? branch?.string : as === 'number' ? branch?.number : branch?.bigint;
-    return known ?? this.#add(as, params, scope);
+    return known ?? this.#add(as, copyParams(params), copyText(scope));
   }
 
   #add(as: IdFormat, params: unknown, scope: unknown): SyncIdGenerator<Id> {
@@ -57,6 +57,17 @@ export class GeneratorCache {
     }
     return branch;
   }
+}
+
+/** So that a getter cannot give one value to the generator, and another to the place where it is kept. */
+function copyParams(params: unknown): unknown {
+  if (!isLiteralMap(params)) return params;
+  return Object.fromEntries(Object.entries(params).map(([name, value]) => [name, copyText(value)]));
+}
+
+/** In V8, a text that was cut from a longer one keeps all of that alive. */
+function copyText(value: unknown): unknown {
+  return typeof value === 'string' ? ` ${value}`.slice(1) : value;
 }
 
 function follow(branch: Branch | undefined, edge: unknown): Branch | undefined {

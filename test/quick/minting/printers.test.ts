@@ -1,3 +1,5 @@
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { Template } from '../../../src/core/template.js';
@@ -88,5 +90,37 @@ describe('arguments that were given before', () => {
     expect(await mint.next('k', Object.create({ as: 'number', scope: 's' }))).toBe('1');
     expect(await mint.next('k', Object.defineProperty({}, 'as', { value: 'number' }))).toBe('2');
     await failure(mint.next('k', { [Symbol.toStringTag]: 'Other' }), 'INVALID_ARGUMENT', 'is not a map');
+  });
+
+  it('are not confused by a getter whose value changes', async () => {
+    const mint = await open('{shop}-{seq}');
+    let reads = 0;
+    const params = {
+      get shop() {
+        return `s${reads++}`;
+      },
+    };
+    await mint.next('k', { params });
+
+    for (const shop of ['s0', 's1', 's2', 's3']) {
+      expect(await mint.next('k', { params: { shop } })).toMatch(`${shop}-`);
+    }
+  });
+
+  it('do not keep alive the long texts that they were cut from', async () => {
+    setFlagsFromString('--expose-gc');
+    const collect = runInNewContext('gc');
+    const heapBytes = () => {
+      collect();
+      return process.memoryUsage().heapUsed;
+    };
+    const mint = await open('{shop}-{seq}', { scoped: true });
+    const before = heapBytes();
+
+    for (let i = 0; i < 100; i++) {
+      const body = String(i).padEnd(1_000_000, 'x');
+      await mint.next('k', { scope: body.slice(0, 20), params: { shop: body.slice(0, 30) } });
+    }
+    expect(heapBytes() - before).toBeLessThan(20_000_000);
   });
 });
