@@ -1,7 +1,7 @@
 import type { Id, IdFormat, SyncIdGenerator } from '../core/api.js';
 import { isLiteralMap, isOwn } from '../core/fields.js';
 
-/** Past this many, it starts again from none. */
+/** Past this many, which take about 7 MB, it starts again from none. */
 const MOST_KEPT = 4096;
 
 type Make = (as: IdFormat, params: unknown, scope: unknown) => SyncIdGenerator<Id>;
