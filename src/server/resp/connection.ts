@@ -35,7 +35,7 @@ export class Connection {
       if (this.#closing || session.ended) return;
       this.#reader.push(chunk);
       if (this.#busy) socket.pause();
-      else this.#serve();
+      else this.#serveSoon();
     });
   }
 
@@ -43,6 +43,17 @@ export class Connection {
     this.#closing = true;
     if (!this.#busy) this.#serve();
   }
+
+  /** Every connection is read before any is answered, which wakes the clients less often. */
+  #serveSoon(): void {
+    this.#busy = true;
+    setImmediate(this.#resume);
+  }
+
+  readonly #resume = (): void => {
+    this.#busy = false;
+    this.#serve();
+  };
 
   #serve(): void {
     const [socket, session] = [this.#socket, this.#session];
@@ -91,14 +102,10 @@ export class Connection {
 
   /** With `more` to run, other connections get their turn first. */
   #carryOn(more: boolean): void {
-    const resume = (): void => {
-      this.#busy = false;
-      this.#serve();
-    };
     this.#busy = true;
-    if (this.#socket.writableNeedDrain) this.#socket.once('drain', resume);
-    else if (more) setImmediate(resume);
-    else resume();
+    if (this.#socket.writableNeedDrain) this.#socket.once('drain', this.#resume);
+    else if (more) this.#serveSoon();
+    else this.#resume();
   }
 }
 
