@@ -18,6 +18,7 @@ import { statusRoutes } from './routes/status.js';
 import { watchRoute } from './routes/watch.js';
 import type { Listener, Service } from './service.js';
 import type { ServerSettings } from './settings.js';
+import { keepTickShape } from './tick-shape.js';
 import { Unsent } from './unsent.js';
 import { Waiting } from './waiting.js';
 
@@ -51,6 +52,7 @@ export async function startServer(
   logger: Logger,
   gather?: () => Promise<Report>,
 ): Promise<RunningServer> {
+  keepTickShape();
   const tally = new Tally(engine);
   const waiting = new Waiting((key) => engine.knownRecord(key) !== undefined);
   const report = (): Report => tally.report(waiting.refused);
