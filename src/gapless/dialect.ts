@@ -57,6 +57,11 @@ export function rowIs({ literal }: Dialect, series: string, counter: string): st
   return `series = ${literal(series)} AND counter = ${literal(counter)}`;
 }
 
+/** SQL that picks a move's counter, if it has the move's definition. A counter's is always a copy of its series'. */
+export function rowToMove(dialect: Dialect, { series, counter, definition }: Move): string {
+  return `${rowIs(dialect, series, counter)} AND definition = ${dialect.literal(definition)}`;
+}
+
 /** SQL for a new row's `series`, `counter`, `definition` and `last_number`. */
 export function newRow({ literal }: Dialect, { series, definition }: Move, counter: string, last: bigint): string {
   return `${literal(series)}, ${literal(counter)}, ${literal(definition)}, ${last}`;

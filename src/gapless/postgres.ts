@@ -11,6 +11,7 @@ import {
   type Outcome,
   outsideTransaction,
   rowIs,
+  rowToMove,
   SERIES_ROW,
   TABLE,
   toHex,
@@ -38,17 +39,22 @@ export const postgres: Dialect = {
 async function moveCounter(query: Query, move: Move): Promise<Outcome> {
   const { counter, initial, floor, count, limit } = move;
   const ticket = `'${randomUUID()}'`;
-  const addTicket = setTickets(`concat(${TICKETS}, ${ticket})`);
-  const stored = required(await query(`SELECT coalesce(${definitionOf(move)}, '') AS found, ${addTicket} AS added`));
-  const definition = fromHex(stored || (await defineSeries(query, move, ticket)));
-  if (definition !== move.definition) return { definition, last: undefined };
+  required(await query(`SELECT ${setTickets(`concat(${TICKETS}, ${ticket})`)} AS added`));
 
   const from = `GREATEST(${TABLE}.last_number, ${floor})`;
-  const last = await query(
-    `${insertWith(ticket, newRow(postgres, move, counter, larger(initial, floor) + count))} ` +
-      `DO UPDATE SET last_number = ${from} + ${count} WHERE ${from} <= ${limit - count} ` +
-      `RETURNING last_number::text, ${setTickets(`replace(${TICKETS}, ${ticket}, '')`)} AS removed`,
+  const raise = `SET last_number = ${from} + ${count} WHERE ${from} <= ${limit - count}`;
+  const returning = `RETURNING last_number::text, ${setTickets(`replace(${TICKETS}, ${ticket}, '')`)} AS removed`;
+  const moved = await query(
+    `UPDATE ${TABLE} ${raise} AND ${rowToMove(postgres, move)} AND ${holds(ticket)} ${returning}`,
   );
+  if (moved !== undefined) return { definition: move.definition, last: BigInt(moved) };
+
+  // The counter is new or full, the definition is another, or the ticket is gone.
+  const definition = fromHex((await readDefinition(query, move)) ?? (await defineSeries(query, move, ticket)));
+  if (definition !== move.definition) return { definition, last: undefined };
+
+  const row = newRow(postgres, move, counter, larger(initial, floor) + count);
+  const last = await query(`${insertWith(ticket, row)} DO UPDATE ${raise} ${returning}`);
   if (last !== undefined) return { definition, last: BigInt(last) };
 
   if ((await query(`SELECT 1 AS found WHERE ${holds(ticket)}`)) === undefined) throw outsideTransaction();
@@ -58,14 +64,14 @@ async function moveCounter(query: Query, move: Move): Promise<Outcome> {
 /** The first transaction to commit decides. Its rivals wait here, and then read what it stored. */
 async function defineSeries(query: Query, move: Move, ticket: string): Promise<string> {
   await query(`${insertWith(ticket, newRow(postgres, move, SERIES_ROW, 0n))} DO NOTHING`);
-  const stored = await query(`SELECT ${definitionOf(move)} AS found`);
+  const stored = await readDefinition(query, move);
   if (stored === undefined) throw outsideTransaction();
   return stored;
 }
 
 /** It locks nothing, so scopes do not wait for each other. */
-function definitionOf({ series }: Move): string {
-  return `(SELECT ${DEFINITION_IN_HEX} FROM ${TABLE} WHERE ${rowIs(postgres, series, SERIES_ROW)})`;
+function readDefinition(query: Query, { series }: Move): Promise<string | undefined> {
+  return query(`SELECT ${DEFINITION_IN_HEX} AS found FROM ${TABLE} WHERE ${rowIs(postgres, series, SERIES_ROW)}`);
 }
 
 function insertWith(ticket: string, row: string): string {

@@ -11,6 +11,7 @@ import {
   type Outcome,
   outsideTransaction,
   rowIs,
+  rowToMove,
   SERIES_ROW,
   TABLE,
   toHex,
@@ -64,8 +65,16 @@ async function inTransaction(query: Query): Promise<boolean> {
 /** Gives undefined if the ticket is gone. */
 async function write(query: Query, move: Move, hasTicket: string): Promise<Outcome | undefined> {
   const { counter, initial, floor, count, limit } = move;
-  const upsert = (row: string): string => `${INSERT} SELECT ${row} WHERE ${hasTicket} ON CONFLICT DO UPDATE SET`;
+  const from = `max(last_number, ${floor})`;
+  const raise = `last_number = ${from} + ${count} WHERE ${from} <= ${limit - count}`;
+  const returning = 'RETURNING CAST(last_number AS TEXT)';
+  const moved = await query(
+    `UPDATE ${TABLE} SET ${raise} AND ${rowToMove(sqlite, move)} AND ${hasTicket} ${returning}`,
+  );
+  if (moved !== undefined) return { definition: move.definition, last: BigInt(moved) };
 
+  // The counter is new or full, the definition is another, or the ticket is gone.
+  const upsert = (row: string): string => `${INSERT} SELECT ${row} WHERE ${hasTicket} ON CONFLICT DO UPDATE SET`;
   const stored = await query(
     `${upsert(newRow(sqlite, move, SERIES_ROW, 0n))} last_number = 0 RETURNING hex(definition)`,
   );
@@ -73,10 +82,7 @@ async function write(query: Query, move: Move, hasTicket: string): Promise<Outco
   const definition = fromHex(stored);
   if (definition !== move.definition) return { definition, last: undefined };
 
-  const from = `max(last_number, ${floor})`;
-  const last = await query(
-    `${upsert(newRow(sqlite, move, counter, larger(initial, floor) + count))} last_number = ${from} + ${count} ` +
-      `WHERE ${from} <= ${limit - count} RETURNING CAST(last_number AS TEXT)`,
-  );
+  const row = newRow(sqlite, move, counter, larger(initial, floor) + count);
+  const last = await query(`${upsert(row)} ${raise} ${returning}`);
   return { definition, last: last === undefined ? undefined : BigInt(last) };
 }
