@@ -20,6 +20,7 @@ import { isError, type Query, required } from './query.js';
 
 const UNDEFINED_TABLE = '42P01';
 const TICKETS = "current_setting('idmint.tickets', true)";
+const ISOLATION = "current_setting('transaction_isolation')";
 const DEFINITION_IN_HEX = "encode(convert_to(definition, 'UTF8'), 'hex')";
 
 export const postgres: Dialect = {
@@ -39,17 +40,20 @@ export const postgres: Dialect = {
 async function moveCounter(query: Query, move: Move): Promise<Outcome> {
   const { counter, initial, floor, count, limit } = move;
   const ticket = `'${randomUUID()}'`;
-  required(await query(`SELECT ${setTickets(`concat(${TICKETS}, ${ticket})`)} AS added`));
+  const addTicket = setTickets(`concat(${TICKETS}, ${ticket})`);
+  const isolation = required(await query(`SELECT ${ISOLATION} AS found, ${addTicket} AS added`));
 
   const from = `GREATEST(${TABLE}.last_number, ${floor})`;
   const raise = `SET last_number = ${from} + ${count} WHERE ${from} <= ${limit - count}`;
   const returning = `RETURNING last_number::text, ${setTickets(`replace(${TICKETS}, ${ticket}, '')`)} AS removed`;
-  const moved = await query(
-    `UPDATE ${TABLE} ${raise} AND ${rowToMove(postgres, move)} AND ${holds(ticket)} ${returning}`,
-  );
-  if (moved !== undefined) return { definition: move.definition, last: BigInt(moved) };
 
-  // The counter is new or full, the definition is another, or the ticket is gone.
+  // A counter in use needs only this. Under SERIALIZABLE, a search for a new one would clash with others' inserts.
+  if (isolation !== 'serializable') {
+    const picked = `${rowToMove(postgres, move)} AND ${holds(ticket)}`;
+    const moved = await query(`UPDATE ${TABLE} ${raise} AND ${picked} ${returning}`);
+    if (moved !== undefined) return { definition: move.definition, last: BigInt(moved) };
+  }
+
   const definition = fromHex((await readDefinition(query, move)) ?? (await defineSeries(query, move, ticket)));
   if (definition !== move.definition) return { definition, last: undefined };
 

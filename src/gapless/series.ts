@@ -108,14 +108,16 @@ export class Series implements GaplessSeries {
   }
 
   /** The counter's new value, or undefined if it has no room. */
-  async #move(transaction: Connection, change: Change): Promise<bigint | undefined> {
+  async #move(transaction: Connection, { counter, floor, count, limit }: Change): Promise<bigint | undefined> {
     if (isPool(transaction)) throw outsideTransaction();
     const move = {
-      ...change,
       series: this.#storedName,
-      counter: rowName(change.counter),
+      counter: rowName(counter),
       definition: this.#frozen,
       initial: this.#initial,
+      floor,
+      count,
+      limit,
     };
     const { definition, last } = await this.#needingTable(this.#dialect.move(queryOn(transaction), move));
     this.#checkDefinition(definition);

@@ -1,6 +1,6 @@
 // What a gapless series must do on every database.
 import fc from 'fast-check';
-import { expect, it, onTestFinished } from 'vitest';
+import { expect, it, onTestFinished, vi } from 'vitest';
 import { gapless, gaplessTable } from '../../src/gapless/index.js';
 import { connectTo } from './gapless-drivers.mjs';
 import { startFleet } from './gapless-fleet.js';
@@ -140,6 +140,15 @@ export function gaplessSuite(dialect, newUrl) {
     await expect(series.advance(connection, 9)).rejects.toMatchObject(OUTSIDE);
     expect(await commit((tx) => series.next(tx))).toBe('2');
     expect(await rows('SELECT * FROM idmint_gapless')).toHaveLength(2);
+  });
+
+  it('sends a fixed number of statements for a counter in use', async () => {
+    const { commit, rows } = await setUp(dialect, newUrl);
+    const series = gapless('n', { dialect });
+    await commit((tx) => series.next(tx));
+    const query = vi.fn(rows);
+    expect(await commit(() => series.next(query))).toBe('2');
+    expect(query).toHaveBeenCalledTimes({ postgres: 2, mysql: 13, sqlite: 4 }[dialect]);
   });
 
   it('gives the SQL for a missing table', async () => {

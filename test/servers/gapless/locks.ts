@@ -63,6 +63,24 @@ export function lockSuite(dialect, server) {
     expect(await rival).toMatchObject([expected]);
   });
 
+  it.each([
+    ['COMMIT', { status: 'rejected', reason: { code: 'EXHAUSTED' } }],
+    ['ROLLBACK', { status: 'fulfilled', value: '2' }],
+  ])(
+    "lets one of two transactions have a counter's last number, when the first ends in %s",
+    async (ending, expected) => {
+      const [first, second] = await started(2);
+      const takeLast = (tx) => gapless('n', { dialect, scoped: true, max: 2 }).next(tx, { scope: 'a' });
+      await first.begin();
+      await takeLast(first.connection);
+      const rival = Promise.allSettled([second.commit(takeLast)]);
+      await untilWaiting(1);
+      await first.rows(ending);
+      expect(await rival).toMatchObject([expected]);
+      expect(await series.last(first.connection, { scope: 'a' })).toBe('2');
+    },
+  );
+
   it('passes a deadlock through, and the calls beside it spend nothing', async () => {
     const dbs = await started(2);
     for (const db of dbs) await db.begin();
