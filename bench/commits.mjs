@@ -7,8 +7,7 @@ import { openMint } from '../dist/index.js';
 import { compare, concurrently, rate } from './measure.mjs';
 
 const BATCH = 100_000;
-/** A disk's speed drifts, so the two sides take many short turns. */
-const TURNS = 21;
+/** A disk's speed drifts, so the two sides take short turns. */
 const TURN_MS = 300;
 
 /** Two servers of one kind, so that a quicker witness does not flatter the ratio. */
@@ -77,7 +76,6 @@ async function invoiceRow(dialect, { connection, run, byHand, save, end }) {
   const row = await compare(
     saving('series', () => series.next(connection)),
     saving('by hand', byHand),
-    TURNS,
   );
   await end();
   return row;

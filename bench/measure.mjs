@@ -2,7 +2,8 @@ import { execFile } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 
-export const ROUNDS = 5;
+/** A shared machine varies more from round to round than most ratios differ from 1. */
+export const ROUNDS = 15;
 export const MAIN = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
 
 export const run = async (program, args, options) => (await promisify(execFile)(program, args, options)).stdout;
@@ -23,9 +24,9 @@ export const median = (values) => percentile(values, 0.5);
  * Runs `ours` and `baseline` in turn, after one round to warm up. Each returns `{ value, tailMs }`. A ratio is always
  * taken within one round, so that a machine whose speed drifts does not skew it.
  */
-export async function compare(ours, baseline, rounds = ROUNDS) {
+export async function compare(ours, baseline) {
   const pairs = [];
-  for (let round = 0; round <= rounds; round++) {
+  for (let round = 0; round <= ROUNDS; round++) {
     const pair = round % 2 ? [await ours(), await baseline()] : [await baseline(), await ours()].reverse();
     if (round > 0) pairs.push(pair);
   }

@@ -1,13 +1,10 @@
 // The rows that load a server from another process.
 import { writeFileSync } from 'node:fs';
-import { compare as compareIn, MAIN, median, run } from './measure.mjs';
+import { compare, MAIN, median, run } from './measure.mjs';
 
 export const TOKEN = 'a-token-for-the-benchmark-only';
 const CONNECTIONS = '50';
 const MS_IN = { us: 0.001, ms: 1, s: 1000 };
-
-/** Many short rounds, as two processes that share the cores vary more than one. */
-const compare = (ours, baseline) => compareIn(ours, baseline, 15);
 
 export async function startIdmint({ start, freePort, accepts }, store) {
   const [port, respPort] = [await freePort(), await freePort()];
