@@ -39,6 +39,11 @@ interface Caller extends Waiter {
 }
 
 const LONGEST_SLICE = 2 ** 20;
+/**
+ * How long a slice should last, so that the rate, the threshold and the event loop are looked at often enough. Opening
+ * one costs as much as several IDs, so a short one may last longer, as when a loop takes turns among many counters.
+ */
+const sliceMs = (length: number): number => (length < 64 ? 8 : 1);
 
 /**
  * What one process holds of one counter, and when it asks for more.
@@ -112,8 +117,7 @@ export class Buffer<G extends Grant = Grant> {
     if (this.#queue.size > 0 || this.#sizing.strict) return false;
     const now = this.#settle();
     this.#refillIfDue(this.#held.count === 0 ? 'fill' : 'top-up');
-    // Slices last about a millisecond, so that the rate, the threshold and the event loop are looked at often enough.
-    const quick = now - this.#slicedAt < 1;
+    const quick = now - this.#slicedAt < sliceMs(this.#sliceLength);
     this.#sliceLength = quick ? Math.min(this.#sliceLength * 2, LONGEST_SLICE) : Math.ceil(this.#sliceLength / 2);
     this.#slicedAt = now;
     const { count } = this.#held;
