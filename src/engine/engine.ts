@@ -92,10 +92,10 @@ export class Engine implements Mint {
   next<F extends IdFormat = 'string'>(key: string, options?: IdOptions<F>): Promise<IdOf<F>> {
     // Not async: returning the generator's own promise saves two microtasks an ID.
     try {
-      const plain = options === undefined ? this.#live.plainText(key) : undefined;
+      const plain = options === undefined ? this.#live.plainGenerator(key, 'string') : undefined;
       if (plain !== undefined) return plain.next() as Promise<IdOf<F>>;
       const { as, params, scope } = readIdOptions(options);
-      const next = this.#live.get(key)?.generator(as, params, scope).next();
+      const next = this.#live.generator(key, as, params, scope)?.next();
       return (next ?? this.#firstNext(key, as, params, scope)) as Promise<IdOf<F>>;
     } catch (error) {
       return Promise.reject(error);
@@ -129,9 +129,7 @@ export class Engine implements Mint {
 
   /** The next ID as text if the key is in use here and would not have to wait. It may throw as `next` would reject. */
   tryNext(key: string, scope?: string): string | undefined {
-    const live = this.#live;
-    const generator = scope === undefined ? live.plainText(key) : live.get(key)?.generator('string', undefined, scope);
-    return generator?.tryNext() as string | undefined;
+    return this.#live.generator(key, 'string', undefined, scope)?.tryNext() as string | undefined;
   }
 
   /** Whether the next value that this process gives will exceed `seed`. */

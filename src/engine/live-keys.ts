@@ -1,4 +1,4 @@
-import type { Id, SyncIdGenerator } from '../core/api.js';
+import type { Id, IdFormat, SyncIdGenerator } from '../core/api.js';
 import { MintError } from '../core/errors.js';
 import type { KeyRecord } from '../ledger/format/key-record.js';
 import { problemWith, requireReadable } from '../ledger/format/versions.js';
@@ -10,6 +10,7 @@ import { LiveKey, type Wiring } from './live-key.js';
 export class LiveKeys implements LedgerListener {
   readonly #byName = new Map<string, LiveKey>();
   #lastName = '';
+  #lastFormat: IdFormat = 'string';
   #lastGenerator: SyncIdGenerator<Id> | undefined;
 
   get(name: string): LiveKey | undefined {
@@ -26,11 +27,18 @@ export class LiveKeys implements LedgerListener {
     return key;
   }
 
-  /** The key's generator of strings, if it is in use. Most programs ask for one key again and again. */
-  plainText(name: string): SyncIdGenerator<Id> | undefined {
-    if (name !== this.#lastName || this.#lastGenerator === undefined) {
-      this.#lastGenerator = this.#byName.get(name)?.generator('string', undefined);
+  /** Undefined if the key is not in use here. */
+  generator(name: string, as: IdFormat, params: unknown, scope: unknown): SyncIdGenerator<Id> | undefined {
+    if (params === undefined && scope === undefined) return this.plainGenerator(name, as);
+    return this.#byName.get(name)?.generator(as, params, scope);
+  }
+
+  /** The same with no parameters and no scope. Most programs ask for one key again and again. */
+  plainGenerator(name: string, as: IdFormat): SyncIdGenerator<Id> | undefined {
+    if (name !== this.#lastName || as !== this.#lastFormat || this.#lastGenerator === undefined) {
+      this.#lastGenerator = this.#byName.get(name)?.generator(as, undefined);
       this.#lastName = name;
+      this.#lastFormat = as;
     }
     return this.#lastGenerator;
   }
