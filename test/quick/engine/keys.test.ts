@@ -238,6 +238,16 @@ describe('retire', () => {
   });
 });
 
+describe('calls that change key or format', () => {
+  it('each get their own', async () => {
+    const mint = await open({ keys: { a: {}, b: { start: 100 } } });
+    const calls = [['a'], ['a', 'number'], ['a'], ['b', 'number'], ['a', 'number'], ['a', 'bigint'], ['b']];
+    const ids = [];
+    for (const [key, as] of calls) ids.push(await mint.next(key, as && { as }));
+    expect(ids).toEqual(['1', 2, '3', 100, 4, 5n, '101']);
+  });
+});
+
 describe('a flood of unknown names', () => {
   it('makes few store reads, and does not hide a key made a moment ago', async () => {
     const rig = new Rig();
