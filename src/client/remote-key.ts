@@ -52,7 +52,7 @@ export class RemoteKey {
         ? new SequenceMinter(name, this.#held)
         : new FetchedMinter({ ...parts, stock: this.#held });
 
-    this.freshness = context.background ? undefined : new Freshness(context.host, check);
+    this.freshness = context.background ? undefined : new Freshness(context, check);
     this.follow(news);
   }
 

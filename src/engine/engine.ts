@@ -48,13 +48,14 @@ export class Engine implements Mint {
   constructor(ledger: Ledger, live: LiveKeys, settings: Settings) {
     const { strategies, timeoutMs, background } = settings;
     const { host } = ledger.cluster;
+    const context = { host, pacer: new Pacer(host, background), timeoutMs, background };
     this.#ledger = ledger;
     this.#live = live;
     this.#wiring = {
       ledger,
       strategies,
-      context: { host, pacer: new Pacer(host, background), timeoutMs, background },
-      freshness: background ? undefined : new Freshness(host, () => this.#call(() => ledger.pollOnce())),
+      context,
+      freshness: background ? undefined : new Freshness(context, () => this.#call(() => ledger.pollOnce())),
     };
     this.keys = new KeyOperations({
       ledger,

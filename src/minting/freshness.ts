@@ -1,6 +1,7 @@
 import type { Id, SyncIdGenerator } from '../core/api.js';
-import { failuresOf } from '../runtime/async.js';
+import { deadline, failuresOf } from '../runtime/async.js';
 import type { Host } from '../runtime/host.js';
+import type { Context } from './minter.js';
 import { notHeld } from './not-held.js';
 
 /** A change must be honoured within this time. */
@@ -12,6 +13,7 @@ const SOON_MS = 250;
 /** What takes the place of polling with `background: false`: a call checks for changes first, if none has lately. */
 export class Freshness {
   readonly #host: Host;
+  readonly #timeoutMs: number;
   readonly #check: () => Promise<unknown>;
   /** The check for the calls of this tick. In workerd, a call must not wait for what another request began. */
   #gathering: Promise<void> | undefined;
@@ -19,8 +21,9 @@ export class Freshness {
   #wallMs = 0;
 
   /** It is made when all has just been read. */
-  constructor(host: Host, check: () => Promise<unknown>) {
+  constructor({ host, timeoutMs }: Context, check: () => Promise<unknown>) {
     this.#host = host;
+    this.#timeoutMs = timeoutMs;
     this.#check = check;
     this.#note(host.monotonicMs(), host.wallMs());
   }
@@ -53,10 +56,12 @@ export class Freshness {
     const begun = [host.monotonicMs(), host.wallMs()] as const;
     this.#gathering = undefined;
 
+    // All tries share one `timeoutMs`.
+    const spentMs = (): number => host.monotonicMs() - begun[0];
     for (let tries = 0; tries < MOST_TRIES; tries++) {
-      const errors = await failuresOf([this.#check()]);
+      const errors = await failuresOf([deadline(host, this.#timeoutMs - spentMs(), this.#check())]);
       if (errors.length === 0) return this.#note(...begun);
-      if (host.monotonicMs() - begun[0] > SOON_MS) break;
+      if (spentMs() >= Math.min(SOON_MS, this.#timeoutMs)) break;
     }
     // Counted from its end, or every call would wait for a store that hangs.
     this.#note(host.monotonicMs(), host.wallMs());

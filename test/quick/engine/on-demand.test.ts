@@ -137,6 +137,27 @@ describe('a mint with background: false', () => {
     expect(await mint.next('k')).toBe('5001');
   });
 
+  it('gives a check that is tried again only the rest of its timeoutMs', async () => {
+    const rig = new Rig();
+    rig.stopClock();
+    const timers = [];
+    const after = (ms, action, place) => {
+      timers.push(ms);
+      return systemHost.after(ms, action, place);
+    };
+    const mint = await rig.open({ keys: ['k'], background: false, timeoutMs: 60_000 }, { after });
+    await mint.next('k');
+
+    rig.skip(6000);
+    rig.before = () => {
+      rig.startStore();
+      rig.skip(200);
+      throw new Error('connection reset');
+    };
+    expect(await mint.next('k')).toBe('2');
+    expect(timers).toContain(59_800);
+  });
+
   it("gives a snowflake the store's time after a freeze that its monotonic clock did not see", async () => {
     const rig = new Rig();
     const mint = await rig.open({ keys: KEYS, background: false }, { monotonicMs: () => performance.now() });
