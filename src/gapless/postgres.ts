@@ -20,7 +20,16 @@ import { isError, type Query, required } from './query.js';
 
 const UNDEFINED_TABLE = '42P01';
 const TICKETS = "current_setting('idmint.tickets', true)";
-const ISOLATION = "current_setting('transaction_isolation')";
+/**
+ * How a call goes on after its first statement.
+ *
+ * - `update`: it first tries one UPDATE, which is all that a counter in use needs.
+ * - `follow`: another call is under way in its transaction. To lock sooner than that one could deadlock.
+ * - `upsert`: under SERIALIZABLE, an UPDATE's search for a new counter would clash with others' inserts.
+ */
+const WAY =
+  "CASE WHEN current_setting('transaction_isolation') = 'serializable' THEN 'upsert' " +
+  `WHEN ${TICKETS} <> '' THEN 'follow' ELSE 'update' END`;
 const DEFINITION_IN_HEX = "encode(convert_to(definition, 'UTF8'), 'hex')";
 
 export const postgres: Dialect = {
@@ -41,14 +50,15 @@ async function moveCounter(query: Query, move: Move): Promise<Outcome> {
   const { counter, initial, floor, count, limit } = move;
   const ticket = `'${randomUUID()}'`;
   const addTicket = setTickets(`concat(${TICKETS}, ${ticket})`);
-  const isolation = required(await query(`SELECT ${ISOLATION} AS found, ${addTicket} AS added`));
+  const way = required(await query(`SELECT ${WAY} AS found, ${addTicket} AS added`));
 
   const from = `GREATEST(${TABLE}.last_number, ${floor})`;
   const raise = `SET last_number = ${from} + ${count} WHERE ${from} <= ${limit - count}`;
   const returning = `RETURNING last_number::text, ${setTickets(`replace(${TICKETS}, ${ticket}, '')`)} AS removed`;
 
-  // A counter in use needs only this. Under SERIALIZABLE, a search for a new one would clash with others' inserts.
-  if (isolation !== 'serializable') {
+  // This stands in for the UPDATE, so that overlapping calls reach their upserts in order.
+  if (way === 'follow') await query('SELECT 1');
+  if (way === 'update') {
     const picked = `${rowToMove(postgres, move)} AND ${holds(ticket)}`;
     const moved = await query(`UPDATE ${TABLE} ${raise} AND ${picked} ${returning}`);
     if (moved !== undefined) return { definition: move.definition, last: BigInt(moved) };

@@ -49,6 +49,18 @@ export function lockSuite(dialect, server) {
     },
   );
 
+  it('locks counters in the order of overlapping calls, also if the first is new', async () => {
+    const [first, second] = await started(2);
+    for (const db of [first, second]) await db.begin('READ COMMITTED');
+    await next(first, 'new');
+    const numbers = Promise.all([next(second, 'new'), next(second, 'b')]);
+    await untilWaiting(1);
+
+    expect(await next(first, 'b')).toBe(2);
+    await first.rows('COMMIT');
+    expect(await numbers).toEqual([2, 3]);
+  });
+
   it.each([
     ['COMMIT', { status: 'rejected', reason: { code: 'KEY_CONFLICT' } }],
     ['ROLLBACK', { status: 'fulfilled', value: 'X1' }],
