@@ -8,7 +8,7 @@ it('gives stack traces that name lines of the source, under --enable-source-maps
     'trace.mjs': 'export default () => JSON.stringify(new Error().stack);',
   });
   const stack = await cli.output('next traces', { env: { NODE_OPTIONS: '--enable-source-maps' } });
-  expect(stack).toContain('src/minting/printed.ts');
-  const [, line] = /printed\.ts:(\d+)/.exec(stack);
-  expect(readFileSync('src/minting/printed.ts', 'utf8').split('\n')[line - 1]).toContain('strategy(');
+  expect(stack).toContain('src/minting/printers.ts');
+  const [, line] = /printers\.ts:(\d+)/.exec(stack);
+  expect(readFileSync('src/minting/printers.ts', 'utf8').split('\n')[line - 1]).toContain('strategy(');
 });
