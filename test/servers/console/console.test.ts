@@ -198,6 +198,7 @@ describeInChromium('the console', () => {
     await tabTo(button('orders'), 'Shift+Tab');
     await keyboard.press('Enter');
     await expect.poll(() => field('Key').inputValue()).toBe('orders');
+    await expect.poll(() => isFocused(field('Key'))).toBe(true);
     await keyboard.press('Enter');
     await textOf(field('Minted IDs')).toBe('1');
   });
