@@ -1,7 +1,7 @@
 import { timingSafeEqual } from 'node:crypto';
 import { MintError, show } from '../core/errors.js';
 import { UnknownKey } from '../core/keys/names.js';
-import type { ServerSettings } from './settings.js';
+import type { AccessSettings } from './tokens.js';
 
 /** Who is asking, whatever the protocol. */
 export interface Caller {
@@ -17,12 +17,19 @@ const ANONYMOUS: Caller = { name: undefined, admin: false, keys: undefined };
 /** Turns tokens into callers, and says what each may do. */
 export class Access {
   /** With no tokens configured, any that a caller sends is ignored. */
-  readonly hasTokens: boolean;
-  readonly #allowAnonymous: boolean;
-  readonly #entries: { padded: Buffer; length: number; caller: Caller }[];
-  readonly #given: Buffer;
+  hasTokens = false;
+  /** Rises when the settings are replaced, after which a caller that was found earlier must be found again. */
+  revision = 0;
+  #allowAnonymous = false;
+  #entries: { padded: Buffer; length: number; caller: Caller }[] = [];
+  #given = Buffer.alloc(0);
 
-  constructor({ tokens, allowAnonymous }: Pick<ServerSettings, 'tokens' | 'allowAnonymous'>) {
+  constructor(settings: AccessSettings) {
+    this.replace(settings);
+  }
+
+  replace({ tokens, allowAnonymous }: AccessSettings): void {
+    this.revision++;
     const width = Math.max(0, ...tokens.map(({ token }) => token.length));
     this.hasTokens = tokens.length > 0;
     this.#allowAnonymous = allowAnonymous;

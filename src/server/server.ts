@@ -43,6 +43,8 @@ export interface RunningServer {
   respPort: number | undefined;
   /** This worker's figures. */
   report(): Report;
+  /** Takes over the settings that can change with no restart. */
+  reload(settings: ServerSettings): void;
   /** Turns unready, goes on for `drainSeconds`, and finishes what was asked. The caller then closes the engine. */
   close(): Promise<void>;
 }
@@ -97,6 +99,7 @@ export async function startServer(
     port,
     respPort: listeners.resp?.port,
     report,
+    reload: (changed) => service.access.replace(changed),
     close: () => (closing ??= drain()),
   };
 }

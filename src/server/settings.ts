@@ -1,5 +1,7 @@
 import { BlockList, isIPv6 } from 'node:net';
 import { availableParallelism } from 'node:os';
+import { createSecureContext } from 'node:tls';
+import { messageOf } from '../core/errors.js';
 import {
   asWord,
   FieldError,
@@ -13,29 +15,28 @@ import {
 } from '../core/fields.js';
 import { readName } from '../core/keys/names.js';
 import type { Logger } from '../core/types/api.js';
+import { readSecretMap } from './secret-map.js';
+import { type AccessSettings, readAccessSettings } from './tokens.js';
 
-interface TokenSettings {
-  name: string;
-  token: string;
-  role: 'mint' | 'admin';
-  /** Undefined for every key. */
-  keys: string[] | undefined;
+export interface Certificate {
+  cert: string;
+  key: string;
 }
 
 /** The `server` map of the config file, checked and with the defaults filled in. */
-export interface ServerSettings {
+export interface ServerSettings extends AccessSettings {
   host: string;
   port: number;
   workers: number | 'auto';
   /** How long a stopping server goes on serving while `/readyz` says no. */
   drainSeconds: number;
   logLevel: keyof Logger;
-  allowAnonymous: boolean;
   respPort: number | undefined;
   /** Whether Redis callers get IDs above 2^53 - 1 as integers, and not as bulk strings. */
   respIntegers: boolean;
   compat: { leaf?: { snowflakeKey: string | undefined }; tinyid?: Record<string, never> };
-  tokens: TokenSettings[];
+  /** In PEM. The config names the files that hold them. */
+  tls: Certificate | undefined;
 }
 
 const NAMES = [
@@ -49,11 +50,9 @@ const NAMES = [
   'respIntegers',
   'compat',
   'tokens',
+  'tls',
 ];
 const MAX_WORKERS = 256;
-/** Every request is compared with every token. */
-const MAX_TOKENS = 256;
-const MAX_TOKEN_LENGTH = 512;
 
 const LOOPBACK = new BlockList();
 LOOPBACK.addSubnet('127.0.0.0', 8);
@@ -77,11 +76,11 @@ function readServer(given: Map<string, unknown>): ServerSettings {
     workers: readWorkers(given.get('workers') ?? 1),
     drainSeconds: readInteger('drainSeconds', given.get('drainSeconds') ?? 1, 0, 600),
     logLevel: readChoice('logLevel', given.get('logLevel') ?? 'info', ['debug', 'info', 'warn', 'error']),
-    allowAnonymous: readBoolean('allowAnonymous', given.get('allowAnonymous') ?? false),
     respPort: respPort === undefined ? undefined : readInteger('respPort', respPort, 0, 65_535),
     respIntegers: readBoolean('respIntegers', given.get('respIntegers') ?? false),
     compat: under(['compat'], () => readCompat(given.get('compat') ?? {})),
-    tokens: under(['tokens'], () => readTokens(given.get('tokens') ?? [])),
+    tls: given.has('tls') ? under(['tls'], () => readCertificate(given.get('tls'))) : undefined,
+    ...readAccessSettings(given),
   };
   const { host, port, tokens, allowAnonymous } = settings;
   if (tokens.length === 0 && !allowAnonymous && !isLoopback(host)) {
@@ -123,49 +122,15 @@ function readCompat(value: unknown): ServerSettings['compat'] {
   return compat;
 }
 
-function readTokens(value: unknown): TokenSettings[] {
-  if (!Array.isArray(value) || value.length > MAX_TOKENS) {
-    throw new FieldError([], `it must be a list of at most ${MAX_TOKENS} entries like { name, token, role }.`);
+function readCertificate(value: unknown): Certificate {
+  const given = readSecretMap(value, ['cert', 'key']);
+  const certificate = { cert: String(given.get('cert')), key: String(given.get('key')) };
+  try {
+    createSecureContext(certificate);
+  } catch (error) {
+    throw new FieldError([], `cert and key are not a certificate and its private key, in PEM: ${messageOf(error)}`);
   }
-  const tokens = value.map((entry, i) => under([`${i}`], () => readToken(entry, i)));
-  for (const [i, { token }] of tokens.entries()) {
-    const first = tokens.findIndex((other) => other.token === token);
-    if (first < i) throw new FieldError([`${i}`, 'token'], `entry ${first} has the same token. Give each its own.`);
-  }
-  return tokens;
-}
-
-function readToken(value: unknown, index: number): TokenSettings {
-  const given = readSecretMap(value, ['name', 'token', 'role', 'keys']);
-  const text = given.get('token');
-  const token = typeof text === 'string' ? text.trim() : '';
-  if (!/^[!-~]+$/.test(token) || token.length > MAX_TOKEN_LENGTH) {
-    throw new FieldError(['token'], `it must be 1 to ${MAX_TOKEN_LENGTH} ASCII characters with no spaces, in quotes.`);
-  }
-  const role = readChoice('role', given.get('role') ?? 'mint', ['mint', 'admin']);
-  const keys = given.get('keys');
-  if (keys !== undefined && role === 'admin') {
-    throw new FieldError(['keys'], 'an admin token has every key. Remove this, or use the role mint.');
-  }
-  if (keys !== undefined && !Array.isArray(keys)) throw wrong('keys', keys, 'a list of key names, like [orders]');
-  return {
-    name: readText('name', given.get('name') ?? `${index}`, 128),
-    token,
-    role,
-    keys: under(['keys'], () => keys?.map(readName)),
-  };
-}
-
-/** `readMap`, for a value that may hold a token and so is never shown. */
-function readSecretMap(value: unknown, known: string[]): Map<string, unknown> {
-  if (Object.prototype.toString.call(value) !== '[object Object]') {
-    throw new FieldError([], `it must be a map with some of: ${known.join(', ')}.`);
-  }
-  // With no space after its colon, YAML reads `token:abc` as one name.
-  if (Object.keys(value as object).some((name) => !/^[A-Za-z]{1,15}$/.test(name))) {
-    throw new FieldError([], `it has an option that is none of: ${known.join(', ')}. Put a space after each colon.`);
-  }
-  return readMap(value, known);
+  return certificate;
 }
 
 export function workersWanted(workers: ServerSettings['workers']): number {

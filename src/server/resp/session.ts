@@ -1,6 +1,7 @@
 import { MAX_RANGE_COUNT } from '../../engine/ranges.js';
 import type { Service } from '../service.js';
-import { Increments } from './increments.js';
+import type { Increments } from './increments.js';
+import { Login } from './login.js';
 import type { Limits } from './reader.js';
 import { bulk, copyOf, failure, joined, map, nothing, OK, type Reply } from './replies.js';
 
@@ -75,8 +76,7 @@ export class Session {
   ended = false;
   readonly #service: Service;
   readonly #id: number;
-  /** Undefined until the caller is known. */
-  #increments: Increments | undefined;
+  readonly #login: Login;
   #protocol = 2;
   #name = '';
   #transaction: Transaction | undefined;
@@ -84,18 +84,17 @@ export class Session {
   constructor(service: Service, id: number) {
     this.#service = service;
     this.#id = id;
-    const caller = service.access.find(undefined);
-    this.#increments = caller && new Increments(service, caller);
+    this.#login = new Login(service);
   }
 
   get limits(): Limits {
-    return this.#increments ? CALLER : STRANGER;
+    return this.#login.increments ? CALLER : STRANGER;
   }
 
   answer(words: readonly string[]): Reply {
     const first = words[0] as string;
-    if (words.length === 2 && (first === 'INCR' || first === 'incr') && this.#increments && !this.#transaction) {
-      return this.#increments.one(words[1] as string);
+    if (words.length === 2 && (first === 'INCR' || first === 'incr') && this.#login.increments && !this.#transaction) {
+      return this.#login.increments.one(words[1] as string);
     }
     const [command, given] = [first.toUpperCase(), words.slice(1)];
     if (HTTP.test(command)) return this.#end('');
@@ -114,7 +113,7 @@ export class Session {
   }
 
   #refusal(command: string, words: string[]): string | undefined {
-    if (!this.#increments && !OPEN_TO_STRANGERS.includes(command)) return this.#noAuth();
+    if (!this.#login.increments && !OPEN_TO_STRANGERS.includes(command)) return this.#noAuth();
     const arity = ARITY.get(command);
     if (!arity) {
       // A stray line may be a token, so only what looks like a command is quoted.
@@ -130,12 +129,12 @@ export class Session {
 
     // These are refused before they are queued, so that their MULTI mints nothing.
     if (command === 'SET' && !ONLY_IF_ABSENT.test(words.slice(2).join(' '))) return NO_SET;
-    return EXPIRIES.includes(command) ? this.#increments?.refusalToExpire(words[0] as string) : undefined;
+    return EXPIRIES.includes(command) ? this.#login.increments?.refusalToExpire(words[0] as string) : undefined;
   }
 
   #run(command: string, words: string[]): Reply {
     const [first = '', second = ''] = words;
-    const increments = this.#increments as Increments;
+    const increments = this.#login.increments as Increments;
     if (EXPIRIES.includes(command)) {
       return command === 'PERSIST' || INTEGER.test(second) ? increments.expire(first) : NOT_AN_INTEGER;
     }
@@ -195,11 +194,7 @@ export class Session {
 
   /** Returns the refusal, if any. The user name is ignored. */
   #logIn(token: string): string | undefined {
-    const caller = this.#service.access.find(token);
-    if (caller) {
-      this.#increments = new Increments(this.#service, caller);
-      return undefined;
-    }
+    if (this.#login.tryToken(token)) return undefined;
     this.#service.countError('UNAUTHORIZED');
     return failure('WRONGPASS', 'The password is not one of server.tokens.');
   }
@@ -220,7 +215,7 @@ export class Session {
       else return failure('ERR', 'Syntax error in HELLO. Use HELLO 2|3 [AUTH user token] [SETNAME name].');
     }
     if (name.length > MAX_NAME_BYTES) return LONG_NAME;
-    const refusal = token !== undefined ? this.#logIn(token) : this.#increments ? undefined : this.#noAuth();
+    const refusal = token !== undefined ? this.#logIn(token) : this.#login.increments ? undefined : this.#noAuth();
     if (refusal) return refusal;
     this.#protocol = Number(version);
     this.#name = name;
