@@ -1,5 +1,5 @@
 import { invalid } from '../core/errors.js';
-import { readInteger, under } from '../core/fields.js';
+import { under } from '../core/fields.js';
 import { define } from '../core/keys/definition.js';
 import type { StoreConfig } from '../core/types/api.js';
 import type { Configured } from '../ledger/cluster/configured.js';
@@ -21,8 +21,8 @@ import { type UpgradeOptions, type UpgradeReport, upgrade as upgradeLedger } fro
 import type { OpenedFor } from '../ledger/store.js';
 import { sleep } from '../runtime/async.js';
 import { environmentOf, type Opened, openWithLedger, type Platform, systemPlatform } from './open.js';
-import { MAX_TABLES, readOptions, type Settings } from './options/options.js';
-import { databasesOf, readStores, readWitness, type Site } from './options/store-options.js';
+import { readOptions, type Settings } from './options/options.js';
+import { databasesOf, readMove, type Site } from './options/store-options.js';
 
 /** Opens what is there: it creates no store and no key, converts no file, raises no format, and takes no node number. */
 export function openAsItIs(options: object, platform: Platform): Promise<Opened> {
@@ -132,12 +132,7 @@ export async function migrate(
 ): Promise<MigrationReport> {
   const settings = readOptions(options);
   const environment = environmentOf(settings, platform);
-  const stores = readStores('--to', to.store ?? settings.stores);
-  const site = {
-    stores,
-    tables: readInteger('--to-tables', to.tables ?? settings.tables, 1, MAX_TABLES),
-    witness: readWitness('--to-witness', to.witness ?? settings.witness ?? 'none', stores),
-  };
+  const site = readMove(to, settings, { store: '--to', witness: '--to-witness', tables: '--to-tables' });
 
   const moveFrom = (from: Configured): Promise<MigrationReport> => {
     const lost = [...new Set(to.lost?.map((url) => lostDatabase(url.trim(), databasesOf(settings), from.databases)))];

@@ -5,7 +5,7 @@ import { FieldError, readMap, under } from '../../core/fields.js';
 import type { MintOptions, StoreConfig } from '../../core/types/api.js';
 import { type Platform, systemPlatform } from '../../engine/open.js';
 import { OPTION_NAMES, readOptions, type Settings } from '../../engine/options/options.js';
-import { isPostgres, type Site } from '../../engine/options/store-options.js';
+import { isPostgres, optionsOf, SITE_NAMES, type Site } from '../../engine/options/store-options.js';
 import { readServerSettings, type ServerSettings } from '../../server/settings.js';
 import { tell } from '../output.js';
 import type { ConfigFile } from './file.js';
@@ -16,7 +16,6 @@ import { StrategyModules } from './strategies.js';
 const DEFAULT_FILE = 'idmint.yaml';
 const DEFAULT_DATABASE = 'idmint.db';
 const NAMES = [...OPTION_NAMES.filter((name) => name !== 'logger' && name !== 'background'), 'server'];
-const SITE_NAMES = ['store', 'witness', 'tables'];
 const DROPS_SCHEMA =
   'it would drop the schema that the config file names, and so lead to another store. Change the url in the file, ' +
   'where a variable can stand for it.';
@@ -61,6 +60,7 @@ export async function readConfig(flags: ConfigFlags): Promise<Config> {
     return {
       options: {
         ...{ store: stores, witness, tables, node, initialize, timeoutMs },
+        next: settings.next && optionsOf(settings.next),
         keys: Object.fromEntries(keys),
         strategies: strategies.functions(),
       },

@@ -189,6 +189,9 @@ export interface StoreConfig {
   schema?: string;
 }
 
+/** What is left out stays as it is. The witness 'none' removes it. */
+export type NextCluster = Partial<Pick<MintOptions, 'store' | 'witness' | 'tables'>>;
+
 export interface MintOptions {
   /** `sqlite:PATH`, `mysql://`, `postgres://`, `zookeeper://` or `memory:`; or a list of independent databases. */
   store: string | StoreConfig | readonly (string | StoreConfig)[];
@@ -199,6 +202,8 @@ export interface MintOptions {
   witness?: string | StoreConfig;
   /** Counter tables in each database. Defaults to 1. */
   tables?: number;
+  /** Where the cluster is to move. A running process goes on there once `idmint migrate` has moved it. */
+  next?: NextCluster;
   /** Keys to create if they are absent, and to fill at start. Existing keys are checked, never changed. */
   keys?: Readonly<Record<string, KeyDefinition>> | readonly string[];
   /** A fixed node number. By default the store assigns one. */

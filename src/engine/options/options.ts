@@ -4,14 +4,14 @@ import { type Named, readNamed } from '../../core/keys/key-fields.js';
 import { foldName, readName } from '../../core/keys/names.js';
 import { MAX_NODE_BITS } from '../../core/layout.js';
 import type { Logger, Strategy } from '../../core/types/api.js';
-import { databasesOf, isMemory, readStores, readWitness, type Site } from './store-options.js';
+import { databasesOf, isMemory, readNext, readStores, readTables, readWitness, type Site } from './store-options.js';
 
 export const MAX_KEYS = 50_000;
-export const MAX_TABLES = 64;
 export const OPTION_NAMES = [
   'store',
   'witness',
   'tables',
+  'next',
   'keys',
   'node',
   'initialize',
@@ -23,6 +23,8 @@ export const OPTION_NAMES = [
 
 /** `MintOptions`, checked and with the defaults filled in. */
 export interface Settings extends Site {
+  /** Where the cluster is to move. */
+  next: Site | undefined;
   keys: Map<string, Named>;
   node: number | undefined;
   initialize: boolean;
@@ -45,10 +47,10 @@ export function readOptions(options: unknown): Settings {
     const witness = given.has('witness') ? readWitness('witness', given.get('witness'), stores) : undefined;
     // Any other empty database may be one that was in use, and setting it up would give its IDs again.
     const isAlwaysNew = databasesOf({ stores, witness }).every(isMemory);
+    const site = { stores, witness, tables: readTables('tables', given.get('tables') ?? 1) };
     return {
-      stores,
-      witness,
-      tables: readInteger('tables', given.get('tables') ?? 1, 1, MAX_TABLES),
+      ...site,
+      next: given.has('next') ? under(['next'], () => readNext(given.get('next'), site)) : undefined,
       keys: under(['keys'], () => readKeys(given.get('keys') ?? [])),
       node: given.has('node') ? readInteger('node', given.get('node'), 0, 2 ** MAX_NODE_BITS - 1) : undefined,
       initialize: readBoolean('initialize', given.get('initialize') ?? isAlwaysNew),

@@ -1,12 +1,14 @@
 // The options that name databases. No message shows what was given, as it may hold a password.
 
-import { FieldError, suggest, under } from '../../core/fields.js';
-import type { StoreConfig } from '../../core/types/api.js';
+import { FieldError, readInteger, suggest, under } from '../../core/fields.js';
+import type { NextCluster, StoreConfig } from '../../core/types/api.js';
 import { PEERS } from '../../ledger/format/geometry.js';
 
 const MAX_DATABASES = 32;
+const MAX_TABLES = 64;
 /** PostgreSQL cuts a longer name short, so that two would be one. */
 const MAX_SCHEMA_BYTES = 63;
+export const SITE_NAMES = ['store', 'witness', 'tables'];
 const FIELDS = ['url', 'password', 'schema'];
 
 const MISSING = 'it is missing or empty. Give a URL, such as "sqlite:idmint.db", or a list of URLs.';
@@ -21,6 +23,12 @@ export interface Site {
   stores: StoreConfig[];
   witness: Witness | undefined;
   tables: number;
+}
+
+export interface SiteOptions {
+  store?: unknown;
+  witness?: unknown;
+  tables?: unknown;
 }
 
 /** A witness that holds no lane comes last. */
@@ -56,6 +64,38 @@ export function readWitness(field: string, value: unknown, stores: StoreConfig[]
   const witness = under([field], () => readStore(value));
   if (isMemory(witness) && !stores.every(isMemory)) throw refuse('memory: forgets all that it saw. Name a database.');
   return witness;
+}
+
+export function readTables(field: string, value: unknown): number {
+  return readInteger(field, value, 1, MAX_TABLES);
+}
+
+/** A site that is given by how it differs from `now`. `fields` are the names under which the user gave each part. */
+export function readMove(given: SiteOptions, now: Site, fields: Record<keyof SiteOptions, string>): Site {
+  const stores = readStores(fields.store, given.store ?? now.stores);
+  return {
+    stores,
+    tables: readTables(fields.tables, given.tables ?? now.tables),
+    witness: readWitness(fields.witness, given.witness ?? now.witness ?? 'none', stores),
+  };
+}
+
+export function readNext(value: unknown, now: Site): Site {
+  const names = isObject(value) && !Array.isArray(value) ? Object.keys(value) : [];
+  if (names.length === 0 || names.some((name) => !SITE_NAMES.includes(name))) {
+    throw new FieldError([], 'give a map with some of store, witness and tables, such as { store: URL }.');
+  }
+
+  // An empty `store:` is more likely a variable that is not set than a wish to stay.
+  const given: SiteOptions = value as SiteOptions;
+  const empty = SITE_NAMES.find((name) => given[name as keyof SiteOptions] === null);
+  if (empty) throw new FieldError([empty], 'it is empty. Give a value, or leave it out to keep the present one.');
+  return readMove(given, now, { store: 'store', witness: 'witness', tables: 'tables' });
+}
+
+/** The options that name a site. */
+export function optionsOf({ stores, witness, tables }: Site): NextCluster {
+  return { store: stores, witness: witness ?? 'none', tables };
 }
 
 /** Some clients are functions. */

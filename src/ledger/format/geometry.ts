@@ -95,7 +95,7 @@ export function indexOfNode({ members }: Geometry, node: number): number {
 }
 
 /** `horizons` is a witness's copy of `nodes`. */
-export type Section = 'keys' | 'nodes' | 'horizons' | 'baselines' | 'remembered' | 'forgotten' | 'secrets';
+export type Section = 'keys' | 'nodes' | 'horizons' | 'baselines' | 'remembered' | 'forgotten' | 'secrets' | 'history';
 
 /** Each generation has sections of its own, so that one database can be both ends of a migration. */
 export function sectionOf({ generation }: Geometry, kind: Section): string {
