@@ -9,6 +9,7 @@ const layers = [
   'stores/',
   'ledger/operations/',
   'ledger/ledger\\.ts',
+  'ledger/joining/',
   'ledger/healing/',
   'ledger/forgetting/',
   'ledger/nodes/',

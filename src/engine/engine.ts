@@ -1,13 +1,14 @@
 import { readCount } from '../core/arguments.js';
 import { closed, hasCode, messageOf } from '../core/errors.js';
-import { readBigInt } from '../core/fields.js';
+import { readBigInt, under } from '../core/fields.js';
 import { isScoped } from '../core/keys/definition.js';
 import { has } from '../core/keys/kinds.js';
 import { readName } from '../core/keys/names.js';
 import { MAX_NODE_BITS } from '../core/layout.js';
-import type { Mint, NodeInfo } from '../core/types/api.js';
+import type { Mint, NextCluster, NodeInfo } from '../core/types/api.js';
 import type { MintStatus } from '../core/types/status.js';
 import type { ReservationListener } from '../ledger/cluster/lanes.js';
+import type { Site } from '../ledger/cluster/site.js';
 import type { KeyRecord } from '../ledger/format/key-record.js';
 import { requireReadable } from '../ledger/format/versions.js';
 import type { Ledger } from '../ledger/ledger.js';
@@ -23,6 +24,7 @@ import { KeyOperations } from './keys/key-operations.js';
 import type { LiveKey, Wiring } from './keys/live-key.js';
 import type { LiveKeys } from './keys/live-keys.js';
 import type { Settings } from './options/options.js';
+import { readNext } from './options/store-options.js';
 import { MAX_RANGE_COUNT, takeRanges, takeRun } from './ranges.js';
 import { nextExceeds } from './seeds.js';
 
@@ -65,6 +67,16 @@ export class Engine extends Calls<LiveKey> implements Mint {
   /** Tells the cluster from every other. A migration keeps it. */
   get clusterId(): string {
     return this.#ledger.cluster.geometry.cluster;
+  }
+
+  /** Where the store is now, which after a migration is not where the options put it. */
+  get site(): Site {
+    return this.#ledger.site;
+  }
+
+  /** Replaces the option `next`. What it leaves out stays as it is now. */
+  expectMove(next: NextCluster | undefined): void {
+    this.#ledger.expectMove(next && under(['next'], () => readNext(next, this.site), 'INVALID_CONFIG'));
   }
 
   /** The time that an ID made now would show. */
@@ -139,7 +151,7 @@ export class Engine extends Calls<LiveKey> implements Mint {
   }
 
   onReservation(listener: ReservationListener): void {
-    this.#ledger.cluster.lanes.onReservation(listener);
+    this.#ledger.onReservation(listener);
   }
 
   nodes(): Promise<NodeInfo[]> {
@@ -156,7 +168,7 @@ export class Engine extends Calls<LiveKey> implements Mint {
   /** `status().ready`, without working out every key's figures. */
   get ready(): boolean {
     if (this.#closing || this.#wiring.context.snapshots.refusal) return false;
-    if (this.#ledger.cluster.lanes.anyUp) return true;
+    if (this.#ledger.cluster.lanes.anyUp || this.#ledger.awaitsMove) return true;
     return this.#live.all().some(({ minter }) => minter.figures().runwaySeconds !== 0);
   }
 
@@ -224,7 +236,11 @@ export class Engine extends Calls<LiveKey> implements Mint {
     this.requireOpen();
     const { host, timeoutMs, snapshots } = this.#wiring.context;
     try {
-      return await deadline(host, timeoutMs, snapshots.onceCaughtUp(work));
+      return await deadline(
+        host,
+        timeoutMs,
+        snapshots.onceCaughtUp(() => this.#ledger.following(work)),
+      );
     } catch (error) {
       if (!hasCode(error, 'STORE_UNAVAILABLE')) throw error;
       this.requireOpen();

@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import { hostname } from 'node:os';
 import type { MintOptions, StoreConfig } from '../core/types/api.js';
+import type { Site } from '../ledger/cluster/site.js';
 import type { Environment } from '../ledger/database/environment.js';
 import { atStart } from '../ledger/database/refusals.js';
-import { PEERS } from '../ledger/format/geometry.js';
 import { Ledger, type LedgerListener } from '../ledger/ledger.js';
 import type { Finding, Store, StoreOptions } from '../ledger/store.js';
 import { type Host, systemHost } from '../runtime/host.js';
@@ -20,7 +20,7 @@ export interface Platform {
   pid: number;
   /** The command line's own way to name the store in advice, in place of flags that are worked out from the options. */
   storeFlags?: string;
-  /** Set for a check or a dry run, which leaves a store of an old format as it is. */
+  /** Set for a check or a dry run, which leaves a store of an old format as it is, and follows no move. */
   onlyLooks?: boolean;
   openStore(url: string, options: StoreOptions & Pick<MintOptions, 'background'>): Promise<Store>;
 }
@@ -54,33 +54,35 @@ export async function openWithLedger(options: unknown, platform: Platform): Prom
 
 const digest = (text: string): string => createHash('sha256').update(text).digest('hex');
 
-export function environmentOf(settings: Settings, platform: Platform): Environment {
+export function environmentOf(settings: Settings, platform: Platform, site: Site = settings): Environment {
   const { logger, timeoutMs } = settings;
-  return { host: platform.host, logger, timeoutMs, digest, storeFlags: platform.storeFlags ?? storeFlags(settings) };
+  return { host: platform.host, logger, timeoutMs, digest, storeFlags: platform.storeFlags ?? storeFlags(site) };
 }
 
 function openLedger(settings: Settings, platform: Platform, listener: LedgerListener): Promise<Ledger> {
-  const { stores, witness, tables, initialize, timeoutMs, logger, node, background } = settings;
-  const { hostName, pid, openStore } = platform;
-  const opener =
-    ({ url, ...access }: StoreConfig) =>
-    async (onLost: () => void): Promise<Store> => {
-      // A store connects on first use, so it has its label before it can report a setting.
-      const onLossy = onceEach((reason) => logger.warn({ store: store.label, reason }, 'store can lose commits'));
-      const store = await openStore(url, { ...access, timeoutMs, background, onLost, onLossy });
-      // After a snapshot the store is opened again, perhaps from another working folder.
-      url = store.absoluteUrl ?? url;
-      return store;
-    };
+  const { stores, witness, tables, next, initialize, timeoutMs, logger, node, background } = settings;
+  const { hostName, pid } = platform;
+  // After a snapshot or a move a store is opened again, perhaps from another working folder.
+  const absoluteUrls = new WeakMap<StoreConfig, string>();
+  const openStore = async (address: StoreConfig, onLost: () => void): Promise<Store> => {
+    const { url, ...access } = address;
+    // A store connects on first use, so it has its label before it can report a setting.
+    const onLossy = onceEach((reason) => logger.warn({ store: store.label, reason }, 'store can lose commits'));
+    const options = { ...access, timeoutMs, background, onLost, onLossy };
+    const store = await platform.openStore(absoluteUrls.get(address) ?? url, options);
+    if (store.absoluteUrl) absoluteUrls.set(address, store.absoluteUrl);
+    return store;
+  };
+
   return Ledger.open({
-    openers: stores.map(opener),
-    witness: witness === undefined || witness === PEERS ? witness : opener(witness),
-    tables,
+    site: { stores, witness, tables },
+    next,
+    openStore,
+    environmentAt: (site) => environmentOf(settings, platform, site),
     initialize,
-    raisesFormat: !platform.onlyLooks,
+    onlyLooks: platform.onlyLooks ?? false,
     background,
     holder: { host: hostName, pid, node },
-    environment: environmentOf(settings, platform),
     listener,
   });
 }

@@ -3,6 +3,7 @@ import { under } from '../core/fields.js';
 import { define } from '../core/keys/definition.js';
 import type { StoreConfig } from '../core/types/api.js';
 import type { Configured } from '../ledger/cluster/configured.js';
+import { databasesOf, type Site } from '../ledger/cluster/site.js';
 import { Database } from '../ledger/database/database.js';
 import { atStart } from '../ledger/database/refusals.js';
 import { levelRounds } from '../ledger/forgetting/removal.js';
@@ -22,7 +23,7 @@ import type { OpenedFor } from '../ledger/store.js';
 import { sleep } from '../runtime/async.js';
 import { environmentOf, type Opened, openWithLedger, type Platform, systemPlatform } from './open.js';
 import { readOptions, type Settings } from './options/options.js';
-import { databasesOf, readMove, type Site } from './options/store-options.js';
+import { readMove } from './options/store-options.js';
 
 /** Opens what is there: it creates no store and no key, converts no file, raises no format, and takes no node number. */
 export function openAsItIs(options: object, platform: Platform): Promise<Opened> {

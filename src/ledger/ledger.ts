@@ -22,8 +22,10 @@
  * 8. A node number's time is reserved likewise. Each window starts at the horizon that the last one left, and a tick is
  *    used only if all of it lies in the window. No clock is trusted for this.
  *    nodes/claim.ts, src/minting/snowflake.ts; quick/ledger/nodes.test.ts, simulation/windows.ts
- * 9. A migration seals every source before it reads any, and opens no target before all is copied.
- *    operations/migration.ts; quick/ledger/migration.test.ts
+ * 9. A migration opens no target until every source is sealed, and every row has been compared with what they hold then.
+ *    operations/migration.ts; quick/ledger/migration.test.ts, quick/ledger/early-copy.test.ts
+ *    A process that follows it keeps its grants, which the new rows lie above, and never hands them back there.
+ *    counters/counter.ts, nodes/claim.ts; quick/ledger/following.test.ts
  *
  * Rows share calls to the store, but each is still a write of its own, with its own guard and its own result.
  *    database/batches.ts; quick/ledger/batches.test.ts
@@ -52,100 +54,99 @@
  * 14. Only a repair opens a fence, and only after lifting every counter past all that is stored or remembered.
  *     operations/repair.ts; quick/ledger/repair.test.ts
  */
-import { hasCode } from '../core/errors.js';
+import { hasCode, messageOf } from '../core/errors.js';
 import type { MintStatus } from '../core/types/status.js';
-import { failuresOf, shared } from '../runtime/async.js';
-import { Cluster } from './cluster/cluster.js';
-import { findGeometry } from './cluster/setup.js';
-import { Database } from './database/database.js';
-import type { Environment } from './database/environment.js';
-import { atStart, mostTelling } from './database/refusals.js';
-import { levelRounds } from './forgetting/removal.js';
-import { PEERS } from './format/geometry.js';
-import { findDifferences } from './healing/differences.js';
-import { heal } from './healing/heal.js';
-import { type KeyListener, Registry } from './keys/registry.js';
+import { shared } from '../runtime/async.js';
+import type { Cluster } from './cluster/cluster.js';
+import type { ReservationListener } from './cluster/lanes.js';
+import type { Site } from './cluster/site.js';
+import type { Database } from './database/database.js';
+import { atStart, Moved } from './database/refusals.js';
+import { Connections, type StoreOpener } from './joining/connections.js';
+import { joinDestination, tryAddresses } from './joining/destination.js';
+import { type JoinOptions, Membership, POLL_MS, type PollHooks } from './joining/membership.js';
+import type { KeyListener, Registry } from './keys/registry.js';
 import type { Holder } from './nodes/claim.js';
 import { Lease } from './nodes/lease.js';
 import { Timeline } from './nodes/timeline.js';
-import type { Store } from './store.js';
-
-/** A server and then its clients each poll, and a change must reach both within 5 s. */
-const POLL_MS = 1500;
-
-/** Opens a store that reports lost connections to `onLost`. */
-type StoreOpener = (onLost: () => void) => Promise<Store>;
 
 /** Whoever mints from the ledger. */
 export interface LedgerListener {
   onKeyChanged: KeyListener;
   /** It must drop at once the grants that say they are revoked. */
   onRevocation(): void;
+  /** The ledger's `cluster` is now another generation. */
+  onMove(): void;
   /** Called at each poll, for work that can wait. It must not reject. */
   onPoll(): Promise<void>;
 }
 
-export interface LedgerOptions {
-  openers: StoreOpener[];
-  witness: StoreOpener | typeof PEERS | undefined;
-  tables: number;
-  initialize: boolean;
-  /** False for a check or a dry run, which must not stop the processes that read only format 1. */
-  raisesFormat: boolean;
+export interface LedgerOptions extends Omit<JoinOptions, 'connections'> {
+  site: Site;
+  next: Site | undefined;
+  openStore: StoreOpener;
   /** If false, nothing is polled or renewed until a caller asks for it. */
   background: boolean;
   holder: Holder;
-  environment: Environment;
   listener: LedgerListener;
 }
 
-/** One process's view of the databases, kept fresh by polling each of them. */
+/** One process's view of the store. When a migration moves that, the ledger goes on with the new generation. */
 export class Ledger {
-  readonly cluster: Cluster;
-  readonly registry: Registry;
   readonly lease: Lease;
-  readonly #listener: LedgerListener;
+  readonly #options: LedgerOptions & JoinOptions;
   readonly #time: Timeline;
-  readonly #sharesClock: boolean;
-  readonly #timers = new Map<unknown, () => void>();
-  #closed = false;
+  readonly #reservationListeners: ReservationListener[] = [];
+  /** The generations that it has left. Buffers may still hold what they granted. */
+  readonly #left: Cluster[] = [];
+  #membership: Membership;
+  #next: Site | undefined;
+  #sharesClock = false;
+  /** The attempt to follow a seal that is under way, or that failed a moment ago. */
+  #attempt: { done: Promise<void>; standsUntilMs: number } | undefined;
+  /** Whether any attempt to follow the present seal has failed. */
+  #isStranded = false;
 
-  private constructor(cluster: Cluster, options: LedgerOptions) {
-    const { holder, listener, background } = options;
-    this.cluster = cluster;
-    this.lease = new Lease(cluster, holder, background);
-    this.registry = new Registry(cluster, (record, old) => listener.onKeyChanged(record, old));
-    this.#listener = listener;
-    this.#time = new Timeline(cluster.host);
-    this.#sharesClock = cluster.databases.every(({ store }) => store.sharesClock);
-    cluster.losses.onRevocation(() => listener.onRevocation());
+  private constructor(membership: Membership, options: LedgerOptions & JoinOptions) {
+    const { holder, background } = options;
+    this.#options = options;
+    this.#membership = membership;
+    this.#time = new Timeline(membership.cluster.host);
+    this.lease = new Lease(membership.cluster, holder, background, (work) => this.following(work));
+    this.#start();
+    this.expectMove(options.next);
   }
 
-  static async open(options: LedgerOptions): Promise<Ledger> {
-    const { witness, tables, initialize, environment } = options;
-    const peers = witness === PEERS;
-    const openers = witness && !peers ? [...options.openers, witness] : options.openers;
-    const databases: Database[] = [];
-    let cluster: Cluster | undefined;
-    try {
-      for (const [i, open] of openers.entries()) {
-        const openStore = (): Promise<Store> => open(() => cluster?.losses.doubt(databases[i] as Database));
-        databases.push(new Database(await openStore(), environment, open === witness, openStore));
-      }
+  static async open(given: LedgerOptions): Promise<Ledger> {
+    const options = { ...given, connections: new Connections(given.openStore) };
+    const follow = (error: unknown): Promise<Membership> => {
+      if (!(error instanceof Moved) || options.onlyLooks) throw error;
+      return joinDestination(error, { present: options.site, next: options.next }, options);
+    };
 
-      const { geometry, answered } = await findGeometry({ databases, tables, peers }, initialize, environment);
-      cluster = new Cluster(databases, geometry, environment, options.raisesFormat);
-      const ledger = new Ledger(cluster, options);
-      await ledger.#readKeys(answered);
-      ledger.#followClock();
-      // Only now that all have been read can it show that one lacks a key which another has.
-      if (geometry.witness) for (const database of databases) cluster.losses.doubt(database);
-      if (options.background) ledger.#startPolling();
-      return ledger;
+    try {
+      return new Ledger(await Membership.join(options.site, options).catch(follow), options);
     } catch (error) {
-      await Promise.allSettled(databases.map(({ store }) => store.close()));
       throw atStart(error);
     }
+  }
+
+  /** A move replaces this and `registry`, so keep neither for longer than a call. */
+  get cluster(): Cluster {
+    return this.#membership.cluster;
+  }
+
+  get registry(): Registry {
+    return this.#membership.registry;
+  }
+
+  get site(): Site {
+    return this.#membership.site;
+  }
+
+  /** Whether it has seen a seal, and expects to go on in a moment. */
+  get awaitsMove(): boolean {
+    return this.#attempt !== undefined && !this.#isStranded;
   }
 
   /** The time for IDs that need no node number, and for new records. */
@@ -153,33 +154,62 @@ export class Ledger {
     return this.#sharesClock ? this.cluster.host.wallMs() : Math.floor(this.#time.nowMs());
   }
 
-  /** A round of all that polling does, for a process that does not poll. It rejects if any part failed. */
-  readonly pollOnce = shared(async () => {
-    const { databases } = this.cluster;
-    const polls = databases.map((database) => this.#poll(database).then(() => this.#review(database)));
-    const errors = await failuresOf(polls);
-    if (errors.length < databases.length) errors.push(...(await failuresOf([this.lease.renewOnce(), this.#tidy()])));
-    if (errors.length > 0) throw errors[0];
+  onReservation(listener: ReservationListener): void {
+    this.#reservationListeners.push(listener);
+  }
 
-    // A caller is waiting, so there is no pause. Levelling a write that is under way costs only a gap.
-    if (this.cluster.geometry.witness) await this.#heal(async () => undefined);
-  });
+  /** Sets the addresses at which to look for the databases that a seal names. */
+  expectMove(next: Site | undefined): void {
+    const { background, onlyLooks } = this.#options;
+    this.#next = next;
+    if (next && background && !onlyLooks) void tryAddresses(next, this.#options);
+  }
+
+  /** Runs `work`, and if a seal refuses it, runs it again in the new generation. */
+  async following<T>(work: () => Promise<T>): Promise<T> {
+    for (;;) {
+      const { cluster } = this;
+      try {
+        return await work();
+      } catch (error) {
+        await this.moveOn(cluster, error);
+      }
+    }
+  }
+
+  /** For a call that failed in `cluster`. If a seal was the cause, it resolves once that is followed. Otherwise it rejects. */
+  async moveOn(cluster: Cluster, error: unknown): Promise<void> {
+    if (!(error instanceof Moved) || this.#options.onlyLooks) throw error;
+    if (cluster !== this.cluster) return;
+
+    if (!this.#attempt || cluster.host.monotonicMs() >= this.#attempt.standsUntilMs) {
+      this.#attempt = { done: this.#follow(error), standsUntilMs: Number.POSITIVE_INFINITY };
+    }
+    await this.#attempt.done;
+  }
+
+  /** A round of all that polling does, for a process that does not poll. It rejects if any part failed. */
+  readonly pollOnce = shared(() =>
+    this.following(() => this.#membership.pollOnce(this.#hooks, () => this.lease.renewOnce())),
+  );
 
   /** Revokes every grant, and gives up the node number and the connections. It sends nothing. */
   afterSnapshot(): void {
     const { cluster } = this;
-    cluster.snapshots++;
-    for (const database of cluster.databases) {
-      database.afterSnapshot();
-      cluster.losses.doubt(database);
-    }
+    for (const each of [cluster, ...this.#left]) each.snapshots++;
+    for (const { standing } of this.#leftDatabases()) standing.revoke();
+    this.#options.connections.afterSnapshot();
+    for (const database of cluster.databases) cluster.losses.doubt(database);
+
     this.lease.afterSnapshot();
     this.#time.restart(cluster.timekeeper().clockOffsetMs);
+    // The clock by which a failure was to stand may have jumped.
+    if (this.#attempt?.standsUntilMs !== Number.POSITIVE_INFINITY) this.#attempt = undefined;
   }
 
   /** Learns the keys and the time as they are now. */
   async catchUpAfterSnapshot(): Promise<void> {
-    await this.registry.catchUp();
+    await this.following(() => this.registry.catchUp());
     this.#time.restart(this.cluster.timekeeper().clockOffsetMs);
   }
 
@@ -196,70 +226,101 @@ export class Ledger {
   }
 
   async close(): Promise<void> {
-    this.#closed = true;
     this.registry.close();
-    for (const cancel of this.#timers.values()) cancel();
-    await Promise.allSettled(this.cluster.databases.map((database) => database.close()));
+    this.#membership.stop();
+    await this.#options.connections.closeAll();
   }
 
-  /** One database that answers is enough, but none may refuse. */
-  async #readKeys(answered: Database[]): Promise<void> {
-    const databases = this.cluster.databases.filter((database) => answered.includes(database));
-    const errors = await failuresOf(databases.map((database) => this.registry.catchUpWith(database)));
+  readonly #hooks: PollHooks = {
+    onStamp: (database) => {
+      this.#followClock();
+      const { cluster } = this;
+      if (database.state !== 'moved' || !cluster.databases.includes(database)) return;
+      // A failure goes to the callers who need the store, and the next poll tries again.
+      this.moveOn(cluster, database.refusal).catch(() => undefined);
+    },
+    onRound: () => this.#options.listener.onPoll(),
+  };
 
-    const refusals = errors.filter((error) => !hasCode(error, 'STORE_UNAVAILABLE'));
-    if (refusals.length > 0) throw mostTelling(refusals);
-    if (errors.length === databases.length) throw errors[0];
-  }
-
-  #startPolling(): void {
-    for (const database of this.cluster.databases) {
-      this.#repeat(() => this.#poll(database));
-      // Apart from the poll, which a long review must not hold up.
-      this.#repeat(() => this.#review(database));
-    }
-    this.#repeat(() => this.#tidy());
-    if (!this.cluster.geometry.witness) return;
-
-    const { host, timeoutMs } = this.cluster;
-    const pause = (): Promise<void> =>
-      new Promise((resolve) => this.#timers.set(heal, host.after(timeoutMs, resolve, 'background')));
-    this.#repeat(() => this.#heal(pause));
-  }
-
-  async #review(database: Database): Promise<void> {
-    if (!database.health.failure) await this.cluster.losses.review(database);
-  }
-
-  #tidy(): Promise<void> {
-    return this.registry.finishChanges().then(() => this.#listener.onPoll());
-  }
-
-  async #heal(pause: () => Promise<void>): Promise<void> {
-    const { cluster } = this;
-    if (!cluster.databases.every(({ isUp }) => isUp)) return;
-    await cluster.recovery.heal(async () => {
-      for await (const some of findDifferences(cluster, pause)) await heal(cluster, this.registry, some);
-      await levelRounds(cluster);
-    });
-  }
-
-  async #poll(database: Database): Promise<void> {
-    if (database.health.failure) this.cluster.losses.doubt(database);
-    await database.poll();
+  #start(): void {
+    const { listener, background } = this.#options;
+    const { cluster, registry } = this;
+    this.#sharesClock = cluster.databases.every(({ store }) => store.sharesClock);
     this.#followClock();
-    await this.registry.sync(database);
+
+    registry.onChange = (record, old) => listener.onKeyChanged(record, old);
+    cluster.losses.onRevocation((database) => this.#dropGrants([database]));
+    cluster.lanes.onReservation = (lane, latencyMs) => {
+      for (const each of this.#reservationListeners) each(lane, latencyMs);
+    };
+    if (background) this.#membership.startPolling(this.#hooks);
   }
 
   #followClock(): void {
     this.#time.follow(this.cluster.timekeeper().clockOffsetMs);
   }
 
-  #repeat(work: () => Promise<unknown>): void {
-    if (this.#closed) return;
-    const again = (): void => this.#repeat(work);
-    // The database has logged the failure, and the next round tries again.
-    const run = (): void => void work().then(again, again);
-    this.#timers.set(work, this.cluster.host.after(POLL_MS, run, 'background'));
+  #leftDatabases(): Database[] {
+    return this.#left.flatMap(({ databases }) => databases);
   }
+
+  /** What earlier generations granted goes too: a loss here may have taken the rows that the migration copied. */
+  #dropGrants(revoked: Database[]): void {
+    const left = this.#leftDatabases();
+    for (const { standing } of left) standing.revoke();
+    this.lease.noteRevocation([...revoked, ...left]);
+    this.#options.listener.onRevocation();
+  }
+
+  async #follow(refusal: Moved): Promise<void> {
+    const { connections } = this.#options;
+    const { host, logger, databases } = this.cluster;
+    try {
+      const joined = await joinDestination(refusal, { present: this.site, next: this.#next }, this.#options);
+      // A fence or a repair that came just before a seal is seen only by reading that database.
+      await Promise.allSettled(databases.map((database) => database.poll()));
+      connections.requireOpen();
+      this.#switchTo(joined);
+    } catch (error) {
+      if (!this.#isStranded && !hasCode(error, 'CLOSED')) {
+        logger.error({ reason: messageOf(error) }, 'store was sealed by a migration, and cannot be followed now');
+      }
+      this.#isStranded = true;
+      // Without a pause, each call that fails at once would connect anew.
+      const pauseMs = hasCode(error, 'STORE_UNAVAILABLE') ? 0 : POLL_MS;
+      if (this.#attempt) this.#attempt.standsUntilMs = host.monotonicMs() + pauseMs;
+      throw error;
+    }
+  }
+
+  /** All in one tick, so that no call sees a part of each generation. */
+  #switchTo(joined: Membership): void {
+    const { connections, listener } = this.#options;
+    const old = this.#membership;
+    old.stop();
+    this.#left.push(old.cluster);
+    this.#membership = joined;
+    this.#attempt = undefined;
+    this.#isStranded = false;
+    this.#start();
+
+    if (!keepsGrants(old.cluster, joined.cluster)) this.#dropGrants([]);
+    joined.registry.takeOverFrom(old.registry);
+    this.lease.moveTo(joined.cluster);
+    listener.onMove();
+
+    // A reservation that committed just before the seal may still be on its way back.
+    const { host, timeoutMs, logger, databases, geometry } = joined.cluster;
+    host.after(timeoutMs, () => void connections.close(old.cluster.databases), 'background');
+    logger.info({ stores: databases.map(({ label }) => label), tables: geometry.tables }, 'followed a migration');
+  }
+}
+
+/** Whether the process can tell that it has missed no fence or repair, in the old generation, the new or any between. */
+function keepsGrants(old: Cluster, joined: Cluster): boolean {
+  return (
+    joined.geometry.generation === old.geometry.generation + 1 &&
+    old.databases.every(({ state }) => state === 'moved') &&
+    joined.databases.every(({ standing }) => standing.trust === '')
+  );
 }

@@ -25,7 +25,7 @@ export interface Source<G extends Grant = Grant> {
   /** Whether each grant must lie above those before it. */
   readonly rising: boolean;
   /** What to tell a caller who ran out of time with no failure to show for it. */
-  readonly slowness?: string;
+  readonly slowness?: string | undefined;
   /** Durably reserves up to `count` values, in rising order. Only STORE_UNAVAILABLE is tried again. */
   reserve(ask: Ask): Promise<G[]>;
   /** Gives back what it can of grants that will never be used. It never rejects. */

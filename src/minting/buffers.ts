@@ -51,6 +51,10 @@ export class CounterBuffers<S extends CounterSource = CounterSource> {
     return this.#byCounter.get(counter)?.buffer;
   }
 
+  sources(): S[] {
+    return this.#all().map(({ source }) => source);
+  }
+
   resize(sizing: Sizing): void {
     this.#sizing = sizing;
     for (const buffer of this.#all()) buffer.resize(sizing);

@@ -58,7 +58,7 @@ export const WITNESS_PLANTS = {
   ],
   'hand-back-past-witness': [
     'ledger/counters/pair.ts',
-    'version: Number(last.witnessVersion) }))) return;',
+    'version: Number(last.witnessVersion) }))) return false;',
     'version: Number(last.witnessVersion) })));',
     'hand-back: ',
   ],

@@ -1,7 +1,7 @@
 import { isAbsolute, resolve } from 'node:path';
 import { shellWord } from '../../core/commands.js';
 import { flagsByOption, storeFlags } from '../../engine/options/store-flags.js';
-import type { Site } from '../../engine/options/store-options.js';
+import type { Site } from '../../ledger/cluster/site.js';
 import { sqlitePath } from '../../stores/sqlite/url.js';
 import type { Override } from './overrides.js';
 

@@ -45,7 +45,7 @@ export class KeyOperations implements Keys {
   constructor(access: KeyAccess) {
     this.#access = access;
     this.#ledger = access.ledger;
-    this.#scopedNames = new ScopedNames(access.ledger.registry);
+    this.#scopedNames = new ScopedNames(access.ledger);
   }
 
   async create(name: string, definition?: KeyDefinition): Promise<KeyInfo> {

@@ -44,7 +44,7 @@ export class LiveKey extends WiredKey {
     super(key, definition, context, freshness);
     this.record = record;
     this.#ledger = ledger;
-    this.#counterParts = { cluster: ledger.cluster, record: () => this.record };
+    this.#counterParts = { ledger, record: () => this.record };
     this.root = this.counter('');
     this.hasManyCounters = this.template?.hasManyCounters ?? isScoped(definition);
 
@@ -89,6 +89,11 @@ export class LiveKey extends WiredKey {
 
   dropRevoked(): void {
     this.held?.dropRevoked();
+  }
+
+  /** The buffers keep what they hold, and their counters go on in the new generation. */
+  followMove(): void {
+    for (const counter of [this.root, ...(this.held?.sources() ?? [])]) counter.followMove();
   }
 
   /** Stops it for good. */

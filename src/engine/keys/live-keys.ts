@@ -1,9 +1,8 @@
 import type { MintError } from '../../core/errors.js';
 import { foldName } from '../../core/keys/names.js';
-import type { Geometry } from '../../ledger/format/geometry.js';
 import type { KeyRecord } from '../../ledger/format/key-record.js';
 import { problemWith, requireReadable } from '../../ledger/format/versions.js';
-import type { LedgerListener } from '../../ledger/ledger.js';
+import type { Ledger, LedgerListener } from '../../ledger/ledger.js';
 import { ROWS_AT_ONCE } from '../../ledger/store.js';
 import { KeysInUse } from '../../minting/keys-in-use.js';
 import { inParallel } from '../../runtime/async.js';
@@ -25,7 +24,7 @@ export class LiveKeys implements LedgerListener {
   /** By folded name. */
   readonly #suspended = new Map<string, Suspended>();
   /** Known from the first key on. */
-  #geometry: Geometry | undefined;
+  #ledger: Ledger | undefined;
 
   all(): LiveKey[] {
     return [...this.inUse.all(), ...Array.from(this.#suspended.values(), ({ key }) => key)];
@@ -36,7 +35,7 @@ export class LiveKeys implements LedgerListener {
     if (suspended) throw suspended.reason;
 
     const key = new LiveKey(requireReadable(record), wiring);
-    this.#geometry = wiring.ledger.cluster.geometry;
+    this.#ledger = wiring.ledger;
     this.inUse.add(record.name, key);
     return key;
   }
@@ -56,7 +55,7 @@ export class LiveKeys implements LedgerListener {
     const reason = problemWith(record) ?? clashBetween(key, record);
     if (reason) {
       this.#suspend(key, reason);
-    } else if (record.id === key.record.id || canTakeOver(key, record, this.#geometry as Geometry)) {
+    } else if (record.id === key.record.id || canTakeOver(key, record, (this.#ledger as Ledger).cluster.geometry)) {
       // The revisions of two keys cannot be compared.
       if (record.id !== key.record.id) key.record = record;
       key.update(record);
@@ -69,6 +68,11 @@ export class LiveKeys implements LedgerListener {
 
   onRevocation(): void {
     for (const key of this.inUse.all()) key.dropRevoked();
+  }
+
+  /** A suspended key follows when it next reserves, as its rows may be another key's until then. */
+  onMove(): void {
+    for (const key of this.inUse.all()) key.followMove();
   }
 
   onPoll(): Promise<void> {

@@ -1,6 +1,6 @@
 import { MintError } from '../../core/errors.js';
 import { type Definition, isScoped } from '../../core/keys/definition.js';
-import type { Registry } from '../../ledger/keys/registry.js';
+import type { Ledger } from '../../ledger/ledger.js';
 
 /** A key's name has up to 128 characters, of up to two code units each. */
 const LONGEST_NAME = 256;
@@ -16,12 +16,12 @@ export function splitsOf(text: string): { name: string; scope: string }[] {
  * and get its IDs again. Retired keys count, as they have given IDs and can be revived.
  */
 export class ScopedNames {
-  readonly #registry: Registry;
+  readonly #ledger: Ledger;
   /** The keys that this process is creating, and whether each is scoped. */
   readonly #creating = new Map<string, boolean>();
 
-  constructor(registry: Registry) {
-    this.#registry = registry;
+  constructor(ledger: Ledger) {
+    this.#ledger = ledger;
   }
 
   /** Refuses a new key that clashes. Otherwise its name is held against others until `release`. */
@@ -29,7 +29,7 @@ export class ScopedNames {
     const scoped = isScoped(definition);
     const splits = splitsOf(redisName(name, scoped)).filter((split) => split.name !== name);
     if (!scoped && splits.length === 0) return;
-    await this.#registry.catchUp();
+    await this.#ledger.registry.catchUp();
 
     const owner = splits.find((split) => this.#isScoped(split.name));
     if (owner) throw clash(name, scoped, owner.name);
@@ -43,7 +43,7 @@ export class ScopedNames {
   }
 
   #isScoped(name: string): boolean {
-    const record = this.#registry.known(name);
+    const record = this.#ledger.registry.known(name);
     return record ? isScoped(record.definition) : this.#creating.get(name) === true;
   }
 
@@ -53,7 +53,7 @@ export class ScopedNames {
   }
 
   #names(): string[] {
-    return [...this.#registry.all().map(({ name }) => name), ...this.#creating.keys()];
+    return [...this.#ledger.registry.all().map(({ name }) => name), ...this.#creating.keys()];
   }
 }
 

@@ -4,7 +4,8 @@ import { type Named, readNamed } from '../../core/keys/key-fields.js';
 import { foldName, readName } from '../../core/keys/names.js';
 import { MAX_NODE_BITS } from '../../core/layout.js';
 import type { Logger, Strategy } from '../../core/types/api.js';
-import { databasesOf, isMemory, readNext, readStores, readTables, readWitness, type Site } from './store-options.js';
+import { databasesOf, type Site } from '../../ledger/cluster/site.js';
+import { isMemory, readNext, readStores, readTables, readWitness } from './store-options.js';
 
 export const MAX_KEYS = 50_000;
 export const OPTION_NAMES = [

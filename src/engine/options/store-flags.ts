@@ -4,9 +4,9 @@ import { resolve } from 'node:path';
 import { unescape as decodeOption } from 'node:querystring';
 import { shellWord } from '../../core/commands.js';
 import type { StoreConfig } from '../../core/types/api.js';
+import { databasesOf, type Site } from '../../ledger/cluster/site.js';
 import { PEERS } from '../../ledger/format/geometry.js';
 import { sqlitePath } from '../../stores/sqlite/url.js';
-import { databasesOf, type Site } from './store-options.js';
 
 /** MySQL's `ssl` option is JSON, and can hold a client's private key and its passphrase. */
 const SECRET_FIELD = /"(key|passphrase|pfx)"/;

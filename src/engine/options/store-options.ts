@@ -2,6 +2,7 @@
 
 import { FieldError, readInteger, suggest, under } from '../../core/fields.js';
 import type { NextCluster, StoreConfig } from '../../core/types/api.js';
+import type { Site, Witness } from '../../ledger/cluster/site.js';
 import { PEERS } from '../../ledger/format/geometry.js';
 
 const MAX_DATABASES = 32;
@@ -16,24 +17,10 @@ const NOT_A_STORE =
   'give the URL as text, or { url, password, schema }. ' +
   'idmint keeps a connection of its own, so it takes no pool or client, nor their settings.';
 
-export type Witness = StoreConfig | typeof PEERS;
-
-/** Where a cluster is, or is to go. */
-export interface Site {
-  stores: StoreConfig[];
-  witness: Witness | undefined;
-  tables: number;
-}
-
 export interface SiteOptions {
   store?: unknown;
   witness?: unknown;
   tables?: unknown;
-}
-
-/** A witness that holds no lane comes last. */
-export function databasesOf({ stores, witness }: Omit<Site, 'tables'>): StoreConfig[] {
-  return witness && witness !== PEERS ? [...stores, witness] : stores;
 }
 
 export const isPostgres = (url: string): boolean => /^postgres(ql)?:/i.test(url);

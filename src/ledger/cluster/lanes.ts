@@ -8,10 +8,10 @@ type Figures = Pick<LaneStatus, 'reservations' | 'failures' | 'latencyMs'>;
 
 /** How each lane has fared in this process. */
 export class Lanes {
+  onReservation: ReservationListener | undefined;
   readonly #roster: Roster;
   readonly #databases: Database[];
   readonly #figures: Figures[];
-  readonly #listeners: ReservationListener[] = [];
 
   constructor(roster: Roster, databases: Database[]) {
     this.#roster = roster;
@@ -24,15 +24,11 @@ export class Lanes {
     return this.status().some(({ state }) => state === 'up');
   }
 
-  onReservation(listener: ReservationListener): void {
-    this.#listeners.push(listener);
-  }
-
   countReservation(lane: number, latencyMs: number): void {
     const figures = this.#figures[lane] as Figures;
     figures.reservations++;
     figures.latencyMs = latencyMs;
-    for (const listener of this.#listeners) listener(lane, latencyMs);
+    this.onReservation?.(lane, latencyMs);
   }
 
   countFailure(lane: number): void {

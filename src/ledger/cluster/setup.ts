@@ -3,7 +3,7 @@ import type { Database } from '../database/database.js';
 import { type Environment, shareOf } from '../database/environment.js';
 import { IF_A_COPY, listedTwice, mismatch, moved, notSetUp } from '../database/refusals.js';
 import { type Geometry, identitiesOf, sameGeometry } from '../format/geometry.js';
-import { IDENTITY, isInUse, newStamp, type StoredStamp, type Survey, stampFor } from '../format/stamp.js';
+import { IDENTITY, isInUse, newestFirst, newStamp, type StoredStamp, type Survey, stampFor } from '../format/stamp.js';
 import { FORMAT } from '../format/versions.js';
 import { CLUSTER_SECTION } from '../store.js';
 import { type Arrangement, arrange, type Configured, configuredShape, fits, shapeOf } from './configured.js';
@@ -33,8 +33,7 @@ export async function findGeometry(
 }
 
 function newestInUse(surveys: Surveys): Geometry | undefined {
-  const stamps = [...surveys.values()].flatMap((survey) => survey.stamps.filter(isInUse).map(({ stamp }) => stamp));
-  return stamps.sort((a, b) => b.generation - a.generation)[0];
+  return [...surveys.values()].flatMap(({ stamps }) => stamps.filter(isInUse)).sort(newestFirst)[0]?.stamp;
 }
 
 /** Refuses a configuration that describes a generation which was sealed, or none at all. */
@@ -51,7 +50,8 @@ function requireFit(newest: Geometry, configured: Configured, byDatabase: Survey
   // One seal is enough, as the other databases may have been read before theirs.
   const isLeftBehind = ({ stamp }: StoredStamp): boolean =>
     stamp.state === 'moved' && isConfigured(stamp) && (!isConfigured(newest) || isReplaced(stamp));
-  if (surveys.some(({ stamps }) => stamps.some(isLeftBehind))) throw moved(`${configured.databases[0]?.label}`);
+  const [seal] = surveys.flatMap(({ stamps }) => stamps.filter(isLeftBehind)).sort(newestFirst);
+  if (seal) throw moved(`${configured.databases[0]?.label}`, seal.stamp);
 
   if (!fits(newest, configured)) {
     throw mismatch(

@@ -7,11 +7,11 @@ import { adviceOnReplacing } from '../../core/keys/replacing.js';
 import type { Ask, Source } from '../../minting/buffer.js';
 import { SHARE_OF_WHAT_IS_LEFT } from '../../minting/sizing.js';
 import type { Cluster } from '../cluster/cluster.js';
-import { mostTelling } from '../database/refusals.js';
+import { IS_MOVING, mostTelling } from '../database/refusals.js';
 import { type KeyRecord, lanesOf } from '../format/key-record.js';
 import { Baselines } from './baselines.js';
 import { Forgotten } from './forgotten.js';
-import type { LaneGrant } from './grant.js';
+import type { LaneGrant, Values } from './grant.js';
 import { Row } from './row.js';
 import type { Rulings } from './side.js';
 
@@ -19,19 +19,33 @@ import type { Rulings } from './side.js';
 const TRIES_WITH_RUNWAY = 2;
 const LOG_PAUSE_MS = 1000;
 
+/** What a counter needs of the ledger. */
+interface Generations {
+  readonly cluster: Cluster;
+  readonly awaitsMove: boolean;
+  /** Resolves if `error` was the refusal of a sealed `cluster`, once that has been followed. Otherwise it rejects. */
+  moveOn(cluster: Cluster, error: unknown): Promise<void>;
+}
+
 export interface CounterParts {
-  cluster: Cluster;
+  ledger: Generations;
   /** The key's current record. */
   record(): KeyRecord;
 }
 
-/** One counter of one key. It has a row in each of the key's lanes, and chooses which to reserve from. */
+/**
+ * One counter of one key. It has a row in each of the key's lanes, and chooses which to reserve from. After a migration
+ * it has new rows, which know nothing of the old ones' grants or versions.
+ */
 export class Counter implements Source<LaneGrant> {
   readonly rising: boolean;
   readonly #parts: CounterParts;
   /** Empty for the root. */
   readonly #name: string;
-  readonly #rows: Row[];
+  readonly #root: Counter | undefined;
+  /** The generation that its rows are in. */
+  #cluster: Cluster;
+  #rows: Row[];
   /** In a root: what its other counters share. */
   #rulings: Required<Rulings> | undefined;
   #turn = 0;
@@ -39,18 +53,35 @@ export class Counter implements Source<LaneGrant> {
 
   /** A key's root counter. Only `other` gives the second argument. */
   constructor(parts: CounterParts, other?: { name: string; root: Counter }) {
-    const { cluster } = parts;
-    const record = parts.record();
     this.#parts = parts;
     this.#name = other?.name ?? '';
-    this.#rows = other
-      ? other.root.#rows.map(
-          (root) => new Row(cluster, root, record.name, other.name, { root, rulings: other.root.rulings }),
-        )
-      : lanesOf(record, cluster.geometry).map((lane) => new Row(cluster, lane, record.name, ''));
+    this.#root = other?.root;
+    this.#cluster = parts.ledger.cluster;
+    this.#rows = this.#newRows();
     // A floor skips values, which a template with a bounded counter cannot spare. A sequence's runs and ranges need one.
     this.rising =
       other?.root.rising ?? (!has(this.#definition, 'pattern') || lastValue(this.#definition) === MAX_VALUE);
+  }
+
+  get slowness(): string | undefined {
+    return this.#parts.ledger.awaitsMove ? IS_MOVING : undefined;
+  }
+
+  /**
+   * Goes on in the ledger's present generation. The migration lifted every lane past all that any had granted, so the
+   * new rows are expected to hold what the old ones were seen to. If they do not, commits were lost before the copy.
+   */
+  followMove(): void {
+    const { cluster } = this.#parts.ledger;
+    if (cluster === this.#cluster) return;
+
+    const reached = this.#rows.flatMap((row) => row.surelyReached ?? []);
+    this.unwatch();
+    this.#cluster = cluster;
+    this.#rulings = undefined;
+    this.#turn = 0;
+    this.#rows = this.#newRows();
+    if (reached.length > 0) for (const row of this.#rows) row.expect(reached.reduce(larger));
   }
 
   /** For a root: another counter of its key. */
@@ -60,7 +91,7 @@ export class Counter implements Source<LaneGrant> {
 
   /** For a root. */
   get rulings(): Required<Rulings> {
-    const { cluster } = this.#parts;
+    const cluster = this.#cluster;
     const record = this.#parts.record();
     this.#rulings ??= {
       baselines: new Baselines(cluster.geometry, record.name, record.definition),
@@ -75,7 +106,9 @@ export class Counter implements Source<LaneGrant> {
   }
 
   async reserve(ask: Ask): Promise<LaneGrant[]> {
-    const { host, lanes } = this.#parts.cluster;
+    this.followMove();
+    const cluster = this.#cluster;
+    const { host, lanes } = cluster;
     let failures: Map<number, unknown> | undefined;
     let usedUp: Set<Row> | undefined;
 
@@ -93,7 +126,7 @@ export class Counter implements Source<LaneGrant> {
 
         lanes.countReservation(row.lane, host.monotonicMs() - begunAt);
         this.#passTurn(row, grant);
-        this.#log(row, grant, ask);
+        this.#log(this.#levelFor(ask), 'reserved', row, grant);
         return [grant];
       } catch (error) {
         // Another lane might still grant, if its database has yet to hear that the counter is forgotten.
@@ -102,12 +135,18 @@ export class Counter implements Source<LaneGrant> {
         failures = (failures ?? new Map()).set(row.index, error);
       }
     }
-    throw mostTelling([...(failures?.values() ?? [])]) ?? this.#exhausted();
+
+    await this.#parts.ledger.moveOn(cluster, mostTelling([...(failures?.values() ?? [])]) ?? this.#exhausted());
+    return this.reserve(ask);
   }
 
+  /** A grant of an earlier generation belongs to none of the rows, and is left as a gap. */
   async handBack(grants: LaneGrant[]): Promise<void> {
-    const grantsOf = (row: Row): LaneGrant[] => grants.filter(({ stripes }) => stripes === row.stripes);
-    await Promise.allSettled(this.#rows.map((row) => row.handBack(grantsOf(row))));
+    const handBackTo = async (row: Row): Promise<void> => {
+      const range = await row.handBack(grants.filter(({ stripes }) => stripes === row.stripes));
+      if (range) this.#log('info', 'handed back', row, range);
+    };
+    await Promise.allSettled(this.#rows.map(handBackTo));
   }
 
   /** Makes every later ID exceed `past`. */
@@ -127,6 +166,18 @@ export class Counter implements Source<LaneGrant> {
 
   get #definition(): CountedDefinition {
     return this.#parts.record().definition as CountedDefinition;
+  }
+
+  #newRows(): Row[] {
+    const cluster = this.#cluster;
+    const record = this.#parts.record();
+    const root = this.#root;
+    if (!root) return lanesOf(record, cluster.geometry).map((lane) => new Row(cluster, lane, record.name, ''));
+
+    root.followMove();
+    return root.#rows.map(
+      (row) => new Row(cluster, row, record.name, this.#name, { root: row, rulings: root.rulings }),
+    );
   }
 
   /** In turn, but those in databases that are up come first. */
@@ -157,7 +208,8 @@ export class Counter implements Source<LaneGrant> {
   /** A lane keeps the turn until it has given the end of a stripe. */
   #passTurn(row: Row, { from, to }: LaneGrant): void {
     const endedStripe = to - from >= row.stripes.restOfStripe(from);
-    const place = this.#rows.indexOf(row);
+    // A row of the generation before has no place.
+    const place = Math.max(0, this.#rows.indexOf(row));
     this.#turn = endedStripe ? (place + 1) % this.#rows.length : place;
   }
 
@@ -181,13 +233,17 @@ export class Counter implements Source<LaneGrant> {
   }
 
   /** A counter that holds nothing ahead would write a line for each ID, so only one a second is at `info`. */
-  #log({ lane }: Row, { stripes, from, to }: LaneGrant, { count, need }: Ask): void {
-    const { host, logger } = this.#parts.cluster;
-    const level = count > need || host.monotonicMs() - this.#loggedAt >= LOG_PAUSE_MS ? 'info' : 'debug';
-    if (level === 'info') this.#loggedAt = host.monotonicMs();
+  #levelFor({ count, need }: Ask): 'info' | 'debug' {
+    const nowMs = this.#cluster.host.monotonicMs();
+    if (count <= need && nowMs - this.#loggedAt < LOG_PAUSE_MS) return 'debug';
+    this.#loggedAt = nowMs;
+    return 'info';
+  }
 
+  #log(level: 'info' | 'debug', message: string, { lane, stripes }: Row, { from, to }: Values): void {
     const range = { first: `${stripes.idOf(from + 1n)}`, last: `${stripes.idOf(to)}` };
-    logger[level]({ key: this.#parts.record().name, scope: this.#name || undefined, lane, ...range }, 'reserved');
+    const fields = { key: this.#parts.record().name, scope: this.#name || undefined, lane, ...range };
+    this.#cluster.logger[level](fields, message);
   }
 
   #exhausted(): MintError {
@@ -195,7 +251,7 @@ export class Counter implements Source<LaneGrant> {
     const maxIsTheLimit = last === BigInt(this.#definition.max) && last < MAX_VALUE;
     const { name } = this.#parts.record();
     const advice = maxIsTheLimit
-      ? `Raise its max with: ${command(`keys update ${name} --max N`, this.#parts.cluster.storeFlags)}`
+      ? `Raise its max with: ${command(`keys update ${name} --max N`, this.#cluster.storeFlags)}`
       : adviceOnReplacing(this.#definition);
     return new MintError(
       'EXHAUSTED',

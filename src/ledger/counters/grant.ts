@@ -13,6 +13,9 @@ export interface Write {
   revocations: number;
 }
 
+/** A lane's values after `from`, up to and including `to`. */
+export type Values = Pick<Grant, 'from' | 'to'>;
+
 export interface LaneGrant extends Grant {
   readonly database: Database;
   /** The row's version after the write. */

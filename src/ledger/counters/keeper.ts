@@ -31,8 +31,8 @@ export interface Keeper {
   /** The lane's own comes first. Each is undefined until it has shown its stamp. */
   readonly databases: (Database | undefined)[];
   write(purpose: Purpose, move: Move, expected: Expected): Promise<Outcome>;
-  /** Returns all from `first` to `last`, which follow each other with no other write in between. */
-  handBack(first: LaneGrant, last: LaneGrant): Promise<void>;
+  /** Hands back all from `first` to `last`, which follow each other with no other write in between. False if refused. */
+  handBack(first: LaneGrant, last: LaneGrant): Promise<boolean>;
   /** Looks for a loss, and writes only if it seems that there is one. */
   check(expected: Expected): Promise<void>;
 }

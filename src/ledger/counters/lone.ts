@@ -28,8 +28,8 @@ export class Lone implements Keeper {
     return { grant, reached: grant.to, moved: grant.to > found };
   }
 
-  async handBack(first: LaneGrant, last: LaneGrant): Promise<void> {
-    await this.#side.handBack({ version: last.lastVersion, value: last.to, to: first.from });
+  handBack(first: LaneGrant, last: LaneGrant): Promise<boolean> {
+    return this.#side.handBack({ version: last.lastVersion, value: last.to, to: first.from });
   }
 
   async check(expected: Expected): Promise<void> {

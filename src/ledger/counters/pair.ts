@@ -77,16 +77,18 @@ export class Pair implements Keeper {
     }
   }
 
-  async handBack(first: LaneGrant, last: LaneGrant): Promise<void> {
-    if (this.#witness.database?.health.failure) return;
+  async handBack(first: LaneGrant, last: LaneGrant): Promise<boolean> {
+    if (this.#witness.database?.health.failure) return false;
     const range = { value: last.to, to: first.from };
-    if (!(await this.#witness.handBack({ ...range, version: Number(last.witnessVersion) }))) return;
-    if (last.revoked() || (await this.#own.handBack({ ...range, version: last.lastVersion }))) return;
+    if (!(await this.#witness.handBack({ ...range, version: Number(last.witnessVersion) }))) return false;
+    if (last.revoked()) return false;
+    if (await this.#own.handBack({ ...range, version: last.lastVersion })) return true;
     // A request that arrives twice is refused the second time. A witness raised then would look like the lane's loss.
-    if ((await this.#own.read()) < last.to) return;
+    if ((await this.#own.read()) < last.to) return true;
 
     // Whoever has reserved at the lane meanwhile is waiting for the witness to get there.
     await this.#raiseWitness('mint', this.#witness.moveTo(last.to));
+    return false;
   }
 
   async check(expected: Expected): Promise<void> {

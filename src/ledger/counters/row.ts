@@ -8,7 +8,7 @@ import { rowPlaces } from '../format/geometry.js';
 import type { KeyLane } from '../format/key-record.js';
 import type { Remembered } from '../format/remembered.js';
 import type { Observer } from '../losses/observers.js';
-import type { LaneGrant } from './grant.js';
+import type { LaneGrant, Values } from './grant.js';
 import type { Expected, Keeper, Outcome } from './keeper.js';
 import { Lone } from './lone.js';
 import { Pair } from './pair.js';
@@ -73,6 +73,18 @@ export class Row implements Observer {
     return this.stripes.lastIdAt(this.#lastSeen ?? -1n);
   }
 
+  /** The ID that the counter has reached unless commits were lost; undefined if this process cannot tell. */
+  get surelyReached(): bigint | undefined {
+    const value = this.#seenSinceSnapshot();
+    return value === undefined ? undefined : this.stripes.lastIdAt(value);
+  }
+
+  /** For a row that a migration has made: it must hold at least the ID `reached`, and is checked for that. */
+  expect(reached: bigint): void {
+    this.#noteValue(this.stripes.valueUpTo(reached), false);
+    for (const database of this.#keeper.databases) if (database) this.#cluster.losses.doubt(database);
+  }
+
   /** Whether a read shows that it has granted all up to the ID `last`. */
   async hasReached(last: bigint): Promise<boolean> {
     return (await this.#own.read()) >= this.stripes.valueUpTo(last);
@@ -103,8 +115,11 @@ export class Row implements Observer {
     if (isBehind && !hasFailed) await this.lift(this.#highestOfOthers);
   }
 
-  /** Returns the last of this row's `grants`, and those before it that it follows with no other write in between. */
-  async handBack(grants: LaneGrant[]): Promise<void> {
+  /**
+   * Hands back the last of this row's `grants`, and those before it that it follows with no other write in between.
+   * Returns the values if the store took them.
+   */
+  async handBack(grants: LaneGrant[]): Promise<Values | undefined> {
     const [last, ...earlier] = grants.toReversed();
     if (!last || last.revoked() || last.database.health.failure || !last.database.standing.allows('mint')) return;
 
@@ -117,7 +132,7 @@ export class Row implements Observer {
     // Forgotten first, as the write may apply without our hearing of it.
     this.#handBacks++;
     this.#lastSeen = smaller(this.#lastSeen ?? first.from, first.from);
-    await this.#keeper.handBack(first, last);
+    return (await this.#keeper.handBack(first, last)) ? { from: first.from, to: last.to } : undefined;
   }
 
   async check(): Promise<void> {
@@ -178,8 +193,10 @@ export class Row implements Observer {
 
   #remember({ grant, reached, moved }: Outcome): void {
     // A revoked grant is never used. The repair may not hear of it, and would then look like another loss.
-    if (grant.revoked() || reached === undefined) return;
+    if (!grant.revoked() && reached !== undefined) this.#noteValue(reached, moved);
+  }
 
+  #noteValue(reached: bigint, moved: boolean): void {
     this.#lastSeen = larger(this.#seenSinceSnapshot() ?? reached, reached);
     this.#seenAfterSnapshots = this.#cluster.snapshots;
     if (this.#root) this.#root.#highestOfOthers = larger(this.#root.#highestOfOthers, reached);

@@ -28,6 +28,8 @@ export interface LossReports {
   noteRevocation(database: Database): void;
   /** `database` was repaired. This must only read, as a write could wait for the poll that called it. */
   noteRepair(database: Database): Promise<void>;
+  /** What answers next may be a restored copy. */
+  doubt(database: Database): void;
   /** The stamp is older than one that this process has read, so `database` may have been restored. */
   noteOlderStamp(database: Database): void;
 }
@@ -116,7 +118,7 @@ export class Database {
   /** Gives up all that it granted and every connection to it. The next call connects anew. */
   afterSnapshot(): void {
     const { host } = this.#environment;
-    this.standing.noteSnapshot();
+    this.standing.revoke();
     this.health.reset();
     this.batches.failWaiting(new Interrupted());
     this.#link.cut();
@@ -201,6 +203,10 @@ export class Database {
     this.#roster = roster;
   }
 
+  noteLostConnection(): void {
+    this.#roster?.losses.doubt(this);
+  }
+
   get state(): DatabaseState {
     return this.standing.state;
   }
@@ -212,7 +218,8 @@ export class Database {
 
   /** Why it cannot be reserved from. */
   get refusal(): MintError {
-    if (this.state === 'moved') return moved(this.label);
+    const { stored, movedTo } = this.standing;
+    if (stored && movedTo) return moved(this.label, { ...stored.stamp, movedTo });
     if (this.state === 'fenced') return fenced(this);
     const known = this.standing.mismatch ?? this.health.failure;
     return known ?? new MintError('STORE_UNAVAILABLE', `${this.label} is not ready. Try again.`);

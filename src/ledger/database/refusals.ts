@@ -1,7 +1,7 @@
 import { command } from '../../core/commands.js';
 import { hasCode, MintError, type MintErrorCode } from '../../core/errors.js';
 import type { Geometry } from '../format/geometry.js';
-import type { Survey } from '../format/stamp.js';
+import type { Stamp, Survey } from '../format/stamp.js';
 
 /** A database, as a message needs it. */
 interface Place {
@@ -10,20 +10,41 @@ interface Place {
   storeFlags: string;
 }
 
+export interface Move {
+  from: Geometry;
+  to: Geometry;
+}
+
 /** It follows the advice to correct a configuration. In a copy, that correction would lead to the original's databases. */
 export const IF_A_COPY =
   "But if this store is a copy, as for staging, never name the original's witness or other databases. " +
   'Make it a cluster of its own: see idmint detach --help.';
 
+export const IS_MOVING =
+  'The store is being migrated, and its new databases are not open yet. If idmint migrate has stopped, run it again.';
+
 export function mismatch(message: string): MintError {
   return new MintError('STORE_MISMATCH', message);
 }
 
-export function moved(label: string): MintError {
-  return new MintError(
-    'STORE_MOVED',
-    `The cluster in ${label} was migrated. Set store, tables and witness as they are now.`,
-  );
+/** The refusal of a sealed database. It carries what the seal says, so that a process can follow it. */
+export class Moved extends MintError {
+  readonly #move: Move;
+
+  constructor(label: string, move: Move) {
+    super('STORE_MOVED', `The cluster in ${label} was migrated. Set store, tables and witness as they are now.`);
+    this.#move = move;
+  }
+
+  /** Not a field, which a logger would print with the error. */
+  get move(): Move {
+    return this.#move;
+  }
+}
+
+/** For a stamp that is sealed. */
+export function moved(label: string, stamp: Stamp): Moved {
+  return new Moved(label, { from: stamp, to: stamp.movedTo as Geometry });
 }
 
 export function fenced({ label, storeFlags }: Place): MintError {

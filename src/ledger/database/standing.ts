@@ -86,8 +86,8 @@ export class Standing {
     return this.#revokeIf(isNews);
   }
 
-  /** Other copies of this process have the same grants, so none may be used or handed back. The database is well. */
-  noteSnapshot(): void {
+  /** None of its grants may be used or handed back, for a reason that is not its own, such as a snapshot. */
+  revoke(): void {
     this.revocations++;
   }
 

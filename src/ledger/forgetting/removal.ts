@@ -20,7 +20,7 @@ export async function beginRound(
 ): Promise<void> {
   for (;;) {
     const { stamp, version } = await database.readStamp(geometry);
-    if (stamp.movedTo && geometry.generation === cluster.geometry.generation) throw moved(database.label);
+    if (stamp.movedTo && geometry.generation === cluster.geometry.generation) throw moved(database.label, stamp);
 
     const forgetting = { round: Math.max(roundOf(stamp) + 1, least), token: cluster.host.token(6) };
     if (await database.putStamp({ ...stamp, format: FORMAT, forgetting }, version)) return database.refresh();

@@ -54,6 +54,8 @@ export function isInUse({ stamp }: StoredStamp): boolean {
   return stamp.state !== 'pending';
 }
 
+export const newestFirst = (a: StoredStamp, b: StoredStamp): number => b.stamp.generation - a.stamp.generation;
+
 export function isFenced({ state, fencedAtMs }: Stamp): boolean {
   return state === 'fenced' || (state === 'moved' && fencedAtMs !== undefined);
 }
@@ -79,7 +81,7 @@ export function readSurvey(label: string, records: StoredRecord[]): Survey {
   const stamps = records
     .filter(({ name }) => name.startsWith('stamp.'))
     .map((record) => readStamp(label, record))
-    .sort((a, b) => b.stamp.generation - a.stamp.generation);
+    .sort(newestFirst);
   return { identity: bodyOf(IDENTITY), announcement: bodyOf(ANNOUNCEMENT), stamps };
 }
 

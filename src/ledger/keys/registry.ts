@@ -27,8 +27,8 @@ export interface Change {
 
 /** The keys as this process knows them, and how it learns of changes. */
 export class Registry {
+  onChange: KeyListener | undefined;
   readonly #cluster: Cluster;
-  readonly #onChange: KeyListener;
   readonly #copies: Copies;
   readonly #lostChanges: LostChanges;
   /** By folded name. Only keys whose creation was finished. Only a repair puts one key in the place of another. */
@@ -39,9 +39,8 @@ export class Registry {
   #lookupsPaidUntil = Number.NEGATIVE_INFINITY;
   #closed = false;
 
-  constructor(cluster: Cluster, onChange: KeyListener) {
+  constructor(cluster: Cluster) {
     this.#cluster = cluster;
-    this.#onChange = onChange;
     this.#copies = new Copies(cluster);
     this.#lostChanges = new LostChanges(cluster, this.#copies, this.#known);
 
@@ -64,6 +63,24 @@ export class Registry {
 
   all(): KeyRecord[] {
     return [...this.#known.values()];
+  }
+
+  /**
+   * Goes on from what the process knew of the generation before. A key that is missing here, or is behind, was lost before
+   * the migration copied it. The process keeps its own record of that, as after any loss, and the next check fences.
+   */
+  takeOverFrom(earlier: Registry): void {
+    earlier.onChange = undefined;
+    for (const [name, old] of earlier.#known) {
+      const record = this.#known.get(name);
+      if (record && !isBehind(record, old)) {
+        if (record.id !== old.id || rankOf(record) > rankOf(old) || isFork(old, record)) this.onChange?.(record, old);
+        continue;
+      }
+
+      this.#known.set(name, old);
+      for (const database of this.#cluster.databases) this.#cluster.losses.doubt(database);
+    }
   }
 
   /** Learns the changes that `database` had announced at its last refresh. */
@@ -237,7 +254,7 @@ export class Registry {
     const name = foldName(record.name);
     this.#known.set(name, record);
     if (record.complete && record.revision >= (this.#unfinished.get(name) ?? 0)) this.#unfinished.delete(name);
-    if (old) this.#onChange(record, old);
+    if (old) this.onChange?.(record, old);
   }
 }
 

@@ -6,7 +6,7 @@ import type { Database } from '../database/database.js';
 import { horizonOf, type NodeRecord, type StoredNode } from '../format/node-record.js';
 import type { ClockCheck } from './clock-check.js';
 import { type MayReplace, NodeCopy, readNode } from './copy.js';
-import type { Candidate } from './search.js';
+import { type Candidate, horizonAt } from './search.js';
 
 export interface Holder {
   host: string;
@@ -19,7 +19,7 @@ export interface Holder {
  * This process's hold on one node number. It writes the number's record at its home and, if that has one, at the
  * witness. In each of them by itself:
  *
- * 1. The window starts at or after the horizon that the first write replaces.
+ * 1. The window starts at or after the horizon that the first write replaces, unless that horizon is its own.
  * 2. The window's horizon moves only once the database has acknowledged the move, and never over another's time.
  * 3. The stored horizon falls only after the window is closed for good, and never below its start or a used tick.
  * 4. After a snapshot it writes no more. Every copy of the process has its id, and would take another's record for its own.
@@ -40,13 +40,14 @@ export class Claim {
   /** No database can rightly hold a horizon below this. */
   #leastMs = 0;
 
-  constructor(cluster: Cluster, holder: Holder, clock: ClockCheck, { home, witness }: Candidate) {
+  /** Only `continueIn` gives `earlier`. */
+  constructor(cluster: Cluster, holder: Holder, clock: ClockCheck, { home, witness }: Candidate, earlier?: Claim) {
     const { database, node } = home.place;
     // Starting a little back lets the tick that is under way be used.
     const nowMs = Math.floor(database.nowMs()) - BORROW_MS;
     const startMs = Math.max(horizonOf(home.previous), horizonOf(witness?.previous), nowMs);
     this.database = database;
-    this.window = { node, startMs, horizonMs: startMs, usedUntilMs: startMs };
+    this.window = earlier?.window ?? { node, startMs, horizonMs: startMs, usedUntilMs: startMs };
     this.#cluster = cluster;
     this.#holder = holder;
     this.#clock = clock;
@@ -54,6 +55,19 @@ export class Claim {
     this.#snapshots = cluster.snapshots;
     this.#home = new NodeCopy(home.place, home.previous);
     this.#witness = witness && new NodeCopy(witness.place, witness.previous);
+  }
+
+  /**
+   * The claim that goes on with this window in the generation that a migration made. Undefined if the horizon there is
+   * not ours, as another process may then have been given the time that follows. The record's id would not tell,
+   * since a migration joins the record at the home with the horizon at the witness.
+   */
+  continueIn(cluster: Cluster, clock: ClockCheck, candidate: Candidate): Claim | undefined {
+    if (horizonAt(candidate) !== this.window.horizonMs) return undefined;
+
+    const claim = new Claim(cluster, this.#holder, clock, candidate, this);
+    claim.#leastMs = this.window.horizonMs;
+    return claim;
   }
 
   /** False if the number is someone else's. */

@@ -8,7 +8,7 @@ import type { Remembered } from '../format/remembered.js';
 import type { Observer } from '../losses/observers.js';
 import { Claim, type Holder } from './claim.js';
 import { ClockCheck } from './clock-check.js';
-import { type Candidate, fixedNumber, freeNumbers, RENEWAL_MS } from './search.js';
+import { type Candidate, fixedNumber, freeNumbers, horizonAt, RENEWAL_MS, readCandidate } from './search.js';
 import { Timeline } from './timeline.js';
 
 const FIRST_WINDOW_MS = 5000;
@@ -16,10 +16,14 @@ const FIXED_WINDOW_MS = 10_000;
 /** Room for a borrowed tick of the longest unit. */
 const LEAST_LEFT_MS = 2 * BORROW_MS + 100;
 
+/** Runs work again in the new generation, if a seal refuses it. */
+type Following = (work: () => Promise<void>) => Promise<void>;
+
 /** Keeps this process in a node number: it claims one, renews it, and claims another if it must. */
 export class Lease implements NodeSource, Observer {
   window: NodeWindow | undefined;
-  readonly #cluster: Cluster;
+  #cluster: Cluster;
+  readonly #following: Following;
   readonly #holder: Holder;
   /** If false, it renews only in `renewOnce`, and when a caller needs more time. */
   readonly #background: boolean;
@@ -40,18 +44,14 @@ export class Lease implements NodeSource, Observer {
   #cancelRenewal: (() => void) | undefined;
   #closed = false;
 
-  constructor(cluster: Cluster, holder: Holder, background: boolean) {
+  constructor(cluster: Cluster, holder: Holder, background: boolean, following: Following) {
     this.#cluster = cluster;
+    this.#following = following;
     this.#holder = holder;
     this.#background = background;
     this.#time = new Timeline(cluster.host);
     this.#clock = new ClockCheck(cluster.host, cluster.logger);
-
-    for (const database of cluster.databases) cluster.losses.observersOf(database).addRecords(this);
-    // The window opens again if a renewal shows that the number is still ours.
-    cluster.losses.onRevocation((database) => {
-      if (this.#claim?.database === database) this.window = undefined;
-    });
+    this.#observe();
   }
 
   nowMs(): number {
@@ -67,10 +67,24 @@ export class Lease implements NodeSource, Observer {
 
     this.expect(need.runwaySeconds);
     this.#notBeforeMs = Math.max(this.#notBeforeMs, need.notBeforeMs ?? 0);
-    await this.#inTurn(async () => {
+    const meetNeed = async (): Promise<void> => {
       const fits = this.window && this.window.node < need.nodes && this.nowMs() >= this.#notBeforeMs;
       if (!fits || this.#leftMs() < LEAST_LEFT_MS) await this.#renewOrClaim(need);
-    });
+    };
+    await this.#following(() => this.#inTurn(meetNeed));
+  }
+
+  /** The window opens again if a renewal shows that the number is still ours. */
+  noteRevocation(databases: Database[]): void {
+    if (this.#claim && databases.includes(this.#claim.database)) this.window = undefined;
+  }
+
+  /** The window stays in use. The next renewal carries the claim over, and is made now, as the last ones were refused. */
+  moveTo(cluster: Cluster): void {
+    this.#cluster = cluster;
+    this.#clock = new ClockCheck(cluster.host, cluster.logger);
+    this.#observe();
+    if (this.#background) void this.#renewQuietly();
   }
 
   want(need: NodeNeed): void {
@@ -85,6 +99,7 @@ export class Lease implements NodeSource, Observer {
   /** A renewal shows a loss and catches up with the store's clock. If the number is gone, whoever needs one claims it. */
   renewOnce(): Promise<void> {
     return this.#inTurn(async () => {
+      await this.#carryOver();
       if (this.#claim && !(await this.#renew(this.#claim))) this.#giveUp(this.#claim);
     });
   }
@@ -122,6 +137,11 @@ export class Lease implements NodeSource, Observer {
     return window ? [{ node: window.node, horizonMs: window.horizonMs }] : [];
   }
 
+  #observe(): void {
+    const { databases, losses } = this.#cluster;
+    for (const database of databases) losses.observersOf(database).addRecords(this);
+  }
+
   #inTurn(work: () => Promise<void>): Promise<void> {
     const done = this.#busy.then(() => (this.#closed ? Promise.reject(closed()) : work()));
     this.#busy = done.catch(() => undefined);
@@ -147,6 +167,7 @@ export class Lease implements NodeSource, Observer {
 
   /** Renews the number if it fits `need` and is still ours, and otherwise claims another. */
   async #renewOrClaim(need: NodeNeed): Promise<void> {
+    await this.#carryOver();
     const claim = this.#claim;
     if (!claim || claim.window.node >= need.nodes) return this.#claimAnother(need);
 
@@ -161,6 +182,26 @@ export class Lease implements NodeSource, Observer {
 
     this.#giveUp(claim);
     return this.#claimAnother(need);
+  }
+
+  /** Replaces a claim of an earlier generation by one in the present, with the same window, or else gives it up. */
+  async #carryOver(): Promise<void> {
+    const cluster = this.#cluster;
+    const old = this.#claim;
+    if (!old || cluster.databases.includes(old.database)) return;
+
+    const { window } = old;
+    const candidate = await readCandidate(cluster, window.node);
+    if (this.#claim !== old) throw new Interrupted();
+    const wasTrusted = this.window === window;
+    this.#claim = wasTrusted ? old.continueIn(cluster, this.#clock, candidate) : undefined;
+    if (!this.#claim) this.window = undefined;
+    if (!wasTrusted) return;
+
+    // The migration copied the horizon, so a lower one was lost before that.
+    const { database } = candidate.home.place;
+    this.#lastWindows.set(database, window);
+    if (horizonAt(candidate) < window.horizonMs) await cluster.losses.prove(database, database.guardFor('check'));
   }
 
   #giveUp(claim: Claim): void {
@@ -224,11 +265,15 @@ export class Lease implements NodeSource, Observer {
     return true;
   }
 
+  /** A failure is logged where it happens, and the window lasts until its horizon. */
+  #renewQuietly(): Promise<void> {
+    return this.#inTurn(async () => this.#need && this.#renewOrClaim(this.#need)).catch(() => undefined);
+  }
+
   /** It goes on while there is no number, since a caller of `tryNext` would never ask for one. */
   #scheduleRenewal(): void {
     const renew = async (): Promise<void> => {
-      // A failure is logged where it happens, and the window lasts until its horizon.
-      await this.#inTurn(async () => this.#need && this.#renewOrClaim(this.#need)).catch(() => undefined);
+      await this.#renewQuietly();
 
       const wanted = this.#wanted;
       this.#wanted = undefined;

@@ -30,6 +30,11 @@ export interface Candidate {
   seen: StoredNode[];
 }
 
+/** The later of its horizons. */
+export function horizonAt({ home, witness }: Candidate): number {
+  return Math.max(horizonOf(home.previous), horizonOf(witness?.previous));
+}
+
 /** The records of some numbers in one database. */
 interface Reading {
   database: Database;
@@ -94,18 +99,30 @@ export async function* freeNumbers(cluster: Cluster, need: NodeNeed, avoid?: Dat
   );
 }
 
-/** The fixed number, if it is free or its holder has stopped renewing it, and then NODE_IN_USE. */
-export async function* fixedNumber(cluster: Cluster, node: number, isClosed: () => boolean): AsyncGenerator<Candidate> {
-  const { host, geometry } = cluster;
+/** Returns a function that reads one number's records as they are then. */
+async function readerOf(cluster: Cluster, node: number): Promise<() => Promise<Candidate>> {
+  const { geometry } = cluster;
   const database = await cluster.find(indexOfNode(geometry, node));
   const witness = await requireOpen(cluster, database);
   const readIn = async (place: NodePlace): Promise<Replaced> => ({ place, previous: await readNode(place) });
-  const read = async (): Promise<Omit<Candidate, 'seen'>> => ({
+  return async () => ({
     witness: witness && (await readIn({ database: witness, section: sectionOf(geometry, 'horizons'), node })),
     home: await readIn({ database, section: sectionOf(geometry, 'nodes'), node }),
+    seen: [],
   });
+}
 
+export async function readCandidate(cluster: Cluster, node: number): Promise<Candidate> {
+  const read = await readerOf(cluster, node);
+  return read();
+}
+
+/** The fixed number, if it is free or its holder has stopped renewing it, and then NODE_IN_USE. */
+export async function* fixedNumber(cluster: Cluster, node: number, isClosed: () => boolean): AsyncGenerator<Candidate> {
+  const { host } = cluster;
+  const read = await readerOf(cluster, node);
   const first = await read();
+  const { database } = first.home.place;
   let latest = first;
   const record = (): StoredNode | undefined => furthest(latest.home.previous, latest.witness?.previous);
   const isHeld = (): boolean => record()?.holder != null && !isFree(record(), database.nowMs());

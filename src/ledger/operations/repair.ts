@@ -102,8 +102,8 @@ async function raiseOldFormats(generation: Generation): Promise<void> {
 /** Once every seal stands there is nothing left to repair here. */
 async function readUnsealed(generation: Generation): Promise<Stamped[]> {
   const stamps = await readStamps(generation);
-  if (stamps.every(({ stamp }) => stamp.state === 'moved' && !isFenced(stamp)))
-    throw moved(`${generation.databases[0]?.label}`);
+  const { database, stamp: first } = stamps[0] as Stamped;
+  if (stamps.every(({ stamp }) => stamp.state === 'moved' && !isFenced(stamp))) throw moved(database.label, first);
   return stamps;
 }
 

@@ -22,7 +22,7 @@ export async function upgrade(configured: Configured, { dryRun, onStart }: Upgra
   const generation = await findGeneration(configured);
   const stamps = await readStamps(generation);
   const sealed = stamps.find(({ stamp }) => stamp.movedTo);
-  if (sealed) throw moved(sealed.database.label);
+  if (sealed) throw moved(sealed.database.label, sealed.stamp);
 
   const from = Math.min(...stamps.map(({ stamp }) => stamp.format));
   if (from < FORMAT) onStart?.();
@@ -35,7 +35,7 @@ export async function setFormat(database: Database, geometry: Geometry, format: 
   for (;;) {
     const { stamp, version } = await database.readStamp(geometry);
     if (stamp.format >= format) return;
-    if (stamp.movedTo) throw moved(database.label);
+    if (stamp.movedTo) throw moved(database.label, stamp);
     if (await database.putStamp({ ...stamp, format }, version)) return;
   }
 }
