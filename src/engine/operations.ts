@@ -13,7 +13,7 @@ import { heal } from '../ledger/healing/heal.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { type DetachReport, detach as detachLedger } from '../ledger/operations/detach.js';
 import {
-  type MigrationProgress,
+  type MigrationOptions,
   type MigrationReport,
   migrate as migrateLedger,
 } from '../ledger/operations/migration.js';
@@ -23,7 +23,7 @@ import type { OpenedFor } from '../ledger/store.js';
 import { sleep } from '../runtime/async.js';
 import { environmentOf, type Opened, openWithLedger, type Platform, systemPlatform } from './open.js';
 import { readOptions, type Settings } from './options/options.js';
-import { readMove } from './options/store-options.js';
+import { readMove, type SiteOptions } from './options/store-options.js';
 
 /** Opens what is there: it creates no store and no key, converts no file, raises no format, and takes no node number. */
 export function openAsItIs(options: object, platform: Platform): Promise<Opened> {
@@ -115,11 +115,8 @@ export async function detach(options: object, platform = systemPlatform()): Prom
   return withDatabases(site, settings, platform, ({ databases }) => detachLedger(databases, platform.host), 'use');
 }
 
-/** Where a migration goes. What it leaves out stays as it is. */
-export interface Move {
-  store?: unknown;
-  tables?: unknown;
-  witness?: unknown;
+/** Where a migration goes. What it leaves out stays as it is. With no store, witness or tables, it goes to `next`. */
+export interface Move extends SiteOptions {
   /** The URLs of databases that are gone for good, as the configuration has them or as `doctor` shows them. */
   lost?: string[];
 }
@@ -128,19 +125,20 @@ export interface Move {
 export async function migrate(
   options: object,
   to: Move,
-  progress: MigrationProgress = () => undefined,
+  how: MigrationOptions = {},
   platform = systemPlatform(),
 ): Promise<MigrationReport> {
   const settings = readOptions(options);
   const environment = environmentOf(settings, platform);
-  const site = readMove(to, settings, { store: '--to', witness: '--to-witness', tables: '--to-tables' });
+  const named = readMove(to, settings, { store: '--to', witness: '--to-witness', tables: '--to-tables' });
+  const site = (to.store ?? to.witness ?? to.tables) === undefined ? (settings.next ?? named) : named;
 
   const moveFrom = (from: Configured): Promise<MigrationReport> => {
     const lost = [...new Set(to.lost?.map((url) => lostDatabase(url.trim(), databasesOf(settings), from.databases)))];
-    const moveTo = (targets: Configured) => migrateLedger({ ...from, lost }, targets, environment, progress);
-    return withDatabases(site, settings, platform, moveTo, 'use');
+    const moveTo = (targets: Configured) => migrateLedger({ ...from, lost }, targets, environment, how);
+    return withDatabases(site, settings, platform, moveTo, how.dryRun ? 'inspection' : 'use');
   };
-  return withDatabases(settings, settings, platform, moveFrom, 'migration source');
+  return withDatabases(settings, settings, platform, moveFrom, how.dryRun ? 'inspection' : 'migration source');
 }
 
 /** The database that `--lost` names. Its label will do for its URL, which keeps a password off the command line. */

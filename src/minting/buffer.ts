@@ -26,7 +26,7 @@ export interface Source<G extends Grant = Grant> {
   readonly rising: boolean;
   /** What to tell a caller who ran out of time with no failure to show for it. */
   readonly slowness?: string | undefined;
-  /** Durably reserves up to `count` values, in rising order. Only STORE_UNAVAILABLE is tried again. */
+  /** Durably reserves up to `count` values, perhaps none, in rising order. Only STORE_UNAVAILABLE is tried again. */
   reserve(ask: Ask): Promise<G[]>;
   /** Gives back what it can of grants that will never be used. It never rejects. */
   handBack(grants: G[]): Promise<void>;

@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { describe, expect, test } from 'vitest';
-import { PLANTS, SCOPED_PLANTS, WITNESS_PLANTS, withPlant } from '../simulation/plants.mjs';
+import { MOVE_PLANTS, PLANTS, SCOPED_PLANTS, WITNESS_PLANTS, withPlant } from '../simulation/plants.mjs';
 
 const QUICK = ['--seeds', '500'];
 /** The rarest plants show in about one seed of 500, and any change to the ledger moves that seed. */
@@ -30,6 +30,7 @@ test('the guarantees hold on every seed of the quick run, which meets every faul
     ['database gone for good', 'hold', 'call with no background', 'failover to a clock that is behind'],
     ['burst', 'write of several rows', 'row that fails alone', 'batch cut short', 'scan of several pages'],
     ['list of counters', 'forgotten by scope', 'forgotten by shop', 'forgotten by before', 'forget run again'],
+    ['process that follows a migration', 'migration with no fault', 'ID from a grant of the generation before'],
     ['pause beside a forget', 'call for a forgotten counter'],
   ];
   expect(faults.flat().filter((fault) => !met.includes(fault))).toEqual([]);
@@ -58,7 +59,7 @@ test('the command that a failure prints gives the same failure', async () => {
 });
 
 describe('a planted bug', () => {
-  test.each(Object.keys(PLANTS).filter((plant) => !(plant in WITNESS_PLANTS || plant in SCOPED_PLANTS)))(
+  test.each(Object.keys(PLANTS).filter((plant) => !(plant in { ...WITNESS_PLANTS, ...SCOPED_PLANTS, ...MOVE_PLANTS })))(
     'is caught: %s',
     { timeout: 400_000 },
     async (plant) => {
@@ -80,6 +81,12 @@ describe('a planted bug', () => {
   test.each(Object.keys(SCOPED_PLANTS))('is caught by its seeds with scopes: %s', async (plant) => {
     const { failed, lines } = await simulate('--scoped', '--seeds', '600', '--plant', plant);
     expect(lines[0]).toMatch(new RegExp(`^Seed \\d+ failed\\..*(${SCOPED_PLANTS[plant][3]})`));
+    expect(failed).toBe(true);
+  });
+
+  test.each(Object.keys(MOVE_PLANTS))('is caught by its seeds with a migration: %s', async (plant) => {
+    const { failed, lines } = await simulate('--moving', '--seeds', '1000', '--plant', plant);
+    expect(lines[0]).toMatch(new RegExp(`^Seed \\d+ failed\\..*(${MOVE_PLANTS[plant][3]})`));
     expect(failed).toBe(true);
   });
 

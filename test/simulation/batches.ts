@@ -31,7 +31,7 @@ export async function sendBursts({ world, plan, fleet }: Stage, callers: Callers
 
     hasMetStamp = true;
     // The lock on the stamp holds up the first batches, so that calls under the old guard and the new wait together.
-    if (!plan.losses?.nothingFails) database.lockedUntilMs = world.nowMs + 60;
+    if (!plan.nothingFails) database.lockedUntilMs = world.nowMs + 60;
     burst(writer, 24, 3 * network.latencyMs);
   });
 

@@ -92,7 +92,7 @@ export class Callers {
     const count = Math.floor(random.spread(1, Math.min(most, pattern?.includes('scrambled') ? 2 : 25) + 1));
     const call = (work: () => Promise<Given>) => this.#call({ minting, key, pick, allowed }, work);
     // A run can reserve more than it uses, and a rival can bar the hand-back, with a witness or without.
-    const leavesNoGap = strict && this.#plan.losses?.nothingFails;
+    const leavesNoGap = strict && this.#plan.nothingFails;
     switch (random.integer(0, kind === 'sequence' && !leavesNoGap && minting.background ? 5 : 3)) {
       case 0:
         return this.next(minting, key);

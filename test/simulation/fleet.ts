@@ -1,8 +1,9 @@
 import type { Engine } from '../../src/engine/engine.js';
 import { openWithLedger, type Platform } from '../../src/engine/open.js';
+import type { Geometry } from '../../src/ledger/format/geometry.js';
 import type { Ledger } from '../../src/ledger/ledger.js';
 import { type Applied, SimulatedDatabase } from './database.js';
-import { type Plan, type Shape, START_MS, strategies } from './plan.js';
+import { databasesOf, type Plan, type Shape, START_MS, strategies } from './plan.js';
 import { SimulatedProcess } from './process.js';
 import type { World } from './world.js';
 
@@ -11,7 +12,10 @@ export interface Minting {
   process: SimulatedProcess;
   engine: Engine;
   ledger: Ledger;
-  shape: Shape;
+  /** Where it takes the cluster to be, which changes if it follows a migration. */
+  readonly shape: Shape;
+  /** The geometry that the cluster was set up with. */
+  first: Geometry;
   node: number | undefined;
   background: boolean;
   closing: boolean;
@@ -29,6 +33,7 @@ export class Fleet {
   shape: Shape;
   stopped = false;
   readonly #world: World;
+  #first: Geometry;
   readonly #plan: Plan;
   readonly #watchers: ((applied: Applied) => void)[] = [];
 
@@ -86,6 +91,31 @@ export class Fleet {
     return { store, tables, witness: witnessUrl, timeoutMs: this.#plan.timeoutMs };
   }
 
+  /** The option that names the migration's targets. */
+  next() {
+    const { store, tables, witness = 'none' } = this.options(this.#plan.migration);
+    return { store, tables, witness };
+  }
+
+  /** `configured` is the shape that it was started with. */
+  minting(process: SimulatedProcess, { engine, ledger }, configured: Shape, { node, background }): Minting {
+    const { shape, migration } = this.#plan;
+    const targets =
+      migration &&
+      `${databasesOf(migration)
+        .map((index) => this.databases[index].url)
+        .sort()}`;
+    return {
+      ...{ process, engine, ledger, node, background, closing: false, first: this.#first },
+      get shape() {
+        // With the new databases out of reach, a configuration that came too early may join the old cluster.
+        if (ledger.cluster.geometry.generation === 1) return shape;
+        const isOnTargets = `${ledger.cluster.databases.map(({ label }) => label).sort()}` === targets;
+        return isOnTargets && ledger.site.tables === migration.tables ? migration : configured;
+      },
+    };
+  }
+
   /** Keeps one process running in `slot`. */
   async supervise(slot: number, onOpen: (minting: Minting) => void, onError: (error: unknown) => void): Promise<void> {
     const world = this.#world;
@@ -99,6 +129,7 @@ export class Fleet {
       const log = (fields, message) => trace?.(`${process.name} logs: ${message} ${JSON.stringify(fields)}`);
       const options = {
         ...this.options(shape),
+        next: shape === this.#plan.shape && random.chance(this.#plan.foretold ?? 0) ? this.next() : undefined,
         node,
         background,
         strategies,
@@ -113,9 +144,7 @@ export class Fleet {
         process.death,
       ]);
       if (opened && process.alive) {
-        // With the new databases out of reach, a configuration that came too early may join the old cluster.
-        const joined = opened.ledger.cluster.geometry.generation === 1 ? this.#plan.shape : shape;
-        const minting = { process, ...opened, shape: joined, node, background, closing: false };
+        const minting = this.minting(process, opened, shape, { node, background });
         this.opened.push(minting);
         this.live.add(minting);
         onOpen(minting);
@@ -146,6 +175,7 @@ export class Fleet {
 
   #onPut(write): void {
     const isFirstStamp = write.name === 'stamp.1' && write.version === 0;
+    if (isFirstStamp) this.#first = JSON.parse(write.body);
     if (isFirstStamp) write.body = write.body.replace('"format":3', `"format":${this.#plan.format}`);
   }
 

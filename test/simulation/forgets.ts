@@ -64,11 +64,20 @@ export class Forgets {
       );
     });
 
-    fleet.watch(({ database, process, method, args: [row], result }) => {
+    fleet.watch(({ database, process, method, args: [row, , guard], result }) => {
       if (method === 'remove') this.#raceRemoval(row);
       if (method !== 'reserve' || typeof result !== 'object') return;
+      // A migration's early copy knows of no decision. It must have removed such rows by the time that it opens a target.
+      if (process.name.startsWith('migrate') && !JSON.parse(guard.body).filling) return;
       for (const forget of this.#covering(keyOfRow(row), row.counter)) this.#refuseRow(forget, database, row);
       if (process.name.startsWith('repair') && stage.world.random.chance(0.05)) this.#begin();
+    });
+
+    fleet.onTargetOpened(() => {
+      for (const database of fleet.databases) {
+        for (const row of database.rows().filter(({ generation }) => generation === 2))
+          for (const forget of this.#covering(keyOfRow(row), row.counter)) this.#refuseRow(forget, database, row);
+      }
     });
   }
 
@@ -139,11 +148,11 @@ export class Forgets {
     const process = fleet.spawn('forget');
     const opening = openWithLedger({ ...fleet.options(shape), strategies }, fleet.platform(process));
     const opened = await Promise.race([
-      opening.catch((error) => void judge.codeOf(error, process.name)),
+      opening.catch((error) => void judge.codeOf(error, process.name, ['STORE_MOVED'])),
       process.death,
     ]);
     if (!opened) return void process.kill();
-    return { process, ...opened, shape, node: undefined, background: true, closing: false };
+    return fleet.minting(process, opened, shape, { node: undefined, background: true });
   }
 
   async #try(minting: Minting, forget: Forget): Promise<boolean> {
@@ -200,7 +209,7 @@ export class Forgets {
     for (const field of ['scope', 'shop', 'before']) if (forget[field]) world.count(`forgotten by ${field}`);
 
     for (const database of databases) {
-      for (const row of database.rows())
+      for (const row of database.rows().filter(({ generation }) => generation <= generationOf(by)))
         if (this.#covering(keyOfRow(row), row.counter).includes(forget)) this.#refuseRow(forget, database, row);
     }
     for (const minting of fleet.live) void this.#call(minting, forget);

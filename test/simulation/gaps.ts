@@ -19,6 +19,11 @@ export async function requireNoGaps({ world, plan, judge }: Stage, callers: Call
   while (callers.waiting.size > 0) await world.sleep(50);
   world.idle = false;
 
+  // A small layout can be too slow for its callers.
+  const ample = plan.keys.filter(({ definition }) => typeof definition.layout !== 'object');
+  const failure = ample.map(({ name }) => `STORE_UNAVAILABLE ${name}`).find((one) => callers.refusals.has(one));
+  if (plan.migration && failure) world.fail('move', `a call got ${failure}, though nothing failed`);
+
   for (const [name, { key, scope, count, highest }] of counters) {
     // Such a call has reserved values that it cannot return.
     const codes = ['NOT_SAFE_INTEGER', 'EXHAUSTED', 'STORE_UNAVAILABLE'];

@@ -1,6 +1,6 @@
 import { reservedTo } from '../../src/ledger/store.js';
 import type { Stage } from './operations.js';
-import { placeOf } from './places.js';
+import { geometriesOf, placeOf } from './places.js';
 
 const nameOf = (process, keeper: string, { table, generation, counter }) =>
   `${process.name} ${keeper} ${table} ${generation} ${counter}`;
@@ -12,7 +12,7 @@ const keeperOf = ({ key }, guard): string => (key.startsWith('@') ? key : `${JSO
  * Holds each counted ID to the one rule itself: its row, and the witness's if there is one, must have been moved over it
  * by writes of the process that has it. A breach shows as a repeat only if a rival comes in the same few calls.
  */
-export function watchGrants({ fleet, judge }: Stage): void {
+export function watchGrants({ world, fleet, judge }: Stage): void {
   /** By process, keeper and row. */
   const moves = new Map<string, [bigint, bigint][]>();
 
@@ -25,17 +25,30 @@ export function watchGrants({ fleet, judge }: Stage): void {
     moves.set(name, [[before, to], ...(moves.get(name) ?? [])]);
   });
 
+  // A version of the generation before may happen to fit, but seldom does.
+  fleet.watch(({ process, method, args: [address, request, guard] }) => {
+    if (method !== 'handBack' || process.name.startsWith('migrate')) return;
+    const { value } = request;
+    const name = nameOf(process, keeperOf(address, guard), address);
+    if (!moves.get(name)?.some(([, to]) => to === value))
+      world.fail('hand-back', `${name}, which had not granted ${value}`);
+  });
+
   judge.rules.add((outcome, scope, run) => {
     const { minting, key } = outcome;
-    const { witness } = minting.ledger.cluster.geometry;
     if (key.definition.kind === 'snowflake') return false;
 
-    for (const id of new Set(run)) {
-      const { index, row } = placeOf(outcome, scope, id);
+    const faultIn = (geometry, id: bigint) => {
+      const { index, row } = placeOf(outcome, scope, id, geometry);
       const grants = (keeper: string) =>
         moves.get(nameOf(minting.process, keeper, row))?.some(([from, to]) => from < row.value && row.value <= to);
       if (!grants(`${index}/${key.name}`)) return `though its lane had not granted it ${id}`;
-      if (witness && !grants(`@${index}/${key.name}`)) return `though the witness had not granted it ${id}`;
+      return geometry.witness && !grants(`@${index}/${key.name}`) && `though the witness had not granted it ${id}`;
+    };
+    for (const id of new Set(run)) {
+      const faults = geometriesOf(minting).map((geometry) => faultIn(geometry, id));
+      if (faults.every(Boolean)) return faults[0];
+      if (faults[0]) world.count('ID from a grant of the generation before');
     }
     return false;
   });
@@ -48,7 +61,7 @@ export function watchGrants({ fleet, judge }: Stage): void {
 export function watchHandBacks({ world, fleet }: Stage): void {
   const takenBack = new Set<string>();
   fleet.watch(({ process, method, args: [address, request, guard], result }) => {
-    if (method !== 'handBack' || !JSON.parse(guard.body).witness) return;
+    if (method !== 'handBack' || !JSON.parse(guard.body).witness || process.name.startsWith('migrate')) return;
     const keeper = keeperOf(address, guard);
     const name = `${nameOf(process, keeper.replace('@', ''), address)} from ${request.value} to ${request.to}`;
 

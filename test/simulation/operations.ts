@@ -15,19 +15,19 @@ export interface Stage {
 
 /** Runs a command in a process of its own, which may be killed, again and again until it succeeds or fails with `final`. */
 export async function insist(
-  { world, fleet, judge }: Stage,
+  { world, plan, fleet, judge }: Stage,
   name: string,
   command: (platform: Platform) => Promise<unknown>,
-  { final, allowed }: { final?: string; allowed?: string[] } = {},
+  { final, allowed = [] }: { final?: string; allowed?: string[] } = {},
 ) {
   const { random } = world;
   for (;;) {
     const process = fleet.spawn(name);
-    if (random.chance(0.5)) process.callsToLive = random.integer(1, 60);
+    if (!plan.nothingFails && random.chance(0.5)) process.callsToLive = random.integer(1, 100);
     world.note(name, process.name);
     const done = command(fleet.platform(process)).then(
       () => true,
-      (error) => judge.codeOf(error, process.name, allowed) === final,
+      (error) => judge.codeOf(error, process.name, [...allowed, final]) === final,
     );
     const succeeded = await Promise.race([done, process.death]);
     process.kill();
@@ -45,9 +45,10 @@ export async function migrateUnderLoad(stage: Stage): Promise<void> {
   const { random } = world;
   await world.sleep(0.7 * plan.loadMs * random.next());
   await untilSetUp(stage);
-  judge.excuses.add('STORE_MOVED');
+  if (plan.foretold < 1) judge.excuses.add('STORE_MOVED');
   // Some deployments change their configuration too early.
-  if (random.chance(0.3)) {
+  if (!plan.nothingFails && random.chance(0.3)) {
+    judge.excuses.add('STORE_MOVED');
     judge.excuses.add('STORE_MISMATCH');
     fleet.shape = plan.migration;
   }
@@ -56,22 +57,27 @@ export async function migrateUnderLoad(stage: Stage): Promise<void> {
   if (plan.losses) world.count(describeMove(plan));
 
   const move = async (platform) => {
-    const { witness = 'none', ...to } = fleet.options(plan.migration);
-    const wanted = { ...to, witness, lost: gone && [gone.url] };
-    const { generation } = await migrate(fleet.options(plan.shape), wanted, undefined, platform);
+    const options = { ...fleet.options(plan.shape), next: fleet.next() };
+    const { generation } = await migrate(options, { lost: gone && [gone.url] }, undefined, platform);
     if (generation !== 2) world.fail('rule', `one move, run again, made generation ${generation}`);
   };
   // A source that loses its seal during the move has the command say that it must be run again.
   const allowed = plan.losses?.kinds.length > 0 ? ['STORE_ROLLED_BACK'] : [];
-  await Promise.all(Array.from({ length: random.pick([1, 1, 2]) }, () => insist(stage, 'migrate', move, { allowed })));
+  const runs = plan.nothingFails ? 1 : random.pick([1, 1, 2]);
+  await Promise.all(Array.from({ length: runs }, () => insist(stage, 'migrate', move, { allowed })));
+  if (plan.nothingFails) world.count('migration with no fault');
   fleet.shape = plan.migration;
   // A process that is left behind still watches its rows, which a forget in the new generation may remove.
   const lingerMs = plan.manyCounters ? 5000 : 0;
   // Again and again, as a start on the old configuration may still be under way.
   const restartOld = () => {
-    for (const minting of fleet.live)
-      if (minting.shape !== fleet.shape)
-        world.after(lingerMs + random.spread(10, 6000), () => void fleet.close(minting));
+    for (const minting of fleet.live) {
+      if (minting.shape === fleet.shape) continue;
+      world.after(lingerMs + random.spread(10, 6000), () => {
+        if (minting.shape === fleet.shape) world.count('process that follows a migration');
+        else if (!plan.nothingFails) void fleet.close(minting);
+      });
+    }
     world.after(20_000, restartOld);
   };
   restartOld();

@@ -6,9 +6,14 @@ import type { PlannedKey } from './plan.js';
  * The index of the database that granted an ID and, for a counter, its row and the value that the row had to reach.
  * It is worked out from the design, not by the product's code. `scope` is the text that the ID prints for it.
  */
-export function placeOf({ minting, key }: Pick<Outcome, 'minting' | 'key'>, scope: string, id: bigint) {
+export function placeOf(
+  { minting, key }: Pick<Outcome, 'minting' | 'key'>,
+  scope: string,
+  id: bigint,
+  geometry = minting.ledger.cluster.geometry,
+) {
   const { name, definition } = key;
-  const { members, tables, generation } = minting.ledger.cluster.geometry;
+  const { members, tables, generation } = geometry;
   if (definition.kind === 'snowflake') {
     const { nodeBits, sequenceBits, nodeLast } = resolveLayout(definition.layout as never);
     return { index: Number(BigInt.asUintN(nodeBits, nodeLast ? id : id >> BigInt(sequenceBits))) % members.length };
@@ -29,6 +34,10 @@ export function placeOf({ minting, key }: Pick<Outcome, 'minting' | 'key'>, scop
   };
   return { index: lane % members.length, row };
 }
+
+/** A process that has followed a migration may still mint what the generation before granted. */
+export const geometriesOf = ({ ledger, first }: Outcome['minting']) =>
+  ledger.cluster.geometry.generation === 1 ? [first] : [ledger.cluster.geometry, first];
 
 /** What the judge calls a counter: the text that its IDs print, and the caller's scope, which they do not. */
 export const counterOf = (printed: string, scope: string | undefined): string =>

@@ -60,6 +60,10 @@ export interface Plan {
   upgrade: boolean;
   /** Only where there is a witness, before the migration or after it. */
   losses?: LossPlan;
+  /** Whether there is no fault at all, so that nothing excuses a gap. */
+  nothingFails?: boolean;
+  /** The chance that a process is told of the migration in advance. */
+  foretold?: number;
   /** Whether the first slot's processes have `background: false`. */
   onDemand?: boolean;
   /** Whether generators ask for a hold, where they may. */
@@ -102,6 +106,32 @@ export function plan(random: Random): Plan {
     upgrade: !story.includes('migration') && random.chance(0.2),
   } satisfies Omit<Plan, 'format'>;
   return { ...planned, format: planned.upgrade ? random.pick([1, 2]) : 3 };
+}
+
+/** Several processes contend for strict keys, and nothing excuses a gap. */
+export function faultless(plan: Plan): Plan {
+  const keys = plan.keys.map((key) => {
+    if (key.definition.kind !== 'sequence' && key.definition.kind !== 'template') return key;
+    return {
+      ...key,
+      definition: { ...key.definition, strict: true },
+      rules: { ...key.rules, order: 'strict' as const },
+    };
+  });
+  const network = { ...plan.network, faults: [] };
+  const nodes = [undefined, undefined, undefined];
+  return { ...plan, keys, network, nodes, faults: [], changes: [], skewed: false, nothingFails: true };
+}
+
+/** Tells some processes of a plan's migration in advance, or all. Then, if nothing else fails, nobody may notice it. */
+export function withNext(plan: Plan, random: Random): Plan {
+  if (!plan.migration) return plan;
+  const foretold = random.pick([0, 0.5, 1, 1, 1]);
+  const maySkip = plan.restore || plan.shape.witness !== undefined;
+  if (foretold < 1 || maySkip || random.chance(0.6)) return { ...plan, foretold };
+
+  const losses = plan.losses && { ...plan.losses, kinds: [] };
+  return faultless({ ...plan, foretold, losses, timeoutMs: 5000 });
 }
 
 function planKey(random: Random, name: string): PlannedKey {

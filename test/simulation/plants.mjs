@@ -52,8 +52,8 @@ export const WITNESS_PLANTS = {
   ],
   'horizons-not-migrated': [
     'ledger/operations/copy.ts',
-    'if (witness) await put(',
-    'if (false) await put(',
+    'if (witness) await this.#put(',
+    'if (false) await this.#put(',
     'gave horizons.2 no',
   ],
   'hand-back-past-witness': [
@@ -117,7 +117,7 @@ export const SCOPED_PLANTS = {
     CAME_BACK,
   ],
   'healing-revives': ['ledger/healing/heal.ts', 'counter ? { forgotten } : undefined', 'undefined', 'forgotten: '],
-  'migration-drops-decisions': ['ledger/operations/copy.ts', 'allDecisions(sources, geometry)', '[]', CAME_BACK],
+  'migration-drops-decisions': ['ledger/operations/copy.ts', 'allDecisions(databases, geometry)', '[]', CAME_BACK],
   'walk-skips-unanchored': [
     'ledger/counters/walk.ts',
     'if (await readRow(place, counter)) return undefined;',
@@ -129,6 +129,36 @@ export const SCOPED_PLANTS = {
     'cursor === undefined ?',
     'cursor === undefined || rows.length === 0 ?',
     'walk: |forgotten: ',
+  ],
+};
+
+/** Bugs that only a seed with a migration can show, in the same form. */
+export const MOVE_PLANTS = {
+  'early-copy-trusted': [
+    'ledger/operations/counter-copy.ts',
+    'found > wanted && !this.#corrections.mayLower',
+    '(found < wanted || !this.#corrections.mayLower)',
+    'copy: |repeat: |STORE_ROLLED_BACK',
+  ],
+  'hand-back-not-copied': ['ledger/operations/copy.ts', '{ mayLower, forgotten }', '{ forgotten }', 'copy: '],
+  'forgotten-copy-kept': ['ledger/operations/counter-copy.ts', 'this.#removalsOf(joined)', '[]', 'forgotten: '],
+  'pending-target-joined': [
+    'ledger/joining/destination.ts',
+    " && stamp.state !== 'pending'",
+    '',
+    'copy: |walk: |horizon: |repeat: |got (STORE_ROLLED_BACK|UNKNOWN_KEY)',
+  ],
+  'old-grants-handed-back': [
+    'ledger/counters/counter.ts',
+    'grants.filter(({ stripes }) => stripes === row.stripes)',
+    'grants.flatMap((grant) => grant.database.state === "moved" ? { ...grant, database: this.#cluster.at(row.index) } : grant.stripes === row.stripes ? grant : [])',
+    'hand-back: ',
+  ],
+  'callers-do-not-wait': [
+    'ledger/ledger.ts',
+    'await this.#attempt.done;',
+    'this.#attempt.done.catch(() => {}); throw error;',
+    'got STORE_MOVED',
   ],
 };
 
@@ -180,6 +210,7 @@ export const PLANTS = {
   'second-key-unheeded': ['ledger/keys/lost-changes.ts', 'copy.id !== known.id && isCreated(copy)', 'false'],
   ...WITNESS_PLANTS,
   ...SCOPED_PLANTS,
+  ...MOVE_PLANTS,
 };
 
 export function withPlant(name, code) {

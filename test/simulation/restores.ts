@@ -50,6 +50,7 @@ export async function restoreUnderLoad(stage: Stage, migrated: Promise<void> | u
   // Others' reservations can hide a loss until they are handed back.
   if (!noticed && isFenced()) survivors = await mend();
   if (migrated) await finishMigration(stage, migrated, loss, mend);
+  if (migrated && generation === 1) await mendTargets(stage);
 
   const settledAtMs = world.stamp();
   judge.startAfresh(settledAtMs);
@@ -124,6 +125,23 @@ async function finishMigration(stage: Stage, migrated: Promise<void>, { database
   }
 }
 
+/** A process that follows the migration finds out there what a source had lost before it was copied. */
+async function mendTargets(stage: Stage): Promise<void> {
+  const { world, plan, fleet } = stage;
+  const pollAll = async () => {
+    for (const { ledger, process } of fleet.current())
+      await Promise.race([ledger.pollOnce().catch(() => {}), process.death]);
+  };
+
+  await pollAll();
+  if (!plan.migration.databases.some((index) => fleet.databases[index].isFenced(2))) return;
+  world.note('loss found after a migration', '');
+  await pollAll();
+  await insist(stage, 'repair', (platform) => repair(fleet.options(plan.migration), { margin: 0n }, platform));
+  await world.sleep(REACH_MS);
+  await mendTargets(stage);
+}
+
 /** Notes what each process is given. */
 function noteGiven({ judge }: Stage) {
   const given = [];
@@ -140,7 +158,7 @@ async function requireNoticed({ world, plan, judge }: Stage, { database, generat
       return false;
     // With no background it looks only when it is called, which it need not be.
     if (!minting.background) return false;
-    if (!row || index !== database.stamp(generation).index) return false;
+    if (row?.generation !== generation || index !== database.stamp(generation).index) return false;
     return !judge.mayBeForgotten(key, row.counter) && (database.counter(row) ?? -1n) < row.value;
   };
 

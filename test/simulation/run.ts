@@ -2,6 +2,7 @@ import { resolveLayout } from '../../src/core/layout.js';
 import { sendBursts } from './batches.js';
 import { Callers } from './callers.js';
 import { Changes } from './changes.js';
+import { watchLevels } from './copies.js';
 import { brief } from './database.js';
 import { injectFaults } from './faults.js';
 import { Fleet, type Minting } from './fleet.js';
@@ -12,7 +13,7 @@ import { Judge, REACH_MS } from './judge.js';
 import { Losses } from './losses.js';
 import { loseKeyAndMakeItAgain } from './made-again.js';
 import { migrateUnderLoad, type Stage, upgradeUnderLoad } from './operations.js';
-import { databasesOf, plan as makePlan, type Plan, type PlannedKey } from './plan.js';
+import { databasesOf, plan as makePlan, type Plan, type PlannedKey, withNext } from './plan.js';
 import { Records } from './records.js';
 import { restoreUnderLoad } from './restores.js';
 import { withScopes } from './scope-plan.js';
@@ -50,13 +51,19 @@ function allNumbersAreParked({ plan, fleet }: Stage): boolean {
 export const hasWitness = (seed: number): boolean => seed % 3 === 0;
 export const hasScopes = (seed: number): boolean => seed % 5 === 0;
 
+export const hasMigration = (seed: number): boolean => planOf(seed, new World(seed)).migration !== undefined;
+
+function planOf(seed: number, { random }: World): Plan {
+  const plain = makePlan(random);
+  const unscoped = withNext(hasWitness(seed) ? withWitness(plain, random) : plain, random);
+  const uses = { onDemand: seed % 7 === 0, holds: seed % 4 === 0, snapshots: seed % 2 === 0 };
+  return { ...(hasScopes(seed) ? withScopes(unscoped, random) : unscoped), ...uses };
+}
+
 /** Runs one seed: load and faults, then calm, in which every process must mint every key again. */
 export async function runSeed(seed: number, trace?: (line: string) => void): Promise<World> {
   const world = new World(seed, trace);
-  const plain = makePlan(world.random);
-  const unscoped = hasWitness(seed) ? withWitness(plain, world.random) : plain;
-  const uses = { onDemand: seed % 7 === 0, holds: seed % 4 === 0, snapshots: seed % 2 === 0 };
-  const plan = { ...(hasScopes(seed) ? withScopes(unscoped, world.random) : unscoped), ...uses };
+  const plan = planOf(seed, world);
   trace?.(brief(plan));
   world.calmAtMs = plan.loadMs;
   const fleet = new Fleet(world, plan);
@@ -79,7 +86,9 @@ async function script(stage: Stage): Promise<void> {
   const changes = new Changes(stage, callers, records);
   watchWindows(stage);
   watchCopies(stage);
-  if (plan.losses || plan.manyCounters) watchGrants(stage);
+  // A loss leaves rows that rightly differ.
+  if (!plan.restore && !plan.losses?.kinds.length && plan.losses?.gone === undefined) watchLevels(stage);
+  if (plan.losses || plan.manyCounters || plan.migration) watchGrants(stage);
   if (plan.losses) watchHandBacks(stage);
   if (plan.losses) watchClaims(stage);
   const forgets = plan.manyCounters ? new Forgets(stage, callers) : undefined;
@@ -98,7 +107,7 @@ async function script(stage: Stage): Promise<void> {
     plan.upgrade && upgradeUnderLoad(stage),
     plan.losses && new Losses(stage).run(),
     plan.losses && callers.crowd(fleet),
-    plan.losses?.nothingFails && requireNoGaps(stage, callers),
+    plan.nothingFails && requireNoGaps(stage, callers),
     plan.manyCounters && sendBursts(stage, callers),
     plan.manyCounters && listUnderLoad(stage),
     forgets?.run(migrated),

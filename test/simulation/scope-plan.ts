@@ -21,8 +21,8 @@ export function withScopes(plan: Plan, random: Random): Plan {
   return { ...plan, keys, network, manyCounters: true };
 }
 
-function sequence(name: string, { losses }: Plan, random: Random): PlannedKey {
-  const strict = losses?.nothingFails || random.chance(0.7);
+function sequence(name: string, { nothingFails }: Plan, random: Random): PlannedKey {
+  const strict = nothingFails || random.chance(0.7);
   const range = { start: 1n, max: 2n ** 63n - 1n };
   const definition = { kind: 'sequence', ...range, strict, step: 3, maxStep: null, runwaySeconds: 1 } as const;
   const rules = { order: strict ? 'strict' : 'process', ...range } as const;

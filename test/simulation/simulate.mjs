@@ -11,7 +11,7 @@ function whole(text) {
   throw new InvalidArgumentError('Give a whole number.');
 }
 
-const { seeds, from, seed, witnessed, scoped, plant, trace, digests, keepGoing } = program
+const { seeds, from, seed, witnessed, scoped, moving, plant, trace, digests, keepGoing } = program
   .name('npm run simulate --')
   .description('Runs the engine on virtual time under seeded faults, and stops at the first seed that fails.')
   .option('--seeds <count>', 'how many seeds to run', whole, 300)
@@ -19,6 +19,7 @@ const { seeds, from, seed, witnessed, scoped, plant, trace, digests, keepGoing }
   .addOption(new Option('--seed <seed>', 'run just this one').argParser(whole).conflicts(['seeds', 'from']))
   .option('--witnessed', 'run only seeds that have a witness, which every third has')
   .option('--scoped', 'run only seeds that have scoped keys, which every fifth has')
+  .option('--moving', 'run only seeds that have a migration')
   .addOption(new Option('--plant <bug>', 'put a bug in the code as it loads').choices(Object.keys(PLANTS)))
   .option('--trace', 'print every store call, fault and result')
   .option('--digests', "print a digest of each seed's events, to compare runs")
@@ -47,7 +48,7 @@ async function load() {
   }
 }
 
-const { hasScopes, hasWitness, runSeed } = await load();
+const { hasMigration, hasScopes, hasWitness, runSeed } = await load();
 
 // Stack traces would take much of the time, and a replay of the one seed has them.
 if (seed === undefined) Error.stackTraceLimit = 0;
@@ -56,7 +57,8 @@ const totals = {};
 const startCpu = process.cpuUsage();
 let [ran, failed, virtualMs] = [0, 0, 0];
 for (let current = first; ran < count && (failed === 0 || keepGoing); current++) {
-  const isLeftOut = (witnessed && !hasWitness(current)) || (scoped && !hasScopes(current));
+  const isLeftOut =
+    (witnessed && !hasWitness(current)) || (scoped && !hasScopes(current)) || (moving && !hasMigration(current));
   if (isLeftOut && seed === undefined) continue;
   ran++;
   const world = await runSeed(current, trace ? console.log : undefined);

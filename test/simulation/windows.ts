@@ -1,5 +1,6 @@
 import { resolveLayout } from '../../src/core/layout.js';
 import type { Stage } from './operations.js';
+import { geometriesOf } from './places.js';
 import type { SimulatedProcess } from './process.js';
 
 /** A claim reserves at least this much time from its start. */
@@ -42,22 +43,25 @@ export function watchWindows(stage: Stage): void {
     };
   }
 
-  judge.rules.add(({ minting: { process, ledger }, key: { definition } }, _, [id]) => {
+  judge.rules.add(({ minting, key: { definition } }, _, [id]) => {
+    const { process } = minting;
     if (definition.kind !== 'snowflake') return false;
     const { epoch, unitMs, nodeBits, sequenceBits, nodeLast } = resolveLayout(definition.layout as never);
     const node = Number(BigInt.asUintN(nodeBits, nodeLast ? id : id >> BigInt(sequenceBits)));
     const tickMs = epoch + Number(id >> BigInt(nodeBits + sequenceBits)) * unitMs;
     const tick = `whose tick at ${tickMs} for node ${node}`;
 
-    const { generation, witness } = ledger.cluster.geometry;
     const ofNode = windows.filter((window) => window.node === node);
-    const covering = ofNode.filter(
-      (one) => one.process === process && one.startMs <= tickMs && tickMs + unitMs <= one.endMs,
-    );
-    const reservedIn = (kind: string) => covering.findLast(({ section }) => section === `${kind}.${generation}`);
+    // A tick may straddle the horizon at which a claim was carried over to the new generation.
+    const reservedAt = (kind: string, ms: number) =>
+      geometriesOf(minting)
+        .map(({ generation, witness }) => `${witness ? kind : 'nodes'}.${generation}`)
+        .flatMap((section) => ofNode.filter((one) => one.section === section && one.process === process))
+        .findLast(({ startMs, endMs }) => startMs <= ms && ms < endMs);
+    const reservedIn = (kind: string) => reservedAt(kind, tickMs + unitMs - 1) && reservedAt(kind, tickMs);
     const home = reservedIn('nodes');
     if (!home) return `${tick} it had not reserved`;
-    if (witness && !reservedIn('horizons')) return `${tick} it had not reserved at the witness`;
+    if (!reservedIn('horizons')) return `${tick} it had not reserved at the witness`;
     if (plan.restore) return false;
 
     const [fromMs, toMs] = home.used ?? [tickMs, tickMs];
@@ -92,7 +96,12 @@ export function watchClaims({ world, fleet }: Stage): void {
   fleet.watch(({ process, method, args, result }) => {
     const earlier = readings.get(process) ?? [];
     readings.set(process, earlier);
-    if (method === 'get' && args[0].startsWith('horizons.'))
+    // A claim that is carried over to the new generation goes on from a horizon of its own.
+    const isOwn = (stored) =>
+      stored && JSON.parse(stored.body).holder?.endsWith(`:${fleet.processes.indexOf(process)}`);
+    if (method === 'get' && args[0] === 'horizons.2' && isOwn(result))
+      earlier.push((node) => (node === args[1] ? 0 : undefined));
+    else if (method === 'get' && args[0].startsWith('horizons.'))
       earlier.push((node) => (node === args[1] ? horizonOf(result) : undefined));
     if (method === 'list' && args[0].startsWith('horizons.'))
       earlier.push((node) => horizonOf(result.records.find(({ name }) => name === node)));

@@ -1,4 +1,4 @@
-import { databasesOf, type Plan, type Shape } from './plan.js';
+import { databasesOf, faultless, type Plan, type Shape } from './plan.js';
 import type { Random } from './random.js';
 
 /** What a seed with a witness decides beyond the rest. */
@@ -12,7 +12,6 @@ export interface LossPlan {
   inTurns: boolean;
   /** The database that is gone for good before the migration. */
   gone: number | undefined;
-  nothingFails: boolean;
 }
 
 /** Gives a plan a witness, before its migration or after it or both, and losses in place of a restore and a repair. */
@@ -35,7 +34,6 @@ export function withWitness(plan: Plan, random: Random): Plan {
     losers: [losers, migration ? pickLosers(migration, random) : []],
     inTurns: story === 'in turns',
     gone,
-    nothingFails: story === 'nothing fails',
   };
 
   // A healing pass waits for `timeoutMs`, and a run should see some end.
@@ -43,7 +41,7 @@ export function withWitness(plan: Plan, random: Random): Plan {
   const loadMs = losses.inTurns ? random.integer(8000, 14_000) : random.integer(2000, 7000);
   const format = story === 'add' ? random.pick([1, 2, 3]) : 3;
   const whole = { ...plan, shape, migration, losses, timeoutMs, loadMs, format, restore: false, upgrade: false };
-  return losses.nothingFails ? faultless(whole) : whole;
+  return story === 'nothing fails' ? faultless(whole) : whole;
 }
 
 /** Databases that may all lose commits: a witness or some of its members, or one of several peers. */
@@ -69,18 +67,4 @@ function planMove(story: string, from: Shape, gone: number | undefined, random: 
 
   const placesOf = (shape: Shape) => `${databasesOf(shape).toSorted()} ${shape.witness}`;
   return placesOf(to) === placesOf(from) ? { ...to, tables: from.tables + 1 } : to;
-}
-
-/** Several processes contend for strict keys, and nothing excuses a gap. */
-function faultless(plan: Plan): Plan {
-  const keys = plan.keys.map((key) => {
-    if (key.definition.kind !== 'sequence' && key.definition.kind !== 'template') return key;
-    return {
-      ...key,
-      definition: { ...key.definition, strict: true },
-      rules: { ...key.rules, order: 'strict' as const },
-    };
-  });
-  const network = { ...plan.network, faults: [] };
-  return { ...plan, keys, network, nodes: [undefined, undefined, undefined], faults: [], changes: [], skewed: false };
 }

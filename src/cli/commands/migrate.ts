@@ -2,15 +2,15 @@ import { type Command, Option } from 'commander';
 import { invalid } from '../../core/errors.js';
 import type { Move } from '../../engine/operations.js';
 import type { Settings } from '../../engine/options/options.js';
-import type { MigrationProgress } from '../../ledger/operations/migration.js';
+import type { MigrationOptions, MigrationReport, MigrationStep } from '../../ledger/operations/migration.js';
 import { addCommand, repeated, type SharedFlags } from '../command.js';
 import { print, printJson, tell } from '../output.js';
 
-const STEPS: Record<Parameters<MigrationProgress>[0], string> = {
+const STEPS: Record<MigrationStep, string> = {
   check: 'Checking the sources and the targets',
+  copy: 'Copying while the sources are in use',
   seal: 'Sealing the sources; from here on, finish this move by running it again if it stops',
-  read: 'Reading the counters',
-  copy: 'Copying',
+  compare: 'Comparing, and copying what has changed',
   open: 'Opening the targets',
 };
 
@@ -20,6 +20,7 @@ interface MigrateFlags extends SharedFlags {
   toTables?: string;
   toWitness?: string;
   lost?: string[];
+  dryRun?: boolean;
 }
 
 const LOST_WARNING =
@@ -28,8 +29,9 @@ const LOST_WARNING =
 
 export function addMigrate(program: Command): void {
   addCommand(program, 'migrate', {
-    summary: 'move a live cluster to other stores, tables or witnesses',
+    summary: "move a live cluster to the config's next, or to other stores, tables or witnesses",
     examples: [
+      'idmint migrate --dry-run',
       'idmint migrate --to mysql://idmint@db1/ids mysql://idmint@db2/ids --to-tables 2',
       'idmint migrate --to-witness postgres://idmint@other/ids',
       'idmint migrate --to-config next.yaml',
@@ -49,38 +51,66 @@ export function addMigrate(program: Command): void {
       'a database that is gone for good, and whose pair has the other; repeat it for several',
       repeated,
     )
+    .option('--dry-run', 'check the move, list what it would seal and count what it would copy; write nothing')
     .action(async (flags: MigrateFlags) => {
-      const { to, toTables, toWitness, toConfig, lost } = flags;
-      if ([to, toTables, toWitness, toConfig, lost].every((value) => value === undefined)) {
-        throw invalid('Say where the cluster is to go, with --to, --to-tables, --to-witness or --to-config.');
-      }
-
-      const [{ readConfig }, { migrate }, { SingleBar }] = await Promise.all([
+      const [{ readConfig }, { migrate }] = await Promise.all([
         import('../config/config.js'),
         import('../../engine/operations.js'),
-        import('cli-progress'),
       ]);
       const { options, settings, platform } = await readConfig(flags);
-      await refuseDroppedSchema(flags, settings);
-      const move = await readMove(flags);
-      const bar = new SingleBar({ format: `${STEPS.copy} {value} counter(s)`, noTTYOutput: true, linewrap: true });
-      const progress: MigrationProgress = (step, counters = 0) => {
-        if (step === 'copy') return bar.isActive ? bar.update(counters) : bar.start(Number.MAX_SAFE_INTEGER, counters);
-        bar.stop();
-        if (step === 'seal' && flags.lost) tell(LOST_WARNING);
-        tell(STEPS[step]);
-      };
-      const report = await migrate(options, move, progress, platform).finally(() => bar.stop());
-      if (flags.json) printJson(report);
-      else
-        print(
-          `Moved. This run copied ${report.keys} key(s), ${report.counters} counter(s) and ${report.nodes} node number(s).`,
+      const { to, toTables, toWitness, toConfig, lost } = flags;
+      if ([to, toTables, toWitness, toConfig, lost, settings.next].every((value) => value === undefined)) {
+        throw invalid(
+          'Say where the cluster is to go, with next in the config, or with --to, --to-tables, --to-witness or --to-config.',
         );
+      }
+      await refuseDroppedSchema(flags, settings);
+
+      const move = await readMove(flags);
+      const { stop, ...progress } = await showProgress(flags);
+      const report = await migrate(options, move, { dryRun: flags.dryRun, ...progress }, platform).finally(stop);
+      if (flags.json) printJson(report);
+      else print(describe(report, flags));
+      if (flags.dryRun) return;
+
       tell(
-        'Now restart every process with the new store, tables and witness. Until then each mints only what it holds.',
+        'Processes go on by themselves if they have the new addresses, as from next. Any other mints only what it holds, ' +
+          'until it is given them. Now put the new store, tables and witness in every config, and remove next.',
       );
       tell('Take a new backup of each database. One from before this move no longer belongs in the cluster.');
     });
+}
+
+async function showProgress({ lost }: MigrateFlags): Promise<MigrationOptions & { stop(): void }> {
+  const { SingleBar } = await import('cli-progress');
+  const bar = new SingleBar({ format: '  {value} counter(s)', noTTYOutput: true, linewrap: true });
+  let shown: MigrationStep | undefined;
+  return {
+    stop: () => bar.stop(),
+    onPlan({ seals, fills }) {
+      for (const label of seals) tell(`  to seal for good: ${label}`);
+      for (const label of fills) tell(`  to fill: ${label}`);
+      if (lost) tell(LOST_WARNING);
+    },
+    onProgress(step, counters) {
+      if (step !== shown) {
+        bar.stop();
+        tell(STEPS[step]);
+        shown = step;
+      }
+      if (counters === undefined) return;
+      if (bar.isActive) bar.update(counters);
+      else bar.start(Number.MAX_SAFE_INTEGER, counters);
+    },
+  };
+}
+
+function describe({ keys, counters, nodes, seals, pausedMs }: MigrationReport, { dryRun }: MigrateFlags): string {
+  const contents = `${keys} key(s), ${counters} counter(s) and ${nodes} node number(s)`;
+  if (dryRun)
+    return `Nothing was changed. The move would copy ${contents}, and seal ${seals.join(' and ') || 'nothing'}.`;
+  const pause = pausedMs === null ? '' : ` From its seal to the opening it took ${(pausedMs / 1000).toFixed(1)} s.`;
+  return `Moved. This run copied ${contents}.${pause}`;
 }
 
 async function readMove({ to, toTables, toWitness, toConfig, lost }: MigrateFlags): Promise<Move> {

@@ -177,7 +177,7 @@ export class KeyOperations implements Keys {
   }
 
   async forget(name: string, which: ForgetOptions): Promise<{ removedRows: number }> {
-    const { cluster, registry } = this.#ledger;
+    const ledger = this.#ledger;
     const record = await this.#access.call(() => this.#change(name, (current) => current));
     if (!hasManyCounters(record.definition)) {
       throw invalid(`Key "${name}" has no counter for each scope, parameter or period. To stop it, retire it.`);
@@ -185,7 +185,9 @@ export class KeyOperations implements Keys {
     const choice = new CounterNames(record.definition).readChoice(which, this.#ledger.nowMs());
 
     // Each changes every stamp, so many at once would only make each other try again.
-    const removing = this.#forgetting.then(() => new Forgetting(cluster, record, choice).run(registry));
+    const removing = this.#forgetting.then(() =>
+      ledger.following(() => new Forgetting(ledger.cluster, record, choice).run(ledger.registry)),
+    );
     this.#forgetting = removing.catch(() => undefined);
     return { removedRows: await removing };
   }

@@ -137,7 +137,8 @@ export class Counter implements Source<LaneGrant> {
     }
 
     await this.#parts.ledger.moveOn(cluster, mostTelling([...(failures?.values() ?? [])]) ?? this.#exhausted());
-    return this.reserve(ask);
+    // Some of the callers may have left during the wait, so the buffer is to ask anew.
+    return [];
   }
 
   /** A grant of an earlier generation belongs to none of the rows, and is left as a gap. */

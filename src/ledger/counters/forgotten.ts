@@ -7,6 +7,8 @@ import { type Geometry, sectionOf } from '../format/geometry.js';
 import type { KeyRecord } from '../format/key-record.js';
 import type { Guard } from '../store.js';
 
+const anyName = (_name: string): boolean => true;
+
 /**
  * Tells which of one key's counters are forgotten. A forgotten counter has no row, and must never get one again.
  *
@@ -31,14 +33,17 @@ export class Forgotten {
     this.#digest = digest;
   }
 
-  /** By what `database` held at some moment after `guard` was read from it. */
-  async includes(counter: string, database: Database, guard: Guard): Promise<boolean> {
+  /**
+   * By what `database` held at some moment after `guard` was read from it. A caller who knows which records it has gives
+   * `mayExist`, and saves the reading of the others.
+   */
+  async includes(counter: string, database: Database, guard: Guard, mayExist = anyName): Promise<boolean> {
     const { decisions, shapes } = await this.#readOwn(database, guard);
     if (!shapes) return this.isCoveredBy(decisions, counter);
 
     const fields = this.#names.fieldsOf(counter);
     const names = shapes.map((shape) => recordOf(this.#digest, this.#key, fieldsInShape(fields, shape)));
-    const reads = names.map((name) => database.batches.get(this.#section, name));
+    const reads = names.filter(mayExist).map((name) => database.batches.get(this.#section, name));
     const others = (await Promise.all(reads)).flatMap((stored) => parseDecisions(stored).decisions);
     return this.isCoveredBy([...decisions, ...others], counter);
   }

@@ -22,32 +22,34 @@ export interface FoundCounter {
   level: Level;
   /** Whether it has a row in its key's last lane. */
   isAnchored: boolean;
-  /** Whether another database, which was scanned earlier, may have reported it too. */
-  mayBeRepeated: boolean;
 }
 
 /**
  * Which counters a walk reports, and where.
  *
  * - 'all' reports each at the last of its rows.
- * - 'by database' reports each once in every database that has it, with the level that it has there. If one of a pair is
- *   restored during the walk, the last row may be gone before it is met, and only the other still leads to the counter.
  * - 'anchored' reports only the anchored ones, each exactly once, even if the caller gives them more rows meanwhile.
  */
-export type WalkMode = 'all' | 'by database' | 'anchored';
+export type WalkMode = 'all' | 'anchored';
 
 /** Where a walk goes on. */
 export interface WalkPosition {
   pass: number;
   cursor?: string;
+  /** A position means nothing after a migration, and the walk then starts again. */
+  generation?: number;
 }
 
 /** Somewhere that each counter of a key may have a row. */
-interface Place {
-  record: KeyRecord;
+export interface KeyPlace {
   database: Database;
+  /** The root counter's. */
   address: CounterAddress;
   stripes: Stripes;
+}
+
+interface Place extends KeyPlace {
+  record: KeyRecord;
   pass: number;
   isAnchor: boolean;
   /** All of its key's places, in the order of their passes. */
@@ -71,9 +73,11 @@ interface Pass {
  */
 export class CounterWalk {
   readonly #passes: Pass[];
+  readonly #generation: number;
 
   /** `databases` may lack those that are lost. */
   constructor(geometry: Geometry, databases: Database[], keys: WalkedKey[]) {
+    this.#generation = geometry.generation;
     const passes = new Map<number, Pass>();
     for (const place of keys.flatMap((key) => placesOf(geometry, databases, key))) {
       const { database, address } = place;
@@ -95,19 +99,21 @@ export class CounterWalk {
   }
 
   /** One page of 'all', which may be empty, for a caller who comes back for the next. */
-  async page({ pass: at, cursor }: WalkPosition): Promise<{ found: FoundCounter[]; next: WalkPosition | undefined }> {
+  async page(position: WalkPosition): Promise<{ found: FoundCounter[]; next: WalkPosition | undefined }> {
+    const generation = this.#generation;
+    const { pass: at, cursor }: WalkPosition = position.generation === generation ? position : { pass: 0 };
     const pass = this.#passes[at];
     if (!pass) return { found: [], next: undefined };
 
     const page = await readPage(pass.database, pass.query, cursor);
     const found = await gather(pass, page.rows, 'all');
-    if (page.cursor !== undefined) return { found, next: { pass: at, cursor: page.cursor } };
-    return { found, next: at + 1 < this.#passes.length ? { pass: at + 1 } : undefined };
+    if (page.cursor !== undefined) return { found, next: { pass: at, cursor: page.cursor, generation } };
+    return { found, next: at + 1 < this.#passes.length ? { pass: at + 1, generation } : undefined };
   }
 }
 
 /** The witnesses' rows come first, and then the lanes in order, so that the anchor is the last place of all. */
-function placesOf(geometry: Geometry, databases: Database[], { record, writtenUnder }: WalkedKey): Place[] {
+export function placesOf(geometry: Geometry, databases: Database[], { record, writtenUnder }: WalkedKey): Place[] {
   const anchorLane = lanesOf(record, geometry).at(-1)?.lane;
   const all: Place[] = [];
 
@@ -137,21 +143,16 @@ interface Reading {
   later: Place[];
   /** The rows that count towards its level too. */
   others: Place[];
-  mayBeRepeated: boolean;
 }
 
 /** Undefined if no counter is reported at this place. */
 function readingOf(place: Place, mode: WalkMode): Reading | undefined {
-  const { all, database } = place;
-  if (mode === 'anchored') {
-    return place.isAnchor ? { later: [], others: all.filter((it) => it !== place), mayBeRepeated: false } : undefined;
-  }
+  const { all } = place;
+  if (mode === 'anchored') return place.isAnchor ? { later: [], others: all.filter((it) => it !== place) } : undefined;
 
-  const related = mode === 'all' ? all : all.filter((it) => it.database === database);
-  const at = related.indexOf(place);
-  const mayBeRepeated = all.slice(0, all.indexOf(place)).some((earlier) => !related.includes(earlier));
+  const at = all.indexOf(place);
   // After a migration or a repair every counter has every row, so the last place usually settles it.
-  return { later: related.slice(at + 1).reverse(), others: related.slice(0, at), mayBeRepeated };
+  return { later: all.slice(at + 1).reverse(), others: all.slice(0, at) };
 }
 
 async function gather({ places }: Pass, rows: CounterRow[], mode: WalkMode): Promise<FoundCounter[]> {
@@ -167,8 +168,8 @@ async function gather({ places }: Pass, rows: CounterRow[], mode: WalkMode): Pro
     if (!reading) continue;
 
     const { record, isAnchor: isAnchored } = place;
-    const { later, others, mayBeRepeated } = reading;
-    const counter = { record, counter: row.counter, level: levelOf(place, row), isAnchored, mayBeRepeated };
+    const { later, others } = reading;
+    const counter = { record, counter: row.counter, level: levelOf(place, row), isAnchored };
     if (later.length + others.length === 0) found.push(counter);
     else pending.push(withOtherRows(counter, reading).then((whole) => whole && found.push(whole)));
   }
@@ -192,7 +193,7 @@ async function withOtherRows(found: FoundCounter, { later, others }: Reading): P
   return { ...found, level, isAnchored };
 }
 
-function readRow({ database, address }: Place, counter: string): Promise<CounterRow | undefined> {
+export function readRow({ database, address }: KeyPlace, counter: string): Promise<CounterRow | undefined> {
   return database.batches.counter({ ...address, counter });
 }
 

@@ -49,12 +49,13 @@ export class Forgetting {
 
     let removed = 0;
     for (const database of databases) {
-      // A migration within one database leaves the earlier generation's rows and records where they were.
+      // A migration within one database leaves the earlier generation's rows and records where they were. One that has
+      // not sealed yet, and perhaps never will, has put rows in a later generation.
       const { stamps } = await database.survey();
-      for (const { stamp } of stamps.filter(({ stamp }) => stamp.generation <= cluster.geometry.generation)) {
+      for (const { stamp } of stamps) {
         if (stamp.generation < cluster.geometry.generation) await this.#tellThoseLeftBehind(database, stamp);
         removed += await this.#removeRows(database, stamp);
-        await this.#removeText(database, stamp);
+        if (stamp.generation <= cluster.geometry.generation) await this.#removeText(database, stamp);
       }
     }
     return removed;

@@ -22,6 +22,8 @@ export interface Stamp extends Geometry {
   detachedFrom?: string;
   /** Changes after a decision to forget counters, so that no write which was sent in ignorance of it can commit. */
   forgetting?: { round: number; token: string };
+  /** In a pending stamp: the run that is filling it from sealed sources, and a hash of the seals that the first such run saw. */
+  filling?: { token: string; seals: string };
 }
 
 export interface StoredStamp {

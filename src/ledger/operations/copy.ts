@@ -1,14 +1,16 @@
-import { foldName } from '../../core/keys/names.js';
+import { hasManyCounters } from '../../core/keys/counters.js';
 import { inParallel } from '../../runtime/async.js';
+import { Forgotten } from '../counters/forgotten.js';
 import type { Environment } from '../database/environment.js';
 import { allDecisions } from '../forgetting/decisions.js';
-import { type Geometry, indexOfNode, sectionOf, witnessIndexOf } from '../format/geometry.js';
+import { indexOfNode, type Section, sectionOf, witnessIndexOf } from '../format/geometry.js';
+import { latestOf, parseHistory } from '../format/history.js';
 import { type NodeRecord, UNHELD } from '../format/node-record.js';
 import { ANNOUNCEMENT } from '../format/stamp.js';
 import { CLUSTER_SECTION, ROWS_AT_ONCE } from '../store.js';
-import type { Stamped } from './generation.js';
-import type { Inventory } from './inventory.js';
-import { Lifter } from './lift.js';
+import { type Corrections, CounterCopy, type Targets } from './counter-copy.js';
+import type { Generation, Stamped } from './generation.js';
+import { Inventory } from './inventory.js';
 
 export interface Copied {
   keys: number;
@@ -16,65 +18,103 @@ export interface Copied {
   nodes: number;
 }
 
-/** The generation that a migration leaves. */
-interface Sources {
-  inventory: Inventory;
-  seals: Stamped[];
-  geometry: Geometry;
-}
+/** Makes the targets of a migration hold just what its sealed sources do. Every write is guarded by a pending stamp. */
+export class FinalCopy {
+  readonly #sources: Generation;
+  readonly #targets: Targets;
+  readonly #environment: Environment;
+  #wasRefused = false;
 
-/**
- * Writes a generation's inventory to the targets of a migration, guarded by their pending stamps. Undefined if a guard
- * refused, which leaves the copy unfinished.
- */
-export async function copyInventory(
-  { inventory, seals, geometry }: Sources,
-  targets: Stamped[],
-  next: Geometry,
-  environment: Environment,
-  progress: (counters: number) => void,
-): Promise<Copied | undefined> {
-  const { keys, nodes, rememberedHorizons } = inventory;
-  const numbers = new Set([...nodes.keys(), ...rememberedHorizons.keys()]);
+  constructor(sources: Generation, targets: Targets, environment: Environment) {
+    this.#sources = sources;
+    this.#targets = targets;
+    this.#environment = environment;
+  }
 
-  let refused = false;
-  const put = async ({ database, guard }: Stamped, section: string, name: string, body: string): Promise<void> => {
-    if (!(await database.batches.put({ section, name, body, version: 'any' }, guard))) refused = true;
-  };
+  /** Undefined if a guard refused, which leaves the copy unfinished. */
+  async run(mayLower: boolean, onPage: (counters: number) => void): Promise<Copied | undefined> {
+    const { geometry, stamps } = this.#targets;
+    const inventory = await Inventory.take(this.#sources);
 
-  // These go first, so that a counter is left out only for a decision that has arrived, whatever a source loses.
-  const sources = seals.map(({ database }) => database);
-  for await (const page of allDecisions(sources, geometry)) {
-    await inParallel(page, ROWS_AT_ONCE, async ({ name, body }) => {
-      for (const target of targets) await put(target, sectionOf(next, 'forgotten'), name, body);
+    // These go first, so that a counter is left out only for a decision that has arrived, whatever a source loses.
+    const forgotten = await this.#copyDecisions(inventory);
+    const pass = await new CounterCopy(inventory, this.#targets, { mayLower, forgotten }).run(onPage);
+    if (pass.wasRefused) return undefined;
+
+    await inParallel(inventory.keys, ROWS_AT_ONCE, ([name, record]) =>
+      this.#putEverywhere('keys', name, JSON.stringify({ ...record, complete: true })),
+    );
+    await inParallel(inventory.baselines, ROWS_AT_ONCE, ([name, baseline]) =>
+      this.#putEverywhere('baselines', name, JSON.stringify(baseline)),
+    );
+    await this.#copyHistories(inventory);
+    const nodes = await this.#copyNodes(inventory);
+
+    for (const target of stamps)
+      await this.#put(target, CLUSTER_SECTION, ANNOUNCEMENT, `generation ${geometry.generation}`);
+    return this.#wasRefused ? undefined : { keys: inventory.keys.size, counters: pass.counters, nodes };
+  }
+
+  async #copyDecisions({ keys }: Inventory): Promise<Corrections['forgotten']> {
+    const { databases, geometry } = this.#sources;
+    // A record's name is a hash, and its first digits are enough to rule out nearly every counter with no read.
+    const prefixOf = (name: string): number => Number.parseInt(name.slice(0, 7), 16);
+    const prefixes = new Set<number>();
+    for await (const page of allDecisions(databases, geometry)) {
+      for (const { name } of page) prefixes.add(prefixOf(name));
+      await inParallel(page, ROWS_AT_ONCE, ({ name, body }) => this.#putEverywhere('forgotten', name, body));
+    }
+
+    const mayExist = (name: string): boolean => prefixes.has(prefixOf(name));
+    const tests: Corrections['forgotten'] = new Map();
+    const scoped = [...keys.values()].filter(({ definition }) => hasManyCounters(definition));
+    await inParallel(scoped, ROWS_AT_ONCE, async (record) => {
+      const forgotten = new Forgotten(record, this.#targets.geometry, this.#environment);
+      if (!(await this.#holdsInAny(({ database, guard }) => forgotten.includesAny(database, guard)))) return;
+      tests.set(record, (counter) =>
+        this.#holdsInAny(({ database, guard }) => forgotten.includes(counter, database, guard, mayExist)),
+      );
+    });
+    return tests;
+  }
+
+  /** One of a new pair may have lost a decision already. */
+  async #holdsInAny(test: (target: Stamped) => Promise<boolean>): Promise<boolean> {
+    for (const target of this.#targets.stamps) if (await test(target)) return true;
+    return false;
+  }
+
+  #copyHistories({ keys }: Inventory): Promise<void> {
+    const { databases, geometry } = this.#sources;
+    return inParallel(keys.keys(), ROWS_AT_ONCE, async (name) => {
+      const reads = databases.map(({ batches }) => batches.get(sectionOf(geometry, 'history'), name));
+      const entries = latestOf((await Promise.all(reads)).map(parseHistory));
+      if (entries.length > 0) await this.#putEverywhere('history', name, JSON.stringify(entries));
     });
   }
 
-  const lifter = new Lifter(targets, next);
-  await lifter.lift(inventory.roots());
-  const others = inventory.others(targets, environment, geometry.witness ? 'by database' : 'all');
-  await lifter.liftAll(others, () => progress(lifter.count));
-  if (lifter.wasRefused) return undefined;
+  /** Returns how many there are. */
+  async #copyNodes(inventory: Inventory): Promise<number> {
+    const { geometry, stamps } = this.#targets;
+    const numbers = new Set([...inventory.nodes.keys(), ...inventory.rememberedHorizons.keys()]);
+    await inParallel(numbers, ROWS_AT_ONCE, async (node) => {
+      const body = JSON.stringify(nodeRecord(inventory, node));
+      const index = indexOfNode(geometry, node);
+      const witness = stamps[witnessIndexOf(geometry, index) ?? -1];
+      await this.#put(stamps[index] as Stamped, sectionOf(geometry, 'nodes'), `${node}`, body);
+      if (witness) await this.#put(witness, sectionOf(geometry, 'horizons'), `${node}`, body);
+    });
+    return numbers.size;
+  }
 
-  await inParallel(keys.values(), ROWS_AT_ONCE, async (record) => {
-    const body = JSON.stringify({ ...record, complete: true });
-    for (const target of targets) await put(target, sectionOf(next, 'keys'), foldName(record.name), body);
-  });
+  async #putEverywhere(kind: Section, name: string, body: string): Promise<void> {
+    const { geometry, stamps } = this.#targets;
+    await Promise.all(stamps.map((target) => this.#put(target, sectionOf(geometry, kind), name, body)));
+  }
 
-  await inParallel(inventory.baselines, ROWS_AT_ONCE, async ([name, baseline]) => {
-    for (const target of targets) await put(target, sectionOf(next, 'baselines'), name, JSON.stringify(baseline));
-  });
-
-  await inParallel(numbers, ROWS_AT_ONCE, async (node) => {
-    const body = JSON.stringify(nodeRecord(inventory, node));
-    const index = indexOfNode(next, node);
-    const witness = targets[witnessIndexOf(next, index) ?? -1];
-    await put(targets[index] as Stamped, sectionOf(next, 'nodes'), `${node}`, body);
-    if (witness) await put(witness, sectionOf(next, 'horizons'), `${node}`, body);
-  });
-
-  for (const target of targets) await put(target, CLUSTER_SECTION, ANNOUNCEMENT, `generation ${next.generation}`);
-  return refused ? undefined : { keys: keys.size, counters: lifter.count, nodes: numbers.size };
+  async #put({ database, guard }: Stamped, section: string, name: string, body: string): Promise<void> {
+    if (!(await database.batches.put({ section, name, body, version: 'any' }, guard))) this.#wasRefused = true;
+  }
 }
 
 function nodeRecord({ nodes, rememberedHorizons }: Inventory, node: number): NodeRecord {

@@ -4,7 +4,7 @@ import { has } from '../../core/keys/kinds.js';
 import { foldName } from '../../core/keys/names.js';
 import { Forgotten } from '../counters/forgotten.js';
 import { Levels } from '../counters/levels.js';
-import { CounterWalk, type WalkedKey, type WalkMode } from '../counters/walk.js';
+import { CounterWalk, type KeyPlace, placesOf, type WalkedKey, type WalkMode } from '../counters/walk.js';
 import type { Database } from '../database/database.js';
 import type { Environment } from '../database/environment.js';
 import { type Baseline, higherBaseline, parseBaseline } from '../format/baseline.js';
@@ -21,8 +21,6 @@ export interface CounterLevel {
   counter: string;
   /** The highest ID that may have been granted. */
   highest: bigint;
-  /** Set if the same walk may have given it before. */
-  mayBeRepeated?: boolean;
 }
 
 export interface TalliedCounter extends CounterLevel {
@@ -90,9 +88,8 @@ export class Inventory {
    * is their databases that are asked what is forgotten.
    */
   async *others(stamps: Stamped[], environment: Environment, mode: WalkMode): AsyncGenerator<TalliedCounter[]> {
-    const keys = this.#walkedKeys();
-    const { stamp: destination } = stamps[0] as Stamped;
-    const forgotten = new Map(keys.map(({ record }) => [record, new Forgotten(record, destination, environment)]));
+    const keys = this.#walkedKeys().filter(({ record }) => hasManyCounters(record.definition));
+    const forgotten = new Map(keys.map(({ record }) => [record, new Forgotten(record, this.#geometry, environment)]));
     const unlessForgotten = async (counters: TalliedCounter[]): Promise<TalliedCounter[]> => {
       let kept = counters;
       const records = [...new Set(counters.map(({ record }) => record))];
@@ -111,8 +108,8 @@ export class Inventory {
     const walk = new CounterWalk(this.#geometry, [...this.#copies.keys()], keys);
     for await (const found of walk.pages(mode)) {
       for (const { record, counter } of found) rowless.get(record)?.delete(counter);
-      const tallied = found.map(({ record, counter, level, isAnchored, mayBeRepeated }) =>
-        this.#tally({ record, counter, stored: level.highest, isAnchored, mayBeRepeated }),
+      const tallied = found.map(({ record, counter, level, isAnchored }) =>
+        this.#tally({ record, counter, stored: level.highest, isAnchored }),
       );
       yield await unlessForgotten(tallied);
     }
@@ -121,6 +118,22 @@ export class Inventory {
       const all = [...names].map((counter) => this.#tally({ record, counter, stored: undefined, isAnchored: false }));
       while (all.length > 0) yield await unlessForgotten(all.splice(0, ROWS_AT_ONCE));
     }
+  }
+
+  /** Each key that has counters, where its rows may lie, and the counters that it has even with no row. */
+  countedKeys(): { record: KeyRecord; places: KeyPlace[]; rowless: string[] }[] {
+    const databases = [...this.#copies.keys()];
+    return this.#walkedKeys().map((key) => ({
+      record: key.record,
+      places: placesOf(this.#geometry, databases, key),
+      rowless: ['', ...this.#namesKnownWithoutRows(key.record)],
+    }));
+  }
+
+  /** The highest ID that a counter may have granted, given what its rows say. Undefined if there is no such counter. */
+  levelOf(record: KeyRecord, counter: string, stored: bigint | undefined): bigint | undefined {
+    const { highest } = this.#tally({ record, counter, stored, isAnchored: false });
+    return counter === '' || stored !== undefined || highest >= 0n ? highest : undefined;
   }
 
   /** The keys whose true record some database lacks. */
@@ -158,7 +171,7 @@ export class Inventory {
         const copy = created.get(database)?.get(name) ?? record;
         return copy.name === record.name ? [copy] : [record, copy];
       };
-      return hasManyCounters(record.definition) ? { record, writtenUnder } : [];
+      return has(record.definition, 'counter') ? { record, writtenUnder } : [];
     });
   }
 
@@ -169,13 +182,13 @@ export class Inventory {
   }
 
   #tally(found: Omit<TalliedCounter, 'highest' | 'remembered'>): TalliedCounter {
-    const { record, counter, stored, isAnchored, mayBeRepeated } = found;
+    const { record, counter, stored, isAnchored } = found;
     const remembered = highestOf(
       this.#spellingsOf(record).map((name) => this.#remembered.of(name).get(counter)?.highest),
     );
     const advances = advancesOf(record).flatMap(([advanced, past]) => (advanced === counter ? BigInt(past) : []));
     const highest = highestOf([stored, remembered, ...advances]) ?? -1n;
-    return { record, counter, highest, stored, remembered, isAnchored, mayBeRepeated };
+    return { record, counter, highest, stored, remembered, isAnchored };
   }
 
   async #readRecords(database: Database): Promise<void> {

@@ -9,7 +9,7 @@ import { findGeneration, type Generation, readStamps } from './generation.js';
  * A generation without the databases that are gone for good. One of each pair must be left. It knows all that the pair
  * granted, and once it is sealed the pair grants no more, even if the other comes back.
  */
-export async function findSurvivors(configured: Configured, lost: Database[]): Promise<Generation> {
+export async function findSurvivors(configured: Configured, lost: Database[], dryRun = false): Promise<Generation> {
   if (lost.length === configured.databases.length) throw noSurvivor();
   const survivors = await findGeneration(configured, lost);
   const { databases, geometry } = survivors;
@@ -34,7 +34,7 @@ export async function findSurvivors(configured: Configured, lost: Database[]): P
     if (survey.stamps.some(holdsItsPart)) {
       throw invalid(`--lost: ${database.label} answers, and holds its part of the cluster. It is not the lost one.`);
     }
-    await database.sealEarlier(survey, geometry);
+    if (!dryRun) await database.sealEarlier(survey, geometry);
   }
   return survivors;
 }

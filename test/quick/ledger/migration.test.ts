@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { migrate, repair } from '../../../src/engine/operations.js';
+import { sleep } from '../../harness/rig.js';
 import { codeOf, dyingAt, holding, hurried, world } from '../../harness/world.js';
 
 const keys = {
@@ -30,21 +31,27 @@ describe.each([
       await codeOf(migrate(from, to, undefined, platform(through)));
       died = through.died;
       // Whichever side is open at this point may mint.
-      for (const side of [old, await open({ ...to, initialize: false }).catch(() => undefined)]) {
-        ids.push(...((await side?.take('orders', 35).catch(() => [])) ?? []));
-      }
+      const early = await open({ ...to, initialize: false, timeoutMs: 200 }).catch(() => undefined);
+      const taking = [old, early].map(async (side) =>
+        ids.push(...((await side?.take('orders', 35).catch(() => [])) ?? [])),
+      );
+      await Promise.race([Promise.all(taking), sleep(20)]);
       await migrate(from, to, undefined, platform());
+      await Promise.all(taking);
 
       const moved = await open({ ...to, keys, initialize: false });
       ids.push(...(await moved.take('orders', 100)), ...(await moved.take('hidden', 200)));
-      await expect(async () => {
-        for (;;) ids.push(await old.next('orders'));
-      }).rejects.toMatchObject({ code: 'STORE_MOVED' });
+      // With no new address to learn, the old process follows.
+      const afterMove = to.store.every((url) => from.store.includes(url)) ? 'ok' : 'STORE_MOVED';
+      const takeMore = async () => {
+        for (let n = 0; n < 100; n++) ids.push(await old.next('orders'));
+      };
+      expect(await codeOf(takeMore())).toBe(afterMove);
       expect(new Set(ids).size).toBe(ids.length);
       expect(await moved.next('invoices', shop)).toBe('x-0042');
       expect(await codeOf(moved.next('old'))).toBe('KEY_RETIRED');
       expect(moved.status().node).not.toBe(old.status().node);
-      expect(await codeOf(open(from))).toBe('STORE_MOVED');
+      expect(await codeOf(open(from))).toBe(afterMove);
       await Promise.all([old.close(), moved.close()]);
     }
   });
@@ -126,7 +133,7 @@ it('tells a start that read one source before the seal, and another after the mo
   through.armed = true;
   const started = codeOf(open({ store, timeoutMs: 120_000 }, through));
   await through.reached;
-  await migrate({ store }, { store: 'b' }, undefined, platform());
+  await migrate({ store }, { store: ['b', 'c'] }, undefined, platform());
   through.release();
   expect(await started).toBe('STORE_MOVED');
 });

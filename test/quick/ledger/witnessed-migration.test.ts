@@ -50,7 +50,7 @@ describe('a configuration', () => {
 });
 
 describe('a migration', () => {
-  it('adds, changes and removes a witness, and stops those who have the old one', async () => {
+  it('adds, changes and removes a witness, and stops those who lack its address', async () => {
     const here = world();
     let options = { store: ['a', 'b'], keys };
     let { highest } = await use(here, options);
@@ -58,8 +58,10 @@ describe('a migration', () => {
     for (const witness of ['w:', 'x:', 'peers', 'none']) {
       const running = await here.open({ ...options, keys: { ...keys, strict: { strict: true } } });
       await migrate(options, { witness }, undefined, here.platform());
-      expect(await codeOf(running.next('strict'))).toBe('STORE_MOVED');
-      expect(await codeOf(here.open(options))).toBe('STORE_MOVED');
+      const outcome = witness.includes(':') ? 'STORE_MOVED' : 'ok';
+      expect(await codeOf(running.next('strict'))).toBe(outcome);
+      expect(await codeOf(here.open({ ...options, keys: [] }))).toBe(outcome);
+      await running.close();
 
       options = { ...options, witness };
       const next = await use(here, options);
@@ -74,8 +76,8 @@ describe('a migration', () => {
     const swapped = { store: 'w:', witness: 'a#:' };
     await migrate(paired, swapped, undefined, here.platform());
 
-    expect(await codeOf(here.open(paired))).toBe('STORE_MOVED');
     expect((await use(here, swapped)).lowest).toBe(highest + 1);
+    expect((await here.open(paired)).status().lanes).toMatchObject([{ store: 'w:', witness: 'a' }]);
   });
 
   it('tells the old configuration of a move in which the witness got the lanes', async () => {
@@ -171,7 +173,15 @@ describe('a migration from the survivor of a pair', () => {
     expect((await use(here, to)).lowest).toBe(highest + 1);
 
     here.down.clear();
-    expect(await codeOf(use(here, paired))).toMatch(/STORE_MOVED|STORE_MISMATCH/);
+    const stores = await here.open(paired).then(
+      (mint) =>
+        mint
+          .status()
+          .lanes.map(({ store }) => store)
+          .join(),
+      (error) => error.code,
+    );
+    expect(stores).toMatch(to.store === 'w:' ? /^w:$/ : /STORE_MOVED|STORE_MISMATCH/);
   });
 
   it.each([

@@ -1,0 +1,88 @@
+import { command } from '../../core/commands.js';
+import { MintError } from '../../core/errors.js';
+import { sleep } from '../../runtime/async.js';
+import type { Host } from '../../runtime/host.js';
+import type { Database } from '../database/database.js';
+import { type Geometry, sameGeometry } from '../format/geometry.js';
+import { isInUse, withFence } from '../format/stamp.js';
+import { type Generation, readStamps, type Stamped } from './generation.js';
+import { goneElsewhere, refuseFenced, repairFirst } from './migration-plan.js';
+
+/** A reservation that is between its lane and the witness when that is sealed leaves a gap. This is its time to arrive. */
+const TO_WITNESS_MS = 100;
+
+export async function sealAll(sources: Generation, targets: Generation, host: Host): Promise<void> {
+  // In a pair the other's seal has held meanwhile, so a lost one need only be put back.
+  if (!sources.geometry.witness) await fenceLostSeals(sources, targets);
+
+  let hasSealedALane = false;
+  for (const database of sources.databases) {
+    if (database.onlyWitnesses && hasSealedALane) await sleep(host, TO_WITNESS_MS);
+    hasSealedALane = await seal(database, sources, targets.geometry);
+  }
+}
+
+/**
+ * Sources are sealed in order, and targets are opened after that. So a source that has no seal when a later step has been
+ * taken must have lost it. Each is read after what follows it, so that a rival's progress does not look like that.
+ */
+async function fenceLostSeals(sources: Generation, targets: Generation): Promise<void> {
+  const next = targets.geometry;
+  let mustBeSealed = !(await isUnopened(targets));
+  const lost: Database[] = [];
+
+  for (const database of sources.databases.toReversed()) {
+    const { stamp, version } = await database.readStamp(sources.geometry);
+    if (stamp.movedTo && !sameGeometry(stamp.movedTo, next)) throw goneElsewhere(stamp.movedTo);
+    if (stamp.movedTo) {
+      mustBeSealed = true;
+    } else if (mustBeSealed) {
+      if (!(await database.putStamp(withFence(stamp, database.nowMs(), next), version))) throw sourceChanged(sources);
+      lost.push(database);
+    }
+  }
+
+  const [first] = lost;
+  if (!first) return;
+  throw new MintError(
+    'STORE_ROLLED_BACK',
+    `${lost.map(({ label }) => label).join(' and ')} lost commits, the seal among them, and is sealed again and fenced. ` +
+      repairFirst(first),
+  );
+}
+
+export async function isUnopened(targets: Generation): Promise<boolean> {
+  return !(await readStamps(targets)).some(isInUse);
+}
+
+/** False if it was sealed already. */
+async function seal(database: Database, sources: Generation, next: Geometry): Promise<boolean> {
+  for (;;) {
+    const stored = await database.readStamp(sources.geometry);
+    const { stamp, version } = stored;
+    if (stamp.movedTo && !sameGeometry(stamp.movedTo, next)) throw goneElsewhere(stamp.movedTo);
+    if (stamp.movedTo) return false;
+
+    // The first seal is the last chance to turn back, so it looks at every source.
+    if (database === sources.databases[0]) refuseFenced(await readStamps(sources));
+    refuseFenced([{ database, ...stored }]);
+    if (await database.putStamp({ ...stamp, state: 'moved', movedTo: next }, version)) return true;
+  }
+}
+
+/** A source that has lost its seal has lost commits, and may be granting again. */
+export async function readSeals(sources: Generation): Promise<Stamped[]> {
+  const stamps = await readStamps(sources);
+  refuseFenced(stamps);
+  if (stamps.some(({ stamp }) => stamp.state !== 'moved')) throw sourceChanged(sources);
+  return stamps;
+}
+
+export function sourceChanged({ databases }: Generation): MintError {
+  const { storeFlags } = databases[0] as Database;
+  return new MintError(
+    'STORE_ROLLED_BACK',
+    'A source lost its seal, or was repaired, during the move. Run this migration again. ' +
+      `If the source lost commits and has no witness, first run: ${command('repair', storeFlags)}`,
+  );
+}
