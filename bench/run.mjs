@@ -8,6 +8,7 @@ import { runnerImport } from 'vite';
 import { gaplessRows, witnessRows } from './commits.mjs';
 import { otherRows, serverRows } from './counters.mjs';
 import { concurrently, inProcess } from './measure.mjs';
+import { movingRows } from './moving.mjs';
 import { httpRows, respRows, startIdmint, TOKEN } from './network.mjs';
 import { operationRows } from './operations.mjs';
 import { peerChart, peerTable, targetTable } from './report.mjs';
@@ -70,6 +71,12 @@ const groups = {
   sqlite: async () => otherRows('sqlite', await newUrlsOf('sqlite'), await release()),
   zookeeper: async () => otherRows('zookeeper', await newUrlsOf('zookeeper'), await release()),
   operations: async () => operationRows(await postgres(), await startPostgres(), folder, await release()),
+  moving: async () =>
+    movingRows(
+      folder,
+      [await postgres(), await startPostgres()],
+      [await mysql(), await startMySql(), await startMySql()],
+    ),
   gapless: async () => gaplessRows(await postgres(), await mysql(), folder),
   steady: async () => steadyRows(await mysql(), await harness('proxy')),
   keys: async () => keyRows(await mysql()),
