@@ -4,25 +4,42 @@ import { FieldError } from './fields.js';
 /** A local date and time, under the letters that print each part. */
 export type DateText = Record<'yyyy' | 'yy' | 'MM' | 'dd' | 'HH' | 'mm' | 'ss' | 'SSS', string>;
 
-const ISO = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d)?(\.\d{1,9})?(Z|[+-][\d:]+)?)?$/;
+const ISO = /^(\d{4})-(\d\d)-(\d\d)(?:[T ]([01]\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?(?:\.(\d{1,9}))?(Z|[+-][\d:]+)?)?$/;
 /** The forms of an offset that Intl takes on Node 24, with a true minus sign among them. On Node 20 it takes none. */
 const OFFSET = /^([+\u2212-])([01]\d|2[0-3])(?::?([0-5]\d))?$/;
 
 /** An ISO date or time as Unix ms, UTC unless it has an offset. Undefined if there is no such day or time. */
 export function parseIso(text: string): { ms: number; zoned: boolean } | undefined {
-  const [, day, minute = '00:00', second = ':00', fraction = '', zone] = ISO.exec(text) ?? [];
-  const local = `${day}T${minute}${second}`;
-  // Date.parse takes 30 February for a day in March.
-  if (new Date(`${local}Z`).toJSON()?.slice(0, 19) !== local) return undefined;
+  const [, year, month, day, hours = 0, minutes = 0, seconds = 0, fraction = '', zone] = ISO.exec(text) ?? [];
+  const date = new Date(0);
+  // Date.UTC would take the year 0050 for 1950.
+  date.setUTCFullYear(Number(year), Number(month) - 1, Number(day));
+  // A Date takes 30 February for a day in March.
+  if (date.getUTCMonth() !== Number(month) - 1) return undefined;
+
   const offsetMs = zone === undefined || zone === 'Z' ? 0 : parseOffset(zone);
   if (offsetMs === undefined) return undefined;
-  return { ms: Date.parse(`${local}${fraction}Z`) - offsetMs, zoned: zone !== undefined };
+  const ms = date.setUTCHours(Number(hours), Number(minutes), Number(seconds), Number(`${fraction}000`.slice(0, 3)));
+  return { ms: ms - offsetMs, zoned: zone !== undefined };
 }
 
-/** The date that a clock in UTC shows at `ms`. */
+const TWO_DIGITS = Array.from({ length: 100 }, (_, n) => String(n).padStart(2, '0'));
+const twoDigits = (n: number): string => TWO_DIGITS[n] as string;
+
+/** The date that a clock in UTC shows at `ms`. It runs for each back-dated ID, and `toISOString` is slow. */
 export function utcDate(ms: number): DateText {
-  const [yyyy = '', MM = '', dd = '', HH = '', mm = '', ss = '', SSS = ''] = new Date(ms).toISOString().split(/\D/);
-  return { yyyy, yy: yyyy.slice(2), MM, dd, HH, mm, ss, SSS };
+  const date = new Date(ms);
+  const year = date.getUTCFullYear();
+  return {
+    yyyy: String(year).padStart(4, '0'),
+    yy: twoDigits(year % 100),
+    MM: twoDigits(date.getUTCMonth() + 1),
+    dd: twoDigits(date.getUTCDate()),
+    HH: twoDigits(date.getUTCHours()),
+    mm: twoDigits(date.getUTCMinutes()),
+    ss: twoDigits(date.getUTCSeconds()),
+    SSS: String(date.getUTCMilliseconds()).padStart(3, '0'),
+  };
 }
 
 /** Returns a function that gives the date in `timeZone` at a Unix ms. */

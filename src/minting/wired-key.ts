@@ -42,7 +42,7 @@ export abstract class WiredKey {
   }
 
   generator(as: IdFormat, params: unknown, scope?: unknown): SyncIdGenerator<Id> {
-    return this.#generators.get(as, params, scope);
+    return this.#generators.get(as, this.template ? this.template.withDayOnly(params) : params, scope);
   }
 
   /** Fails calls with `error`. Undefined lets them through again, unless the process still awaits its snapshot. */

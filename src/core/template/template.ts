@@ -1,7 +1,7 @@
 import { readScope } from '../arguments.js';
 import { calendar, type DateText } from '../calendar.js';
 import { invalid, show } from '../errors.js';
-import { FieldError, readMap, suggest, under } from '../fields.js';
+import { FieldError, isLiteralMap, isOwn, readMap, suggest, under } from '../fields.js';
 import type { TemplateDefinition } from '../keys/definition.js';
 import { foldName } from '../keys/names.js';
 import { CHECK_SCHEMES, checkBetween } from './check-characters.js';
@@ -16,6 +16,8 @@ import { readFields } from './read-fields.js';
 
 /** What every store has room for. */
 const MAX_COUNTER_BYTES = 600;
+const DAY_LENGTH = '2026-12-25'.length;
+const TIME_OF_DAY: DateLetters[] = ['HH', 'mm', 'ss', 'SSS'];
 
 /** A caller's parameters and scope, checked. */
 export interface Bound {
@@ -54,12 +56,14 @@ export class Template {
   readonly #period: DateLetters[];
   readonly #dateAt: (ms: number) => DateText;
   readonly #paramNames: string[];
+  readonly #printsOnlyDays: boolean;
   /** The latest `timeText`, which stands until the next multiple of `steadyMs`. */
   #time: { tick: number; text: string } | undefined;
 
   constructor(definition: TemplateDefinition) {
     const parts = parsePattern(definition.pattern);
     const params = partsOf(parts, 'param');
+    const dates = partsOf(parts, 'date');
     this.#definition = definition;
     this.#parts = parts;
     this.#check = partsOf(parts, 'check')[0];
@@ -67,7 +71,8 @@ export class Template {
     this.#counted = params.filter(({ shared }) => !shared).map(({ name }) => name);
     this.#period = periodLetters(parts, definition);
     this.#dateAt = calendar(definition.timeZone);
-    this.#paramNames = [...params, ...partsOf(parts, 'date')].map(({ name }) => name);
+    this.#paramNames = [...params, ...dates].map(({ name }) => name);
+    this.#printsOnlyDays = dates.length > 0 && !dates.some(({ letters }) => TIME_OF_DAY.includes(letters));
 
     const { scrambled, base, width } = seqOf(parts);
     this.hasManyCounters = definition.scoped ?? this.#counted.length + this.#period.length > 0;
@@ -79,6 +84,20 @@ export class Template {
 
   get needsParams(): boolean {
     return this.#readers.length > 0;
+  }
+
+  /**
+   * Parameters that give the same IDs, with a time cut to its day if the pattern prints no more. Documents that each
+   * have a time of their own can then share a generator, and in a client a request.
+   */
+  withDayOnly(params: unknown): unknown {
+    if (!this.#printsOnlyDays || !isLiteralMap(params)) return params;
+    const { date } = params;
+    const hasTime = typeof date === 'string' ? date.length > DAY_LENGTH : date instanceof Date;
+    if (!hasTime || !isOwn(params, 'date')) return params;
+
+    const { yyyy, MM, dd } = under(['params'], () => readDate(date, this.#dateAt));
+    return { ...params, date: `${yyyy}-${MM}-${dd}` };
   }
 
   /** Whatever can be wrong with a call is found here, before anything is reserved. */

@@ -1,5 +1,5 @@
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { calendar, parseIso } from '../../../src/core/calendar.js';
+import { calendar, parseIso, utcDate } from '../../../src/core/calendar.js';
 
 const MS = Date.parse('2026-12-31T20:15:30.123Z');
 
@@ -50,6 +50,21 @@ describe('an ISO time', () => {
   ])('may be %s', (text) => {
     expect(parseIso(text)).toEqual({ ms: MS, zoned: true });
   });
+
+  it.each(['0050-03-01T00:00:00.000Z', '1969-12-31T23:59:59.999Z', '2028-02-29T09:05:07.008Z'])(
+    'is read and printed again as %s',
+    (text) => {
+      const { yyyy, MM, dd, HH, mm, ss, SSS } = utcDate(parseIso(text).ms);
+      expect(`${yyyy}-${MM}-${dd}T${HH}:${mm}:${ss}.${SSS}Z`).toBe(text);
+    },
+  );
+
+  it.each(['2027-02-29', '2027-01-00', '2027-13-01', '2027-00-10', '2027-01-01T24:00', '2027-01-01T10:00:60'])(
+    'may not be %s',
+    (text) => {
+      expect(parseIso(text)).toBeUndefined();
+    },
+  );
 
   it.each(['+8', '+080', '+08:', '+24:00', '+0860', '+08:00:00'])('may not have the offset %s', (offset) => {
     expect(parseIso(`2026-12-31T20:15${offset}`)).toBeUndefined();
