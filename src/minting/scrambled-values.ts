@@ -26,7 +26,7 @@ function keep(cursor: Cursor, batch: Batch): void {
 
 /**
  * Scrambles the values of one key's counters. A batch costs a tenth as much for each value as a value alone does, so
- * `next` scrambles ahead the values that are in the cursor.
+ * `next` scrambles ahead the values that are likely to come next.
  *
  * A batch is only a table to look up. Each ID's value is still read from the cursor, and always scrambles to the same.
  * If 1 to 256 are in a batch and the key is advanced past 100, the cursor gives 101 next, and 1 to 100 are never shown.
@@ -46,16 +46,21 @@ export class ScrambledValues {
 
   /** Reads one value from the counter's cursor, and gives what it scrambles to. */
   next(counter: string, cursor: Cursor): bigint {
-    const length = Math.min(cursor.end - cursor.at, LONGEST_BATCH);
+    const inCursor = cursor.end - cursor.at;
     const first = cursor.bigint();
     const batch = batches.get(cursor);
-    const known = batch?.scrambled[Number(first - batch.first)];
+    const index = batch ? Number(first - batch.first) : -1;
+    const known = batch?.scrambled[index];
     if (known !== undefined) return known;
 
+    // Where calls go round many counters, each cursor has one value at a time. So a batch that was used up doubles.
+    const doubled = index === batch?.scrambled.length ? 2 * index : 0;
+    const length = Math.min(Math.max(inCursor, doubled), LONGEST_BATCH);
     const values = [first];
     for (let value = first + 1n; values.length < length; value++) values.push(value);
+
     const scrambled = this.of(counter, values);
-    if (length > 1) keep(cursor, { first, scrambled });
+    keep(cursor, { first, scrambled });
     return scrambled[0] as bigint;
   }
 }

@@ -6,23 +6,41 @@ import { Cursor } from '../../../src/minting/cursor.js';
 import { ScrambledValues } from '../../../src/minting/scrambled-values.js';
 import { Rig, span, times } from '../../harness/rig.js';
 
+/** `batches` notes the size of each call to the cipher, from after `expected` was worked out. */
+function scrambling(values) {
+  const batches = [];
+  const cipher = aes('00'.repeat(32));
+  const counted = (blocks) => {
+    batches.push(blocks.length / 16);
+    return cipher(blocks);
+  };
+  const scrambled = new ScrambledValues(counted, { radix: 10, width: 8 });
+  const expected = scrambled.of('', values);
+  batches.length = 0;
+  return { scrambled, expected, batches };
+}
+
 describe('scrambling ahead', () => {
-  it('encrypts the values of the cursor together, and no others', () => {
-    const batches = [];
-    const cipher = aes('00'.repeat(32));
-    const counted = (blocks) => {
-      batches.push(blocks.length / 16);
-      return cipher(blocks);
-    };
-    const scrambled = new ScrambledValues(counted, { radix: 10, width: 8 });
-    const values = span(1, 300).map(BigInt);
-    const expected = scrambled.of('', values);
-    batches.length = 0;
+  it('encrypts the values of the cursor together', () => {
+    const { scrambled, expected, batches } = scrambling(span(1, 300).map(BigInt));
 
     const cursor = new Cursor();
     cursor.open(1n, 300);
     expect(times(300, () => scrambled.next('', cursor))).toEqual(expected);
-    expect(batches).toEqual([...times(10, () => 256), ...times(10, () => 44)]);
+    expect(batches).toEqual(times(20, () => 256));
+  });
+
+  it('doubles a batch while values come one by one in a row, and starts small after a jump', () => {
+    const values = [...span(1, 7), 50, 99_999_997, 99_999_998, 99_999_999].map(BigInt);
+    const { scrambled, expected, batches } = scrambling(values);
+
+    const cursor = new Cursor();
+    const alone = (value) => {
+      cursor.open(value, 1);
+      return scrambled.next('', cursor);
+    };
+    expect(values.map(alone)).toEqual(expected);
+    expect(batches).toEqual([1, 2, 4, 1, 1, 2].flatMap((size) => times(10, () => size)));
   });
 
   it('shows only values that are held, through takes, an advance, a snapshot and midnight', async () => {
