@@ -5,6 +5,7 @@ import { CounterNames } from '../core/keys/counter-names.js';
 import { counterName, templateOf } from '../core/keys/counters.js';
 import { isScoped, lastValue } from '../core/keys/definition.js';
 import { foldName } from '../core/keys/names.js';
+import { numeral } from '../core/template/numerals.js';
 import type { Template } from '../core/template/template.js';
 import { warningsOf } from '../core/template/warnings.js';
 import type { CounterOptions, ForgetOptions, Id, IdFormat, IdOf, IdOptions } from '../core/types/api.js';
@@ -186,7 +187,8 @@ export class Series implements SyncSeries {
     }
     this.#checkPicked(picked);
     const around = template.surround(template.bind(picked.params, picked.scope), Date.now());
-    return { counter: rowName(around.counter), print: (value) => template.print(around, value, 0) };
+    const stencil = template.stencil(around, 0);
+    return { counter: rowName(around.counter), print: (value) => stencil(numeral(value, template.base)) };
   }
 
   /** The same checks in `core` would speak of a key. */

@@ -22,6 +22,22 @@ function digitsOf(text: string): number[] {
   return digits;
 }
 
+const SMALL_A = 'a'.charCodeAt(0);
+/** Setting this bit puts an ASCII letter into lower case. */
+const LOWER_CASE = 0x20;
+
+/** The digits and letters of a text. A to Z count as 10 to 35, in either case. */
+function signsOf(text: string): number[] {
+  const signs: number[] = [];
+  for (let i = 0; i < text.length; i++) {
+    const digit = text.charCodeAt(i) - ZERO;
+    const letter = (text.charCodeAt(i) | LOWER_CASE) - SMALL_A;
+    if (digit >= 0 && digit <= 9) signs.push(digit);
+    else if (letter >= 0 && letter < 26) signs.push(10 + letter);
+  }
+  return signs;
+}
+
 function decimal(check: (digits: number[]) => number): CheckScheme {
   return { alphabet: '0-9', width: 1, over: (text) => String(check(digitsOf(text))) };
 }
@@ -49,12 +65,18 @@ function dihedral(a: number, b: number): number {
   return ((a < 5 ? a + b : a - b + 10) % 5) + (a < 5 === b < 5 ? 0 : 5);
 }
 
+/** Verhoeff's permutation of a digit, applied `turns` times. */
+function permuted(digit: number, turns: number): number {
+  return turns === 0 ? digit : permuted(Number('1576283094'[digit]), turns - 1);
+}
+
+/** By place from the right, and then by digit. The permutation comes round after eight turns. */
+const PERMUTED = Array.from({ length: 80 }, (_, i) => permuted(i % 10, Math.floor(i / 10) + 1));
+
 function verhoeff(digits: number[]): number {
-  const product = digits.reverse().reduce((sum, digit, i) => {
-    let permuted = digit;
-    for (let turns = (i + 1) % 8; turns > 0; turns--) permuted = Number('1576283094'[permuted]);
-    return dihedral(sum, permuted);
-  }, 0);
+  const product = digits
+    .reverse()
+    .reduce((sum, digit, i) => dihedral(sum, PERMUTED[(i % 8) * 10 + digit] as number), 0);
   return product < 5 ? (5 - product) % 5 : product;
 }
 
@@ -68,9 +90,8 @@ const MOD_97_10: CheckScheme = {
   width: 2,
   countsLetters: true,
   over(text) {
-    // A to Z count as 10 to 35.
-    const digits = digitsOf(text.replace(/[A-Za-z]/g, (letter) => String(Number.parseInt(letter, 36))));
-    return String(98 - ((remainder97(digits) * 100) % 97)).padStart(2, '0');
+    const remainder = signsOf(text).reduce((sum, sign) => (sum * (sign < 10 ? 10 : 100) + sign) % 97, 0);
+    return String(98 - ((remainder * 100) % 97)).padStart(2, '0');
   },
 };
 
@@ -79,11 +100,9 @@ function shortOf11(digits: number[], weightAt: (place: number) => number): numbe
   return (11 - (digits.reverse().reduce((sum, digit, place) => sum + digit * weightAt(place), 0) % 11)) % 11;
 }
 
-/** A character's value in a container's number is its place here. Letters pass over the multiples of 11. */
-const ISO_6346 = '0123456789A BCDEFGHIJK LMNOPQRSTU VWXYZ';
-
+/** In a container's number, the letters' values pass over the multiples of 11: A is 10, B is 12, and L is 23. */
 function iso6346(text: string): string {
-  const values = Array.from(text.replace(/[^0-9A-Za-z]/g, '').toUpperCase(), (sign) => ISO_6346.indexOf(sign));
+  const values = signsOf(text).map((sign) => (sign <= 10 ? sign : sign + Math.floor((sign - 1) / 10)));
   return String(values.reduceRight((sum, value) => (sum * 2 + value) % 11, 0) % 10);
 }
 
