@@ -24,9 +24,9 @@ export const median = (values) => percentile(values, 0.5);
  * Runs `ours` and `baseline` in turn, after one round to warm up. Each returns `{ value, tailMs }`. A ratio is always
  * taken within one round, so that a machine whose speed drifts does not skew it.
  */
-export async function compare(ours, baseline) {
+export async function compare(ours, baseline, rounds = ROUNDS) {
   const pairs = [];
-  for (let round = 0; round <= ROUNDS; round++) {
+  for (let round = 0; round <= rounds; round++) {
     const pair = round % 2 ? [await ours(), await baseline()] : [await baseline(), await ours()].reverse();
     if (round > 0) pairs.push(pair);
   }

@@ -11,11 +11,12 @@ const script = (name) => fileURLToPath(new URL(name, import.meta.url));
 const INCR_KEYS = Array.from({ length: 10 }, (_, i) => `orders-${`${i}`.padStart(12, '0')}`);
 const MS_IN = { us: 0.001, ms: 1, s: 1000 };
 
-export async function startIdmint({ start, freePort, accepts }, store) {
+export async function startIdmint({ start, freePort, accepts }, store, options = {}) {
   const [port, respPort] = [await freePort(), await freePort()];
   const tokens = [{ name: 'bench', token: TOKEN, role: 'mint' }];
   const keys = Object.fromEntries(['orders', ...INCR_KEYS].map((name) => [name, { start: 2 ** 32 }]));
-  const config = { store, initialize: true, keys: { ...keys, cards: CARD }, server: { port, respPort, tokens } };
+  const settings = { port, respPort, tokens, ...options };
+  const config = { store, initialize: true, keys: { ...keys, cards: CARD }, server: settings };
   await start((server) => {
     writeFileSync(`${server.folder}/idmint.yaml`, JSON.stringify(config));
     return server.start(process.execPath, [MAIN, 'serve'], {

@@ -1,6 +1,7 @@
 import { median } from './measure.mjs';
 
 const IDS = ' IDs/s';
+const CALLS = ' calls/s';
 const COUNTERS = ' counters/s';
 const RELEASE = 'the last release';
 const ENGINES = {
@@ -30,6 +31,45 @@ const onEachEngine = Object.entries(ENGINE_ROWS).flatMap(([name, row]) =>
 );
 
 const atScale = (work) => ({ work: `${work}, 1.1M counters`, against: 'a tenth as many', unit: COUNTERS, least: 0.8 });
+
+const besideNext = (work) => ({ work, against: 'await next of a dated template', unit: CALLS });
+const besideGet = (work) => ({ work: `HTTP, pipelined: ${work}`, against: '1 ID', unit: CALLS });
+const besideIncr = (work) => ({ work: `pipelined ${work}`, against: 'INCR of a sequence', unit: CALLS });
+const atTenTimes = (work) => ({ work, against: 'a tenth as many', unit: ' a second', least: 0.5 });
+
+const FEATURE_ROWS = {
+  base62: besideNext('await next, base62'),
+  verhoeff: besideNext('await next, Verhoeff check'),
+  iban: besideNext('await next, IBAN check'),
+  backDated: besideNext('await next, a new Date in each call'),
+  sharedParam: besideNext('await next, a new shared parameter in each call'),
+  custom: besideNext('await next, a custom key'),
+  decodeTemplate: besideNext('decode, a template'),
+  decodeSnowflake: besideNext('decode, a snowflake'),
+  bounds: besideNext('bounds'),
+  scrambledScopes: { work: 'await next, scrambled, 3,000 scopes', against: 'not scrambled', unit: IDS },
+  largeTake: { work: 'take of 100,000, a template', against: 'a take of 1,000', unit: IDS },
+  advanceTogether: atTenTimes('keys.advance, 1,000 scopes together'),
+  counterTogether: { work: 'keys.counter, 1,000 scopes together', against: 'strict next', unit: CALLS },
+  listKeys: atTenTimes('keys.list, 3,000 keys'),
+  status: atTenTimes('status, 3,000 keys'),
+  clientDated: { work: 'client, 256 callers with a Date each', against: 'with none', unit: IDS },
+  clientTake: { work: 'client, take of 100,000, a template', against: 'the library', unit: IDS },
+  clientScopes: { work: 'client, 3,000 strict scopes together', against: 'the library', unit: IDS },
+  httpBody: besideGet('parameters in a body'),
+  httpDecode: besideGet('decode'),
+  httpRanges: besideGet('ranges'),
+  httpWatch: besideGet('watch'),
+  leaf: besideGet("Leaf's route"),
+  tinyid: besideGet("Tinyid's route"),
+  incrTemplate: besideIncr('INCR of a template'),
+  incrBy: besideIncr('INCRBY'),
+  multi: besideIncr('MULTI, INCR, EXPIRE, EXEC'),
+  incrScopes: besideIncr('INCR over 1,000 scopes'),
+  gaplessTake: { work: 'gapless take of 10,000, a pattern', against: 'integers', unit: IDS },
+  commandMany: { work: 'idmint next -n 1000000', against: '-n 1', unit: ' ms' },
+  commandImport: { work: 'idmint import, 3,000 keys', against: '300 keys', unit: ' ms', most: 10 },
+};
 
 /** `least` and `most` bound the median ratio, or our own figure where there is no baseline. */
 const ROWS = {
@@ -75,6 +115,7 @@ const ROWS = {
   keyBytes: { work: '10,000 keys: heap a key', unit: ' bytes', most: 10_000 },
   keyIdle: { work: '10,000 keys: idle store calls', against: '1,000 keys', unit: '', most: 1 },
   command: { work: 'idmint next', against: 'node -e 0', unit: ' ms', most: 5 },
+  ...FEATURE_ROWS,
 };
 
 const short = (n) => new Intl.NumberFormat('en-US', { notation: 'compact', maximumSignificantDigits: 3 }).format(n);

@@ -7,6 +7,7 @@ import pg from 'pg';
 import { runnerImport } from 'vite';
 import { gaplessRows, witnessRows } from './commits.mjs';
 import { otherRows, serverRows } from './counters.mjs';
+import { featureRows } from './features.mjs';
 import { concurrently, inProcess } from './measure.mjs';
 import { httpRows, respRows, startIdmint, TOKEN } from './network.mjs';
 import { operationRows } from './operations.mjs';
@@ -71,6 +72,7 @@ const groups = {
   zookeeper: async () => otherRows('zookeeper', await newUrlsOf('zookeeper'), await release()),
   operations: async () => operationRows(await postgres(), await startPostgres(), folder, await release()),
   gapless: async () => gaplessRows(await postgres(), await mysql(), folder),
+  features: async () => featureRows(servers, await mysql(), folder),
   steady: async () => steadyRows(await mysql(), await harness('proxy')),
   keys: async () => keyRows(await mysql()),
   command: () => commandRows(folder),
