@@ -7,6 +7,7 @@ import pg from 'pg';
 import { runnerImport } from 'vite';
 import { gaplessRows, witnessRows } from './commits.mjs';
 import { otherRows, serverRows } from './counters.mjs';
+import { featureRows } from './features.mjs';
 import { concurrently, inProcess } from './measure.mjs';
 import { movingRows } from './moving.mjs';
 import { httpRows, respRows, startIdmint, TOKEN } from './network.mjs';
@@ -78,6 +79,7 @@ const groups = {
       [await mysql(), await startMySql(), await startMySql()],
     ),
   gapless: async () => gaplessRows(await postgres(), await mysql(), folder),
+  features: async () => featureRows(servers, await mysql(), folder),
   steady: async () => steadyRows(await mysql(), await harness('proxy')),
   keys: async () => keyRows(await mysql()),
   command: () => commandRows(folder),
