@@ -31,3 +31,6 @@ export const offset = (ms: number): string => `${ms >= 0.5 ? '+' : ''}${count(Ma
 export const ago = (ms: number): string => `${duration(Math.max(0, ms) / 1000)} ago`;
 
 export const timeOfDay = (ms: number): string => new Date(ms).toLocaleTimeString('en-GB');
+
+export const dayAndTime = (iso: string): string =>
+  new Date(iso).toLocaleString('en-GB', { dateStyle: 'medium', timeStyle: 'long' });

@@ -11,8 +11,8 @@ export function addCounters(keys: Command): void {
     summary: "list all of a key's counters, in no set order",
     examples: ['idmint keys counters tickets', 'idmint keys counters invoices --json'],
   }).action(async (key: string, flags: SharedFlags) => {
-    const { withEngine } = await import('../with-engine.js');
-    await withEngine(flags, { key }, async (engine) => {
+    const { withReadingEngine } = await import('../with-engine.js');
+    await withReadingEngine(flags, async (engine) => {
       const pages = pagesOf(engine.keys, key);
       for await (const text of flags.json ? asJson(pages) : asTable(pages)) {
         const isRead = await write(text);

@@ -29,19 +29,18 @@ export function addForget(keys: Command): void {
 
 async function forget(key: string, words: string[], flags: ForgetFlags): Promise<void> {
   const which = readChoice(words, flags);
-  const { withEngine } = await import('../with-engine.js');
+  const { withEngine, withReadingEngine } = await import('../with-engine.js');
 
-  // Declaring the config's keys would be a change, which a run that is not confirmed must not make.
-  const report = await withEngine(flags, { key, declare: false }, async (engine) => {
-    if (flags.thisCannotBeUndone) return engine.keys.forget(key, which);
-
+  if (!flags.thisCannotBeUndone) {
     const { describeForgetting } = await import('../forget-preview.js');
+    const preview = await withReadingEngine(flags, (engine) => describeForgetting(engine, key, which));
     throw invalid(
-      `Nothing was changed. ${await describeForgetting(engine, key, which)} Calls that would pick such a counter, ` +
+      `Nothing was changed. ${preview} Calls that would pick such a counter, ` +
         `even a new one, would then fail for good. To go ahead, add ${CONFIRMING_FLAG}.`,
     );
-  });
+  }
 
+  const report = await withEngine(flags, {}, (engine) => engine.keys.forget(key, which));
   if (flags.json) printJson(report);
   else print(`Forgotten. Removed ${report.removedRows} row(s).`);
   tell('Running processes follow within 5 s.');

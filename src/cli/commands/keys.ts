@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { command } from '../../core/commands.js';
 import { invalid } from '../../core/errors.js';
 import { FieldError, readBigInt } from '../../core/fields.js';
+import { describeAuthor, describeFields, describeUnlisted } from '../../core/keys/change-text.js';
 import { readNamed } from '../../core/keys/key-fields.js';
 import type { KeyInfo } from '../../core/types/api.js';
 import type { KeyChanges } from '../../core/types/key-definition.js';
@@ -10,17 +11,18 @@ import { addCommand, examplesText, type SharedFlags } from '../command.js';
 import type { Config } from '../config/config.js';
 import { withSetUp } from '../config/overrides.js';
 import { addDefinitionFlags, asFlagError, definitionOf } from '../definition-flags.js';
-import { type Cell, percent, printJson, printTable, tell } from '../output.js';
+import { type Cell, percent, print, printJson, printTable, tell } from '../output.js';
 import { counterOptionsOf, SCOPE_FLAG } from '../params.js';
 import { addCounters } from './counters.js';
 import { addForget } from './forget.js';
+import { addPlanAndApply } from './plan.js';
 
 const DELAY = 'Running processes follow within 5 s.';
 
 export function addKeys(program: Command): void {
   const keys = program
     .command('keys')
-    .description('list, show, create, update, advance and retire keys, and list and forget their counters')
+    .description('list, show and change keys, apply those of the config, and list and forget their counters')
     .addHelpText('after', examplesText(['idmint keys create orders --start 1000', 'idmint keys list']));
 
   addCommand(keys, 'list', { summary: 'list every key, retired ones too', examples: ['idmint keys list'] }).action(
@@ -28,9 +30,9 @@ export function addKeys(program: Command): void {
   );
 
   addCommand(keys, 'show <key>', {
-    summary: "show a key's definition, and how far it has got",
+    summary: "show a key's definition, how far it has got, and its latest changes",
     examples: ['idmint keys show orders'],
-  }).action((key: string, flags: SharedFlags) => onKey(key, flags, (operations) => operations.get(key)));
+  }).action(show);
 
   addCommand(keys, 'counter <key> [NAME=VALUE...]', {
     summary: "show how far one of a key's counters has got",
@@ -59,7 +61,7 @@ export function addKeys(program: Command): void {
       examples: ['idmint keys update orders --step 5000 --description "Web shop orders"'],
     }),
   ).action((key: string, flags: SharedFlags) =>
-    onKey(key, flags, (operations) => {
+    changeKey({ key }, flags, (operations) => {
       const changes: KeyChanges = definitionOf(flags);
       if (Object.keys(changes).length === 0) throw invalid('Name a field to change, such as --step 5000.');
       return operations.update(key, changes);
@@ -74,7 +76,7 @@ export function addKeys(program: Command): void {
     .option(...SCOPE_FLAG)
     .action(async (key: string, words: string[], flags: SharedFlags & { past: string; scope?: string }) => {
       const [past, options] = [readBigInt('--past', flags.past), counterOptionsOf(words, flags)];
-      await onKey(key, flags, (operations) => operations.advance(key, past, options));
+      await changeKey({ key }, flags, (operations) => operations.advance(key, past, options));
       tell(`Advanced past ${past}. ${DELAY}`);
     });
 
@@ -82,20 +84,26 @@ export function addKeys(program: Command): void {
     summary: 'stop a key from minting; its counters are kept',
     examples: ['idmint keys retire orders'],
   }).action(async (key: string, flags: SharedFlags) => {
-    await onKey(key, flags, (operations) => operations.retire(key));
+    await changeKey({ key }, flags, (operations) => operations.retire(key));
     tell(`Retired. ${DELAY}`);
   });
 
   addForget(keys);
+  addPlanAndApply(keys);
 }
 
 async function list(flags: SharedFlags): Promise<void> {
-  const { withEngine } = await import('../with-engine.js');
-  const [keys, { storeFlags }] = await withEngine(
+  const { withReadingEngine } = await import('../with-engine.js');
+  const [keys, { settings, platform }] = await withReadingEngine(
     flags,
-    {},
-    async (engine, { platform }) => [await engine.keys.list(), platform] as const,
+    async (engine, config) => [await engine.keys.list(), config] as const,
   );
+
+  const { storeFlags } = platform;
+  const stored = new Set(keys.map(({ name }) => name));
+  const absent = [...settings.keys.keys()].filter((name) => !stored.has(name));
+  if (absent.length > 0)
+    tell(`The store lacks ${absent.length} declared key(s). To see them, run: ${command('keys plan', storeFlags)}`);
   if (flags.json) return printJson(keys);
   if (keys.length === 0)
     return tell(`There are no keys. To create one, run: ${command('keys create orders', storeFlags)}`);
@@ -112,10 +120,25 @@ async function list(flags: SharedFlags): Promise<void> {
   ]);
 }
 
+async function show(key: string, flags: SharedFlags): Promise<void> {
+  const { withReadingEngine } = await import('../with-engine.js');
+  const [info, { history, unlistedChanges }] = await withReadingEngine(
+    flags,
+    async ({ keys }) => [await keys.get(key), await keys.history(key)] as const,
+  );
+  if (flags.json) return printJson({ ...info, history, unlistedChanges });
+
+  printKey(info);
+  print('');
+  const rows = history.map((change) => [change.at, describeAuthor(change.by), change.action, describeFields(change)]);
+  if (rows.length > 0) printTable([['CHANGED', 'BY', 'ACTION', 'DETAILS'], ...rows]);
+  if (unlistedChanges > 0) print(describeUnlisted(unlistedChanges));
+}
+
 async function counter(key: string, words: string[], flags: SharedFlags & { scope?: string }): Promise<void> {
   const options = counterOptionsOf(words, flags);
-  const { withEngine } = await import('../with-engine.js');
-  const info = await withEngine(flags, { key }, (engine) => engine.keys.counter(key, options));
+  const { withReadingEngine } = await import('../with-engine.js');
+  const info = await withReadingEngine(flags, (engine) => engine.keys.counter(key, options));
   if (flags.json) return printJson(info);
   printTable(Object.entries({ ...info, used: percent(info.used) }));
 }
@@ -136,20 +159,22 @@ function create(name: string, flags: SharedFlags): Promise<void> {
     tell(created ? `Created. To mint, run: ${next}` : 'It exists already, and is left as it is.');
     return key;
   };
-  return onKey(name, withSetUp(flags), work, false);
+  return changeKey({}, withSetUp(flags), work);
 }
 
 type Work = (operations: KeyOperations, config: Config) => Promise<KeyInfo>;
 
-/** Prints the key as `work` leaves it. */
-async function onKey(key: string, flags: SharedFlags, work: Work, declare = true): Promise<void> {
+/** Prints the key as `work` leaves it. A key that `toDeclare` names is first created, if the config declares it. */
+async function changeKey(toDeclare: { key?: string }, flags: SharedFlags, work: Work): Promise<void> {
   const { withEngine } = await import('../with-engine.js');
-  const info = await withEngine(flags, { key, declare }, (engine, config) => work(engine.keys, config)).catch(
-    (error) => {
-      throw asFlagError(error);
-    },
-  );
-  if (flags.json) return printJson(info);
+  const info = await withEngine(flags, toDeclare, (engine, config) => work(engine.keys, config)).catch((error) => {
+    throw asFlagError(error);
+  });
+  if (flags.json) printJson(info);
+  else printKey(info);
+}
+
+function printKey(info: KeyInfo): void {
   const { capacity, warnings = [], ...fields } = info;
   const cellOf = (value: Cell | object): Cell =>
     value instanceof Object && !(value instanceof Date) ? JSON.stringify(value) : (value as Cell);

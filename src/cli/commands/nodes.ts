@@ -7,10 +7,9 @@ export function addNodes(program: Command): void {
     summary: 'list node numbers, their holders and their clocks',
     examples: ['idmint nodes'],
   }).action(async (flags: SharedFlags) => {
-    const { withEngine } = await import('../with-engine.js');
-    const [nodes, nowMs] = await withEngine(
+    const { withReadingEngine } = await import('../with-engine.js');
+    const [nodes, nowMs] = await withReadingEngine(
       flags,
-      { declare: false },
       async (engine) => [await engine.nodes(), engine.nowMs()] as const,
     );
     if (flags.json) return printJson(nodes);

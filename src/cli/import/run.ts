@@ -2,12 +2,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { invalid, MintError, messageOf, show } from '../../core/errors.js';
 import { suggest } from '../../core/fields.js';
 import type { Engine } from '../../engine/engine.js';
-import { openAsItIs, withDatabases } from '../../engine/operations.js';
 import { inParallel } from '../../runtime/async.js';
 import type { SharedFlags } from '../command.js';
-import { type Config, readConfig } from '../config/config.js';
+import { readConfig } from '../config/config.js';
 import { tell } from '../output.js';
-import { withEngine } from '../with-engine.js';
+import { withEngine, withReadingEngine } from '../with-engine.js';
 import { type CounterOptions, countersOf, type OldCounter } from './counters.js';
 import { type Entry, type ExistingKey, type Planned, plan } from './plan.js';
 import { Source, type Table } from './source.js';
@@ -49,12 +48,9 @@ export async function runImport(flags: SharedFlags, options: ImportOptions): Pro
     const planFor = (keys: ExistingKey[]): Planned[] => plan([...second.values()], keys, declared, margin);
 
     if (dryRun || moved.length > 0) {
-      return { applied: false, keys: planFor(await peekKeys(config)).map(({ entry }) => entry) };
+      return { applied: false, keys: planFor(await withReadingEngine(flags, listKeys)).map(({ entry }) => entry) };
     }
-    // Declaring would create the configured keys at their own start, from which a running server could mint.
-    const keys = await withEngine(flags, { declare: false }, async (engine) =>
-      apply(engine, planFor(await listKeys(engine))),
-    );
+    const keys = await withEngine(flags, {}, async (engine) => apply(engine, planFor(await listKeys(engine))));
     if (keys.some(({ action }) => action === 'advance')) {
       tell('Waiting 5 s, for running processes to drop what they hold of the keys that were advanced.');
       await sleep(5000);
@@ -83,16 +79,6 @@ function checkAllWasFound(tables: Table[], { tables: wanted, renames }: ImportOp
 async function listKeys(engine: Engine): Promise<ExistingKey[]> {
   const keys = await engine.keys.list();
   return keys.map((key) => ({ ...key, past: engine.knownRecord(key.name)?.past ?? null }));
-}
-
-/** The keys, without setting up a store that is empty. */
-async function peekKeys({ options, settings, platform }: Config): Promise<ExistingKey[]> {
-  const surveys = await withDatabases(settings, settings, platform, ({ databases }) =>
-    Promise.all(databases.map((database) => database.survey())),
-  );
-  if (settings.initialize && surveys.every(({ stamps }) => stamps.length === 0)) return [];
-  const { engine } = await openAsItIs(options, platform);
-  return listKeys(engine).finally(() => engine.close());
 }
 
 async function apply({ keys }: Engine, planned: Planned[]): Promise<Entry[]> {

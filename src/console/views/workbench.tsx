@@ -11,6 +11,7 @@ import { suggestNames } from '../data/key-order.js';
 import { type Change, changesFor } from './changes.js';
 import { Counters } from './counters.js';
 import { Definition } from './definition.js';
+import { LatestChanges } from './key-history.js';
 import type { Batch } from './minted.js';
 
 const MAX_SUGGESTIONS = 20;
@@ -76,6 +77,7 @@ export function Workbench({ call, name, keys, status, old, revision, onName, onM
           ))}
         </div>
       )}
+      {known && <LatestChanges call={call} known={known} revision={revision} />}
     </Card>
   );
 }

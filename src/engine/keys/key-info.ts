@@ -1,4 +1,5 @@
 import { invalid } from '../../core/errors.js';
+import { hasManyCounters } from '../../core/keys/counters.js';
 import { type CountedDefinition, lastValue } from '../../core/keys/definition.js';
 import { has } from '../../core/keys/kinds.js';
 import { adviceOnReplacing } from '../../core/keys/replacing.js';
@@ -10,6 +11,7 @@ import { type Level, Levels } from '../../ledger/counters/levels.js';
 import type { KeyRecord } from '../../ledger/format/key-record.js';
 import { problemWith } from '../../ledger/format/versions.js';
 import { shareUsed } from '../../minting/sizing.js';
+import type { KeyAccess } from './key-access.js';
 
 const UNUSED: CounterInfo = { maxId: null, updatedAt: null, used: 0 };
 
@@ -40,6 +42,15 @@ export function keyInfo(record: KeyRecord, level: Level | undefined, nowMs: numb
     (fault) => `${fault} That takes a new key. ${adviceOnReplacing(definition)}`,
   );
   return { ...info, ...counterInfo(definition, level), ...(warnings.length > 0 && { warnings }) };
+}
+
+/** The same, with how far the key has got by now. */
+export async function readKeyInfo(access: KeyAccess, record: KeyRecord): Promise<KeyInfo> {
+  const { ledger } = access;
+  if (problemWith(record)) return keyInfo(record, undefined, ledger.nowMs());
+  if (hasManyCounters(record.definition)) await access.mirrorOthers();
+  const { level } = await readLevel(ledger.cluster, record, '');
+  return keyInfo(record, level, ledger.nowMs());
 }
 
 export function counterInfo(definition: CountedDefinition, level: Level | undefined): CounterInfo {

@@ -5,6 +5,7 @@ import type { KeyChanges as Changes } from '../../../core/types/key-definition.j
 import { type Caller, mayMint, nameInLog } from '../../access.js';
 import type { Service } from '../../service.js';
 import type { App } from '../app.js';
+import { ExistingKey, KeyHistory } from '../key-schemas.js';
 import { previewTemplate } from '../preview.js';
 import { Advance, Counter, Key, KeyChanges, KeyDefinition, KeyParam, Preview, Sample } from '../schemas.js';
 import { counterQuery, readCounterQuery } from './counter-query.js';
@@ -60,6 +61,19 @@ export function keyRoutes(app: App, { engine, waiting, logger }: Service): void 
   });
 
   app.route({
+    method: 'GET',
+    url: `${url}/history`,
+    config: READ,
+    schema: {
+      operationId: 'getKeyHistory',
+      summary: "List a key's latest changes",
+      params: KeyParam,
+      response: { 200: KeyHistory },
+    },
+    handler: ({ params: { key } }) => waiting.run('', () => keys.history(key)),
+  });
+
+  app.route({
     method: 'PUT',
     url,
     config: ADMIN,
@@ -68,11 +82,17 @@ export function keyRoutes(app: App, { engine, waiting, logger }: Service): void 
       summary: 'Create a key, or revive a retired one',
       params: KeyParam,
       body: KeyDefinition,
-      response: { 200: Key.describe('It was there already.'), 201: Key.describe('It was created.') },
+      response: { 200: ExistingKey, 201: Key.describe('It was created.') },
     },
     handler: async ({ params, body, caller }, reply) => {
-      const { key, created } = await waiting.run('', () => keys.put(params.key, body));
-      return created ? reply.code(201).send(logged(caller, 'key created', key)) : key;
+      const { key, created, ignoredFields } = await waiting.run('', () =>
+        keys.askedBy(caller.name).put(params.key, body),
+      );
+      if (created) return reply.code(201).send(logged(caller, 'key created', key));
+      if (ignoredFields.length === 0) return key;
+
+      const warning = `The key exists, and keeps its ${ignoredFields.join(', ')}. To change a key, use PATCH.`;
+      return { ...key, ignoredFields, warnings: [warning, ...(key.warnings ?? [])] };
     },
   });
 
@@ -88,7 +108,11 @@ export function keyRoutes(app: App, { engine, waiting, logger }: Service): void 
       response: { 200: Key },
     },
     handler: async ({ params: { key }, body, caller }) =>
-      logged(caller, 'key updated', await waiting.run('', () => keys.update(key, body as Changes))),
+      logged(
+        caller,
+        'key updated',
+        await waiting.run('', () => keys.askedBy(caller.name).update(key, body as Changes)),
+      ),
   });
 
   app.route({
@@ -97,7 +121,7 @@ export function keyRoutes(app: App, { engine, waiting, logger }: Service): void 
     config: ADMIN,
     schema: { operationId: 'retireKey', summary: 'Retire a key', params: KeyParam, response: { 200: Key } },
     handler: async ({ params: { key }, caller }) =>
-      logged(caller, 'key retired', await waiting.run('', () => keys.retire(key))),
+      logged(caller, 'key retired', await waiting.run('', () => keys.askedBy(caller.name).retire(key))),
   });
 
   app.route({
@@ -112,7 +136,11 @@ export function keyRoutes(app: App, { engine, waiting, logger }: Service): void 
       response: { 200: Key },
     },
     handler: async ({ params: { key }, body: { past, ...options }, caller }) =>
-      logged(caller, 'key advanced', await waiting.run('', () => keys.advance(key, past, options))),
+      logged(
+        caller,
+        'key advanced',
+        await waiting.run('', () => keys.askedBy(caller.name).advance(key, past, options)),
+      ),
   });
 
   app.route({

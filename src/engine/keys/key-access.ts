@@ -1,0 +1,13 @@
+import type { KeyRecord } from '../../ledger/format/key-record.js';
+import type { Ledger } from '../../ledger/ledger.js';
+import type { LiveKey } from './live-key.js';
+
+/** What the operations on keys need of the engine. */
+export interface KeyAccess {
+  /** A migration replaces its `cluster` and `registry`, so neither may be kept from one call to the next. */
+  ledger: Ledger;
+  /** Runs one call of the public interface, within `timeoutMs`. After a migration it may run `work` a second time. */
+  call<T>(work: () => Promise<T>): Promise<T>;
+  wired(record: KeyRecord): LiveKey;
+  mirrorOthers(): Promise<void>;
+}
