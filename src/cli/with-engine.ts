@@ -17,8 +17,7 @@ export async function withEngine<T>(flags: SharedFlags, { key }: { key?: string 
   const opening = openEngine({ ...config.options, keys: [], logger: stderrLogger }, config.platform);
 
   return runAndClose(opening, config, async (engine) => {
-    const named = key !== undefined && config.settings.keys.get(key);
-    if (named) await engine.keys.declare(key, named).catch(throwLocated(config));
+    if (key !== undefined) await declare(engine, config, key);
     return work(engine, config);
   });
 }
@@ -29,9 +28,32 @@ export async function withReadingEngine<T>(flags: SharedFlags, work: Work<T>): P
   return runAndClose(openToRead(config), config, work);
 }
 
+/**
+ * The same for a command that needs only the definition of `key`. If the store lacks a key that the config declares,
+ * the declaration stands in for it, and is not stored.
+ */
+export function withDefinition<T>(flags: SharedFlags, key: string, work: Work<T>): Promise<T> {
+  return withReadingEngine(flags, (engine, config) => {
+    if (engine.knownRecord(key) || !config.settings.keys.has(key)) return work(engine, config);
+    return runAndClose(openInMemory(config), config, async (inMemory) => {
+      await declare(inMemory, config, key);
+      return work(inMemory, config);
+    });
+  });
+}
+
+async function declare(engine: Engine, config: Config, key: string): Promise<void> {
+  const named = config.settings.keys.get(key);
+  if (named) await engine.keys.declare(key, named).catch(throwLocated(config));
+}
+
+function openInMemory({ platform }: Config): Promise<Engine> {
+  return openEngine({ store: 'memory:' }, platform);
+}
+
 async function openToRead(config: Config): Promise<Engine> {
   // A store that the first write would set up reads as one with no keys.
-  if (config.settings.initialize && (await isEmpty(config))) return openEngine({ store: 'memory:' }, config.platform);
+  if (config.settings.initialize && (await isEmpty(config))) return openInMemory(config);
 
   // Work in the background would write, as when it heals a pair.
   const { engine } = await openAsItIs({ ...config.options, background: false, logger: stderrLogger }, config.platform);

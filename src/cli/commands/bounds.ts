@@ -10,9 +10,9 @@ export function addBounds(program: Command): void {
     .requiredOption('--from <time>', 'an ISO time, in UTC unless it has an offset, or Unix ms')
     .requiredOption('--to <time>', 'the same; it is included')
     .action(async (key: string, flags: SharedFlags & { from: string; to: string }) => {
-      const { withReadingEngine } = await import('../with-engine.js');
+      const { withDefinition } = await import('../with-engine.js');
       const { from, to } = flags;
-      const bounds = await withReadingEngine(flags, (engine) => engine.bounds(key, { from, to }));
+      const bounds = await withDefinition(flags, key, (engine) => engine.bounds(key, { from, to }));
       if (flags.json) return printJson(bounds);
       printTable(Object.entries(bounds));
     });

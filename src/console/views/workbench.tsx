@@ -38,7 +38,8 @@ export function Workbench({ call, name, keys, status, old, revision, onName, onM
   const known = keys.byName.get(wanted);
   const suggested = useMemo(() => suggestNames(keys.value ?? [], wanted, MAX_SUGGESTIONS), [keys.value, wanted]);
 
-  const actions = actionsFor(known ?? status.keys.find((key) => key.name === wanted));
+  const ofKey = actionsFor(known ?? status.keys.find((key) => key.name === wanted));
+  const actions = ofKey.filter((one) => one !== 'mint' || status.mints);
   const action = actions.includes(preferred) ? preferred : actions[0];
   const tools = action && actions.length > 1 && (
     <Segments label="Action" options={actions} value={action} onChange={setPreferred} />
@@ -61,6 +62,7 @@ export function Workbench({ call, name, keys, status, old, revision, onName, onM
         ))}
       </datalist>
       {known?.retired && <p class="note">This key is retired, and mints nothing.</p>}
+      {!status.mints && <p class="note">This token only reads, and mints nothing.</p>}
       <div key={wanted} class="stack action">
         {action === 'mint' && <Mint call={call} name={wanted} known={known} onMinted={onMinted} />}
         {action === 'decode' && <Decode call={call} name={wanted} />}

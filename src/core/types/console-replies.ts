@@ -57,6 +57,8 @@ export interface Status extends Pick<MintStatus, 'ready' | 'lanes' | 'losses' | 
   stopping: boolean;
   /** Whether this caller may change keys. */
   admin: boolean;
+  /** Whether it may take IDs. */
+  mints: boolean;
   strategies: string[];
   keys: KeyFigures[];
   failing: FailingCalls[];

@@ -23,7 +23,7 @@ describe('a config file', () => {
 
   it('keeps key names as they were typed', async () => {
     const cli = withFile('keys:\n  007:\n  constructor:\n  __proto__:\n  1e3: {}\n  a:b: {}\n');
-    const names = (await cli.json('keys list')).map(({ name }) => name);
+    const names = (await cli.json('keys apply')).keys.map(({ key }) => key);
     expect(names).toEqual(['007', '1e3', '__proto__', 'a:b', 'constructor']);
   });
 
@@ -83,7 +83,7 @@ describe('the environment', () => {
   it('fills ${NAME} once, as text', async () => {
     const cli = withFile("keys:\n  a:\n    start: ${START}\n    description: '${TEXT} $${KEPT}'");
     const env = { START: '9007199254740993', TEXT: '${START}\nstep: 5' };
-    const key = await cli.json('keys show a', { env });
+    const key = await cli.json('keys create a', { env });
     expect(key).toMatchObject({ start: env.START, step: 1000, description: '${START}\nstep: 5 ${KEPT}' });
   });
 

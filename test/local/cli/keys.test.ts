@@ -59,7 +59,7 @@ describe('idmint keys', () => {
   it("shows a layout's end, nodes and rate, and never a template's secret", async () => {
     const cli = inStore();
     await cli.output('keys create events --kind snowflake --layout {"nodeBits":8}');
-    expect(await cli.output('keys show events')).toMatch(/endsAt +2095-09-07.*\nnodes +256\nidsPerSecond +4096000\n$/);
+    expect(await cli.output('keys show events')).toMatch(/endsAt +2095-09-07.*\nnodes +256\nidsPerSecond +4096000\n\n/);
     const shown = await cli.output('keys create k --kind template --pattern {seq:8:scrambled} --json');
     expect(shown).not.toMatch(/secret|[0-9a-f]{32}/);
   });
@@ -68,14 +68,14 @@ describe('idmint keys', () => {
     const cli = inStore({ 'idmint.yaml': 'keys: { orders: { step: 10 }, users: { start: 5 } }' });
     await refusal(cli.run('keys create users --start 6'), 2, '--start: the config file');
     expect(await cli.json('keys create orders --start 500')).toMatchObject({ start: '500', step: 10 });
-    expect((await cli.json('keys list')).map(({ name, start }) => name + start)).toEqual(['orders500', 'users5']);
+    expect((await cli.json('keys list')).map(({ name, start }) => name + start)).toEqual(['orders500']);
   });
 
   it('lets the other keys work while one conflicts with the config file', async () => {
     const cli = inStore();
     await cli.output('keys create users');
     cli.write('idmint.yaml', 'keys: { orders: {}, users: { start: 5 } }');
-    expect(await cli.run('next orders')).toMatchObject({ stdout: '1\n', stderr: expect.stringMatching(/^warning/) });
+    expect(await cli.run('next orders')).toMatchObject({ stdout: '1\n', stderr: '' });
     await refusal(cli.run('next users'), 1, 'KEY_CONFLICT', 'start');
   });
 
@@ -113,7 +113,7 @@ describe('the command line', () => {
     const cli = commandLine();
     const top = commandsIn(await cli.output('--help'));
     const all = [...top, ...commandsIn(await cli.output('keys --help')).map((name) => `keys ${name}`)];
-    expect(all).toHaveLength(23);
+    expect(all).toHaveLength(25);
     for (const name of all) expect(await cli.output(`${name} --help`)).toContain(`Example:\n  idmint ${name}`);
   });
 

@@ -46,6 +46,7 @@ describe('idmint next', () => {
 
   it('reserves nothing for other keys, and takes no node number that it does not need', async () => {
     const cli = withKeys({ orders: {}, users: {}, events: { kind: 'snowflake' } });
+    await cli.output('keys apply');
     await cli.output('next orders');
     expect([(await cli.json('keys show users')).maxId, await cli.json('nodes')]).toEqual([null, []]);
   });

@@ -444,7 +444,7 @@ it('answers every operation as its OpenAPI document says', async () => {
   const operations = Object.entries(document.paths).flatMap(([path, item]) =>
     Object.entries(item).map((entry) => [path, ...entry]),
   );
-  expect(operations).toHaveLength(22);
+  expect(operations).toHaveLength(23);
   for (const [path, method, { operationId, responses }] of operations) {
     const example = examples[operationId] ?? {};
     const reply = await call(`${method.toUpperCase()} ${example.path ?? path.replace('{key}', key)}`, example);

@@ -26,6 +26,35 @@ describeInChromium('changing keys in the console', () => {
     expect(await engine.keys.get('orders')).toMatchObject({ description: '', maxStep: null, runwaySeconds: 60 });
   });
 
+  it('lists the latest changes, newest first and as text', async () => {
+    const { url } = await serve({ keys: ['orders', 'users'] });
+    const { page, button, fill } = await openConsole(url);
+    const changes = page.getByRole('list', { name: 'Latest changes' });
+    await button('orders').click();
+    await page.getByText('Latest changes').click();
+    await button('Edit…').click();
+    await fill({ Description: '<b>Web</b>' });
+    await button('Save').click();
+    await textOf(changes).toMatch(
+      /a local request on \S+ update description "" -> "<b>Web<\/b>" .*@.* create kind sequence$/,
+    );
+
+    await button('users').click();
+    await textOf(changes).not.toContain('update');
+  });
+
+  it('offers a token that only reads neither minting nor changes', async () => {
+    const tokens = [{ name: 'audit', token: 'audit-secret', role: 'read' }];
+    const { url } = await serve({ keys: ['orders'], server: { tokens } });
+    const { page, card, button } = await openConsole(url, { expects: [401] });
+    await page.locator('#token').fill('audit-secret');
+    await button('Continue').click();
+    await button('orders').click();
+    await page.getByText('Latest changes').click();
+    await textOf(card('Use a key')).toMatch(/only reads.* create kind sequence/);
+    expect(await card('Use a key').getByRole('button').count()).toBe(0);
+  });
+
   it('leaves a description of several lines alone when another field is edited', async () => {
     const description = 'Order numbers.\nAsk the shop team.\n';
     const { url, engine } = await serve({ keys: { orders: { description } } });
