@@ -134,16 +134,17 @@ export class KeyEditor {
   }
 
   async #forget(record: KeyRecord, choice: Choice): Promise<number> {
-    const { cluster, registry } = this.#access.ledger;
-    const before = registry.known(record.name) ?? record;
+    const { ledger } = this.#access;
+    const before = ledger.registry.known(record.name) ?? record;
     let removedRows: number | undefined;
     try {
-      removedRows = await new Forgetting(cluster, record, choice).run(registry);
+      removedRows = await ledger.following(() => new Forgetting(ledger.cluster, record, choice).run(ledger.registry));
       return removedRows;
     } finally {
       // A run that fails after its decision has still barred the counters for good.
       const earlier = decisionsOf(before);
-      const isNewDecision = [...decisionsOf(registry.known(record.name) ?? record)].some((one) => !earlier.has(one));
+      const after = ledger.registry.known(record.name) ?? record;
+      const isNewDecision = [...decisionsOf(after)].some((one) => !earlier.has(one));
       if (isNewDecision || removedRows) {
         const effect = effectOfForgetting(choice, removedRows);
         await noteChange(this.#access, { ...record, revision: before.revision + 1 }, effect, this.#author());

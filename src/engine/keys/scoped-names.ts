@@ -1,6 +1,6 @@
 import { MintError } from '../../core/errors.js';
 import { type Definition, isScoped } from '../../core/keys/definition.js';
-import type { Registry } from '../../ledger/keys/registry.js';
+import type { Ledger } from '../../ledger/ledger.js';
 
 /** A key's name has up to 128 characters, of up to two code units each. */
 const LONGEST_NAME = 256;
@@ -16,23 +16,27 @@ export function splitsOf(text: string): { name: string; scope: string }[] {
  * and get its IDs again. Retired keys count, as they have given IDs and can be revived.
  */
 export class ScopedNames {
-  readonly #registry: Registry;
+  readonly #ledger: Ledger;
   /** The keys that this process is creating, and whether each is scoped. */
   readonly #creating = new Map<string, boolean>();
 
-  constructor(registry: Registry) {
-    this.#registry = registry;
+  constructor(ledger: Ledger) {
+    this.#ledger = ledger;
   }
 
   /** Refuses a new key that clashes. Otherwise its name is held against others until `release`. */
   async claim(name: string, definition: Definition): Promise<void> {
     const scoped = isScoped(definition);
-    const splits = splitsOf(redisName(name, scoped)).filter((split) => split.name !== name);
-    if (!scoped && splits.length === 0) return;
-    await this.#registry.catchUp();
+    if (!scoped && possibleOwners(name, scoped).length === 0) return;
+    await this.#ledger.registry.catchUp();
+    this.claimAmongKnown(name, definition);
+  }
 
-    const owner = splits.find((split) => this.#isScoped(split.name));
-    if (owner) throw clash(name, scoped, owner.name);
+  /** The same with no I/O, by the keys that this process knows. */
+  claimAmongKnown(name: string, definition: Definition): void {
+    const scoped = isScoped(definition);
+    const owner = possibleOwners(name, scoped).find((other) => this.#isScoped(other));
+    if (owner) throw clash(name, scoped, owner);
     const longer = scoped && this.#names().find((other) => this.#isScopeOf(other, name));
     if (longer) throw clash(longer, this.#isScoped(longer), name);
     this.#creating.set(name, scoped);
@@ -43,7 +47,7 @@ export class ScopedNames {
   }
 
   #isScoped(name: string): boolean {
-    const record = this.#registry.known(name);
+    const record = this.#ledger.registry.known(name);
     return record ? isScoped(record.definition) : this.#creating.get(name) === true;
   }
 
@@ -53,12 +57,18 @@ export class ScopedNames {
   }
 
   #names(): string[] {
-    return [...this.#registry.all().map(({ name }) => name), ...this.#creating.keys()];
+    return [...this.#ledger.registry.all().map(({ name }) => name), ...this.#creating.keys()];
   }
 }
 
 /** A name that a Redis caller could give for the key. */
 const redisName = (name: string, scoped: boolean): string => (scoped ? `${name}:1` : name);
+
+/** The other names that would have this one as a scope, if they were those of scoped keys. */
+function possibleOwners(name: string, scoped: boolean): string[] {
+  const names = splitsOf(redisName(name, scoped)).map((split) => split.name);
+  return names.filter((other) => other !== name);
+}
 
 function clash(longer: string, longerIsScoped: boolean, scoped: string): MintError {
   return new MintError(

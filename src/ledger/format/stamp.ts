@@ -22,6 +22,8 @@ export interface Stamp extends Geometry {
   detachedFrom?: string;
   /** Changes after a decision to forget counters, so that no write which was sent in ignorance of it can commit. */
   forgetting?: { round: number; token: string };
+  /** In a pending stamp: the run that is filling it from sealed sources, and a hash of the seals that the first such run saw. */
+  filling?: { token: string; seals: string };
 }
 
 export interface StoredStamp {
@@ -54,6 +56,8 @@ export function isInUse({ stamp }: StoredStamp): boolean {
   return stamp.state !== 'pending';
 }
 
+export const newestFirst = (a: StoredStamp, b: StoredStamp): number => b.stamp.generation - a.stamp.generation;
+
 export function isFenced({ state, fencedAtMs }: Stamp): boolean {
   return state === 'fenced' || (state === 'moved' && fencedAtMs !== undefined);
 }
@@ -79,7 +83,7 @@ export function readSurvey(label: string, records: StoredRecord[]): Survey {
   const stamps = records
     .filter(({ name }) => name.startsWith('stamp.'))
     .map((record) => readStamp(label, record))
-    .sort((a, b) => b.stamp.generation - a.stamp.generation);
+    .sort(newestFirst);
   return { identity: bodyOf(IDENTITY), announcement: bodyOf(ANNOUNCEMENT), stamps };
 }
 
