@@ -56,7 +56,8 @@ async function openToRead(config: Config): Promise<Engine> {
   if (config.settings.initialize && (await isEmpty(config))) return openInMemory(config);
 
   // Work in the background would write, as when it heals a pair.
-  const { engine } = await openAsItIs({ ...config.options, background: false, logger: stderrLogger }, config.platform);
+  const options = { ...config.options, background: false, logger: stderrLogger };
+  const { engine } = await openAsItIs(options, { ...config.platform, followsMove: true });
   return engine;
 }
 

@@ -143,6 +143,17 @@ describe('keys show', () => {
     }
   });
 
+  it('follows a move with the old config, and lists the changes from before and after it', async () => {
+    const cli = await deployed();
+    cli.write('idmint.yaml', `next: { store: 'sqlite:new.db' }\n${MAIN_BRANCH}`);
+    await cli.output('migrate');
+    await cli.output('keys update orders --step 5');
+    expect(await cli.json('keys show orders')).toMatchObject({
+      history: [{ action: 'create' }, { action: 'update' }],
+      unlistedChanges: 0,
+    });
+  });
+
   it('counts the changes of release 2, which goes on using a key that has a history', async () => {
     const old = { main: release(2).main };
     const cli = commandLine({}, { IDMINT_STORE: 'sqlite:ids.db' });
