@@ -4,7 +4,6 @@ import { invalid, MintError, messageOf } from '../core/errors.js';
 import { describeFields } from '../core/keys/change-text.js';
 import type { Engine } from '../engine/engine.js';
 import type { PlannedKey } from '../engine/keys/key-plan.js';
-import { ROWS_AT_ONCE } from '../ledger/store.js';
 import { inParallel } from '../runtime/async.js';
 import type { SharedFlags } from './command.js';
 import type { Config } from './config/config.js';
@@ -13,6 +12,8 @@ import { withEngine, withReadingEngine } from './with-engine.js';
 
 /** The statuses 1 and 2 are for a failure and a wrong call, as in every command. */
 const WOULD_CHANGE = 3;
+/** Changes that are under way together share commits. */
+const KEYS_AT_ONCE = 1000;
 
 const NOTES: Partial<Record<Line['action'], string>> = {
   retired: 'It is declared, and stays retired. To revive it, see idmint keys create --help.',
@@ -69,7 +70,7 @@ async function carryOut(planned: Line[], { keys }: Engine, { settings, locate }:
   const lines = new Map(planned.map((line) => [line.key, line]));
   let outage: MintError | undefined;
 
-  await inParallel(planned.filter(isChange), ROWS_AT_ONCE, async (line) => {
+  await inParallel(planned.filter(isChange), KEYS_AT_ONCE, async (line) => {
     const { key } = line;
     try {
       // Each of thousands of keys would otherwise wait out its own time.

@@ -65,6 +65,7 @@ describeWith(mySqlPrograms, 'idmint import', () => {
     const mint = await open();
     expect(await firstIds(mint)).toEqual({ orders: '4001', big: '9007199254740993' });
     expect(await mint.keys.get('orders')).toMatchObject({ start: '4001', step: 2000, description: '订单 <b>' });
+    expect((await mint.keys.history('orders')).history).toMatchObject([{ action: 'create', to: { start: '4001' } }]);
   });
 
   it('continues Tinyid above the largest max_id of all its databases', async () => {
