@@ -27,12 +27,16 @@ export class ScopedNames {
   /** Refuses a new key that clashes. Otherwise its name is held against others until `release`. */
   async claim(name: string, definition: Definition): Promise<void> {
     const scoped = isScoped(definition);
-    const splits = splitsOf(redisName(name, scoped)).filter((split) => split.name !== name);
-    if (!scoped && splits.length === 0) return;
+    if (!scoped && possibleOwners(name, scoped).length === 0) return;
     await this.#ledger.registry.catchUp();
+    this.claimAmongKnown(name, definition);
+  }
 
-    const owner = splits.find((split) => this.#isScoped(split.name));
-    if (owner) throw clash(name, scoped, owner.name);
+  /** The same with no I/O, by the keys that this process knows. */
+  claimAmongKnown(name: string, definition: Definition): void {
+    const scoped = isScoped(definition);
+    const owner = possibleOwners(name, scoped).find((other) => this.#isScoped(other));
+    if (owner) throw clash(name, scoped, owner);
     const longer = scoped && this.#names().find((other) => this.#isScopeOf(other, name));
     if (longer) throw clash(longer, this.#isScoped(longer), name);
     this.#creating.set(name, scoped);
@@ -59,6 +63,12 @@ export class ScopedNames {
 
 /** A name that a Redis caller could give for the key. */
 const redisName = (name: string, scoped: boolean): string => (scoped ? `${name}:1` : name);
+
+/** The other names that would have this one as a scope, if they were those of scoped keys. */
+function possibleOwners(name: string, scoped: boolean): string[] {
+  const names = splitsOf(redisName(name, scoped)).map((split) => split.name);
+  return names.filter((other) => other !== name);
+}
 
 function clash(longer: string, longerIsScoped: boolean, scoped: string): MintError {
   return new MintError(
