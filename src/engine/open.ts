@@ -22,6 +22,8 @@ export interface Platform {
   storeFlags?: string;
   /** Set for a check or a dry run, which leaves a store of an old format as it is, and follows no move. */
   onlyLooks?: boolean;
+  /** With `onlyLooks`, for a command that reads keys: it does follow a move. */
+  followsMove?: boolean;
   openStore(url: string, options: StoreOptions & Pick<MintOptions, 'background'>): Promise<Store>;
 }
 
@@ -81,6 +83,7 @@ function openLedger(settings: Settings, platform: Platform, listener: LedgerList
     environmentAt: (site) => environmentOf(settings, platform, site),
     initialize,
     onlyLooks: platform.onlyLooks ?? false,
+    followsMove: platform.followsMove ?? !platform.onlyLooks,
     background,
     holder: { host: hostName, pid, node },
     listener,

@@ -82,6 +82,8 @@ export interface LedgerListener {
 }
 
 export interface LedgerOptions extends Omit<JoinOptions, 'connections'> {
+  /** False for a check or a dry run, which is about the configured databases. */
+  followsMove: boolean;
   site: Site;
   next: Site | undefined;
   openStore: StoreOpener;
@@ -120,7 +122,7 @@ export class Ledger {
   static async open(given: LedgerOptions): Promise<Ledger> {
     const options = { ...given, connections: new Connections(given.openStore) };
     const follow = (error: unknown): Promise<Membership> => {
-      if (!(error instanceof Moved) || options.onlyLooks) throw error;
+      if (!(error instanceof Moved) || !options.followsMove) throw error;
       return joinDestination(error, { present: options.site, next: options.next }, options);
     };
 
@@ -179,7 +181,7 @@ export class Ledger {
 
   /** For a call that failed in `cluster`. If a seal was the cause, it resolves once that is followed. Otherwise it rejects. */
   async moveOn(cluster: Cluster, error: unknown): Promise<void> {
-    if (!(error instanceof Moved) || this.#options.onlyLooks) throw error;
+    if (!(error instanceof Moved) || !this.#options.followsMove) throw error;
     if (cluster !== this.cluster) return;
 
     if (!this.#attempt || cluster.host.monotonicMs() >= this.#attempt.standsUntilMs) {

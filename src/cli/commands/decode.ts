@@ -7,8 +7,8 @@ export function addDecode(program: Command): void {
     summary: 'show the fields of a snowflake or template ID',
     examples: ['idmint decode citizens 11010519491231002X'],
   }).action(async (key: string, id: string, flags: SharedFlags) => {
-    const { withEngine } = await import('../with-engine.js');
-    const decoded = await withEngine(flags, { key }, (engine) => engine.decode(key, id));
+    const { withDefinition } = await import('../with-engine.js');
+    const decoded = await withDefinition(flags, key, (engine) => engine.decode(key, id));
     if (flags.json) return printJson(decoded);
     const { kind, ...parts } = decoded;
     printTable(Object.entries('fields' in parts ? parts.fields : parts));

@@ -20,7 +20,7 @@ export interface JoinOptions {
   connections: Connections;
   environmentAt(site: Site): Environment;
   initialize: boolean;
-  /** True for a check or a dry run, which neither raises a store's format nor follows its move. */
+  /** True for a process that only reads, and so leaves a store's format as it is. */
   onlyLooks: boolean;
 }
 

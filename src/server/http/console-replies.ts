@@ -35,6 +35,7 @@ export async function statusFor(service: Service, { caller, socket, raw }: Fasti
     pid: cluster.isWorker ? process.ppid : process.pid,
     stopping: service.draining,
     admin,
+    mints: caller.role !== 'read',
     strategies: admin ? engine.inspector.strategies : [],
     storeTimeMs: engine.nowMs(),
     workers,

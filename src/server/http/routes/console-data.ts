@@ -25,7 +25,7 @@ export function consoleDataRoutes(app: App, service: Service): void {
   );
 
   app.post('/console/keys/:key', { config: { right: 'admin' }, schema }, async ({ params, body, caller }, reply) => {
-    const key = await waiting.run('', () => engine.keys.add(params.key, body));
+    const key = await waiting.run('', () => engine.keys.askedBy(caller.name).add(params.key, body));
     logger.info({ key: key.name, by: nameInLog(caller) }, 'key created');
     return reply.code(201).send(describeKey(key));
   });

@@ -58,7 +58,7 @@ export function counterRoutes(app: App, { engine: { keys }, waiting, logger }: S
       // The log outlives the counters, so it must hold nothing of the choice.
       const who = { key, by: nameInLog(caller) };
       try {
-        const { removedRows } = await waiting.run('', () => keys.forget(key, body));
+        const { removedRows } = await waiting.run('', () => keys.askedBy(caller.name).forget(key, body));
         logger.info({ ...who, removedRows }, 'counters forgotten');
         return { removedRows };
       } catch (error) {
