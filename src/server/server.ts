@@ -1,5 +1,6 @@
 import { isIPv6 } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Server as TlsServer } from 'node:tls';
 import type { Logger } from '../core/types/api.js';
 import type { Engine } from '../engine/engine.js';
 import { Access } from './access.js';
@@ -43,7 +44,7 @@ export interface RunningServer {
   respPort: number | undefined;
   /** This worker's figures. */
   report(): Report;
-  /** Takes over the settings that can change with no restart. */
+  /** Takes over the settings that can change with no restart. Open connections keep the certificate that they have. */
   reload(settings: ServerSettings): void;
   /** Turns unready, goes on for `drainSeconds`, and finishes what was asked. The caller then closes the engine. */
   close(): Promise<void>;
@@ -74,7 +75,7 @@ export async function startServer(
     countError: (code) => tally.countError(code),
     gather: gather ?? (async () => report()),
   };
-  const app = await createApp(service, createHttpServer());
+  const app = await createApp(service, createHttpServer(settings.tls));
   for (const addRoutes of ROUTES) await addRoutes(app, service);
 
   const listeners: { http?: Listener; resp?: Listener } = {};
@@ -93,18 +94,24 @@ export async function startServer(
     await sleep(settings.drainSeconds * 1000);
     await closeListeners();
   }
+  function reload(changed: ServerSettings): void {
+    service.access.replace(changed);
+    for (const { server } of Object.values(listeners)) {
+      if (changed.tls && server instanceof TlsServer) server.setSecureContext(changed.tls);
+    }
+  }
   const { port } = listeners.http;
   return {
-    url: urlOf(settings.host, port),
+    url: urlOf(settings, port),
     port,
     respPort: listeners.resp?.port,
     report,
-    reload: (changed) => service.access.replace(changed),
+    reload,
     close: () => (closing ??= drain()),
   };
 }
 
-function urlOf(host: string, port: number): string {
+function urlOf({ host, tls }: ServerSettings, port: number): string {
   const reachable = host === '0.0.0.0' || host === '::' ? '127.0.0.1' : host;
-  return `http://${isIPv6(reachable) ? `[${reachable}]` : reachable}:${port}`;
+  return `${tls ? 'https' : 'http'}://${isIPv6(reachable) ? `[${reachable}]` : reachable}:${port}`;
 }

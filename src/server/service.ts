@@ -1,3 +1,4 @@
+import type { Server } from 'node:net';
 import type { Logger } from '../core/types/api.js';
 import type { Engine } from '../engine/engine.js';
 import type { Access } from './access.js';
@@ -29,6 +30,7 @@ export interface Service {
 /** A port that is being served. */
 export interface Listener {
   readonly port: number;
+  readonly server: Server;
   /** Stops accepting, and resolves once what was asked has been answered. The engine is still open meanwhile. */
   close(): Promise<void>;
 }

@@ -28,6 +28,7 @@ export async function startService({ server = {}, ...options } = {}, platform = 
     engine,
     logs,
     call: (route, options) => call(url, route, options),
+    reload: (changed) => running.reload(readServerSettings({ ...server, ...changed })),
     stop: () => running.close().then(() => engine.close()),
   };
 }

@@ -1,7 +1,10 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import { createServer as createTlsServer } from 'node:https';
 import { Server as NetServer, type Socket } from 'node:net';
+import { Handshakes } from '../handshakes.js';
 import { listen } from '../listen.js';
 import type { Listener, Service } from '../service.js';
+import type { Certificate } from '../settings.js';
 import type { App } from './app.js';
 import { Pipelines } from './pipelines.js';
 import { MAX_HEADER_BYTES } from './problem.js';
@@ -13,14 +16,15 @@ const REQUEST_MS = 30_000;
 /** How long a connection that was just accepted or answered gets to send a last request. */
 const SWEEP_MS = 250;
 
-export function createHttpServer(): Server {
-  return createServer({
+export function createHttpServer(tls: Certificate | undefined): Server {
+  const options = {
     keepAliveTimeout: KEEP_ALIVE_MS,
     requestTimeout: REQUEST_MS,
     maxHeaderSize: MAX_HEADER_BYTES,
     // Node's own refusal has no body, and some health checkers name no host.
     requireHostHeader: false,
-  });
+  };
+  return tls ? createTlsServer({ ...options, ...tls }) : createServer(options);
 }
 
 /** Node would send 417 for an unknown `Expect` header by itself, but that request would then bypass `Pipelines`. */
@@ -43,7 +47,7 @@ export async function listenHttp(app: App, service: Service): Promise<Listener> 
   }
 
   await app.ready();
-  server.on('connection', (socket: Socket) => {
+  const handshakes = new Handshakes(server, (socket) => {
     sockets.add(socket.once('close', () => sockets.delete(socket)));
     pipelines.open(socket);
     service.batches.noteConnection();
@@ -57,6 +61,7 @@ export async function listenHttp(app: App, service: Service): Promise<Listener> 
     // Node takes a connection for idle while its reply is still being sent, and for busy before its first byte.
     if (![...sockets].some((socket) => socket.writableLength > 0)) server.closeIdleConnections();
     for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
+    handshakes.abandon();
   }
 
   async function close(): Promise<void> {
@@ -71,5 +76,5 @@ export async function listenHttp(app: App, service: Service): Promise<Listener> 
     server.close();
   }
 
-  return { port, close };
+  return { port, server, close };
 }

@@ -1,4 +1,6 @@
 import { createServer, type Socket } from 'node:net';
+import { createServer as createTlsServer } from 'node:tls';
+import { Handshakes } from '../handshakes.js';
 import { listen } from '../listen.js';
 import type { Listener, Service } from '../service.js';
 import { Connection, hangUp } from './connection.js';
@@ -16,7 +18,9 @@ export async function listenResp(service: Service, respPort: number): Promise<Li
   let accepted = 0;
   // A client may send its commands and close its side before it has the replies.
   const options = { allowHalfOpen: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS };
-  const server = createServer(options, (socket) => {
+  const { tls } = service.settings;
+  const server = tls ? createTlsServer({ ...options, ...tls }) : createServer(options);
+  const handshakes = new Handshakes(server, (socket) => {
     socket.on('error', () => undefined);
     if (connections.size >= MAX_CONNECTIONS) return hangUp(socket, failure('ERR', 'max number of clients reached'));
     connections.set(socket, new Connection(socket, new Session(service, ++accepted), service.unsent));
@@ -27,6 +31,7 @@ export async function listenResp(service: Service, respPort: number): Promise<Li
 
   async function close(): Promise<void> {
     const closed = [new Promise((resolve) => server.close(resolve))];
+    handshakes.abandon();
     for (const [socket, connection] of connections) {
       closed.push(new Promise((resolve) => socket.once('close', resolve)));
       connection.close();
@@ -38,5 +43,5 @@ export async function listenResp(service: Service, respPort: number): Promise<Li
     clearTimeout(limit);
   }
 
-  return { port, close };
+  return { port, server, close };
 }
