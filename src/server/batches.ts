@@ -1,48 +1,51 @@
 import type { Socket } from 'node:net';
-import { MintError } from '../core/errors.js';
+import { invalid, MintError } from '../core/errors.js';
+import type { Definition } from '../core/keys/definition.js';
 import { has } from '../core/keys/kinds.js';
 import type { CounterOptions } from '../core/types/api.js';
 import type { Engine } from '../engine/engine.js';
 import { abandoned, type PrintedGenerator } from '../minting/printed.js';
 import { systemHost } from '../runtime/host.js';
 import { Throttle } from '../runtime/throttle.js';
-import type { Unsent } from './unsent.js';
-import { IDS_FOR_A_PLACE, type Waiting } from './waiting.js';
+import type { Budget } from './budget/budget.js';
+import type { Turns } from './budget/turns.js';
+import { ID_BYTES, type Waiting } from './waiting.js';
 
 /** A batch of up to this many IDs is made at once, as a timer and a check on its caller would cost as much as it. */
 const FEW_IDS = 100;
-/** How many IDs of one key may be in the making for large batches. Those of a key are all served at one moment. */
-const MAX_IN_THE_MAKING = 500_000;
+/** The memory of one key's batches that may be in the making. They are all served at one moment, while others wait. */
+const MAX_BYTES_FOR_A_KEY = 20 * 2 ** 20;
+/** The share of the budget that batches in the making may take. Small ones get more, so that large ones leave room. */
+const SHARE = 0.4;
+const SHARE_WITH_SMALL = 0.5;
+/** A batch of more than this is large. It waits while its caller holds much already. */
+const LARGE_BYTES = 2 ** 18;
 /** A batch times out this long after the engine does, as the engine's error names the cause. */
 const GRACE_MS = 50;
-/** The longest that a batch gives way to new connections. */
-const GIVE_WAY_MS = 5;
 
 interface Parts {
   engine: Engine;
   waiting: Waiting;
-  unsent: Unsent;
+  budget: Budget;
+  turns: Turns;
 }
 
 interface Batch {
   key: string;
   count: number;
   options: CounterOptions | undefined;
+  socket: Socket;
   wanted(): boolean;
 }
 
-/** Takes IDs for HTTP callers. A large batch waits for memory, and work stops when its caller has left. */
+/** Takes IDs for HTTP callers. A batch waits for memory, and work stops when its caller has left. */
 export class Batches {
   readonly #parts: Parts;
-  readonly #inTheMaking = new Throttle(systemHost, MAX_IN_THE_MAKING);
-  #connections = 0;
+  readonly #inTheMaking = new Throttle(systemHost, MAX_BYTES_FOR_A_KEY);
+  #bytes = 0;
 
   constructor(parts: Parts) {
     this.#parts = parts;
-  }
-
-  noteConnection(): void {
-    this.#connections++;
   }
 
   take(key: string, count: number, options: CounterOptions | undefined, socket: Socket): Promise<string[]> {
@@ -51,7 +54,7 @@ export class Batches {
     if (count <= FEW_IDS) return waiting.run(key, () => engine.take(key, count, options), count);
 
     let late = false;
-    const batch: Batch = { key, count, options, wanted: () => !late && socket.writable };
+    const batch: Batch = { key, count, options, socket, wanted: () => !late && socket.writable };
     const make = (): Promise<string[]> =>
       new Promise((resolve, reject) => {
         const giveUp = (): void => {
@@ -60,40 +63,60 @@ export class Batches {
           reject(new MintError('STORE_UNAVAILABLE', `${problem} Try again shortly, or ask for fewer.`));
         };
         const timer = setTimeout(giveUp, timeoutMs + GRACE_MS);
-        const making = count > IDS_FOR_A_PLACE ? this.#makeLarge(batch) : this.#make(batch);
-        making.then(resolve, reject).finally(() => clearTimeout(timer));
+        this.#makeInBudget(batch)
+          .then(resolve, reject)
+          .finally(() => clearTimeout(timer));
       });
-    return waiting.run(key, make, count);
+    return waiting.run(key, make);
   }
 
-  #makeLarge(batch: Batch): Promise<string[]> {
+  async #makeInBudget(batch: Batch): Promise<string[]> {
+    const { engine, budget } = this.#parts;
+    const { key, count, options, socket } = batch;
+    const { definition } = await engine.record(key);
+    const idBytes = bytesOfAnId(definition, options);
+    const bytes = count * idBytes;
+    const room = budget.bytes * SHARE;
+    if (bytes > room) {
+      throw invalid(`This server has memory for ${Math.floor(room / idBytes)} IDs of this length. Ask for fewer.`);
+    }
+
+    const { party } = budget.holderOf(socket);
+    const isLarge = bytes > LARGE_BYTES;
+    const isHeldUp = (): boolean =>
+      this.#bytes + bytes > (isLarge ? room : budget.bytes * SHARE_WITH_SMALL) || (isLarge && budget.isHeavy(party));
     const requireWanted = (): void => {
       if (!batch.wanted()) throw abandoned();
     };
-    const job = { key: batch.key, size: batch.count, isHeldUp: () => this.#parts.unsent.crowded, requireWanted };
-    return this.#inTheMaking.run(job, () => this.#make(batch));
+    // Small batches have a line of their own, so that they do not wait for the key's large ones.
+    const line = isLarge ? key : `${key} small`;
+    return this.#inTheMaking.run({ key: line, size: bytes, isHeldUp, requireWanted }, async () => {
+      this.#count(bytes);
+      try {
+        return await this.#make(batch, definition);
+      } finally {
+        this.#count(-bytes);
+      }
+    });
   }
 
-  async #make({ key, count, options, wanted }: Batch): Promise<string[]> {
-    const { engine } = this.#parts;
-    await this.#giveWay();
-    const { definition } = await engine.record(key);
+  #count(bytes: number): void {
+    this.#bytes += bytes;
+    this.#parts.budget.count(bytes);
+  }
+
+  async #make({ key, count, options, wanted }: Batch, definition: Definition): Promise<string[]> {
+    const { engine, turns } = this.#parts;
+    await turns.giveWay();
     // Only a strategy can take long over a batch that HTTP allows.
     if (!has(definition, 'strategy')) return engine.take(key, count, options);
     const generator = (await engine.generator(key, options)) as PrintedGenerator;
     return generator.takeWhile(count, wanted);
   }
+}
 
-  /**
-   * Node accepts one connection in each turn of the event loop, and batches make turns long: the last of 50 new
-   * connections would wait for hundreds of batches. So a batch waits for a turn with no new connection.
-   */
-  async #giveWay(): Promise<void> {
-    const endMs = performance.now() + GIVE_WAY_MS;
-    for (let seen = -1; seen !== this.#connections && performance.now() < endMs; ) {
-      seen = this.#connections;
-      await systemHost.turn();
-      await systemHost.turn();
-    }
-  }
+/** A template's ID is about as long as its pattern and parameters, and is held both alone and in the reply's text. */
+function bytesOfAnId(definition: Definition, options: CounterOptions | undefined): number {
+  if (!has(definition, 'pattern')) return ID_BYTES;
+  return ID_BYTES + 2 * (definition.pattern + Object.values(options?.params ?? {}).join('')).length;
 }

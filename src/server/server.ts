@@ -5,6 +5,8 @@ import type { Logger } from '../core/types/api.js';
 import type { Engine } from '../engine/engine.js';
 import { Access } from './access.js';
 import { Batches } from './batches.js';
+import { Budget } from './budget/budget.js';
+import { Turns } from './budget/turns.js';
 import { type Report, Tally } from './figures/report.js';
 import { type App, createApp } from './http/app.js';
 import { leafRoutes } from './http/compat/leaf.js';
@@ -21,7 +23,6 @@ import { listenResp } from './resp/listener.js';
 import type { Listener, Service } from './service.js';
 import type { ServerSettings } from './settings.js';
 import { keepTickShape } from './tick-shape.js';
-import { Unsent } from './unsent.js';
 import { Waiting } from './waiting.js';
 
 /** Each adds its routes, if the settings ask for them. */
@@ -59,16 +60,18 @@ export async function startServer(
 ): Promise<RunningServer> {
   keepTickShape();
   const tally = new Tally(engine);
-  const waiting = new Waiting((key) => engine.knownRecord(key) !== undefined);
+  const budget = new Budget(logger);
+  const turns = new Turns();
+  const waiting = new Waiting(budget, (key) => engine.knownRecord(key) !== undefined);
   const report = (): Report => tally.report(waiting.refused);
-  const unsent = new Unsent(logger);
   const service: Service = {
     engine,
     settings,
     logger,
     waiting,
-    unsent,
-    batches: new Batches({ engine, waiting, unsent }),
+    budget,
+    turns,
+    batches: new Batches({ engine, waiting, budget, turns }),
     failures: tally.failures,
     access: new Access(settings),
     draining: false,
@@ -79,7 +82,10 @@ export async function startServer(
   for (const addRoutes of ROUTES) await addRoutes(app, service);
 
   const listeners: { http?: Listener; resp?: Listener } = {};
-  const closeListeners = (): Promise<unknown> => Promise.all(Object.values(listeners).map((each) => each.close()));
+  async function closeListeners(): Promise<void> {
+    await Promise.all(Object.values(listeners).map((each) => each.close()));
+    budget.close();
+  }
   try {
     if (settings.respPort !== undefined) listeners.resp = await listenResp(service, settings.respPort);
     listeners.http = await listenHttp(app, service);

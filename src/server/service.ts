@@ -3,10 +3,11 @@ import type { Logger } from '../core/types/api.js';
 import type { Engine } from '../engine/engine.js';
 import type { Access } from './access.js';
 import type { Batches } from './batches.js';
+import type { Budget } from './budget/budget.js';
+import type { Turns } from './budget/turns.js';
 import type { Failures } from './figures/failures.js';
 import type { Report } from './figures/report.js';
 import type { ServerSettings } from './settings.js';
-import type { Unsent } from './unsent.js';
 import type { Waiting } from './waiting.js';
 
 /** What every route and every protocol of one worker is given. */
@@ -16,7 +17,8 @@ export interface Service {
   readonly logger: Logger;
   readonly access: Access;
   readonly waiting: Waiting;
-  readonly unsent: Unsent;
+  readonly budget: Budget;
+  readonly turns: Turns;
   readonly batches: Batches;
   readonly failures: Failures;
   /** True from the moment that the server is told to stop. */

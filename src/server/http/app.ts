@@ -1,15 +1,22 @@
 import type { Server } from 'node:http';
 import swagger from '@fastify/swagger';
-import Fastify, { type FastifyBaseLogger, type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
+import Fastify, {
+  errorCodes,
+  type FastifyBaseLogger,
+  type FastifyInstance,
+  type FastifyReply,
+  type FastifyRequest,
+} from 'fastify';
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
 import type { ZodType } from 'zod';
-import { invalid, show } from '../../core/errors.js';
+import { show } from '../../core/errors.js';
 import { FieldError } from '../../core/fields.js';
 import { CLUSTER_HEADER } from '../../core/protocol.js';
 import type { Service } from '../service.js';
+import { bodyLimitOf, bodyTooLong, countBody, readBody } from './bodies.js';
 import { guard } from './guard.js';
 import { OPENAPI } from './openapi.js';
-import { MAX_BODY_BYTES, MAX_URL_BYTES, Refusal, refuseConnection, sendProblem, urlTooLong } from './problem.js';
+import { MAX_URL_BYTES, Refusal, refuseConnection, sendProblem, urlTooLong } from './problem.js';
 
 export type App = FastifyInstance<
   Server,
@@ -19,24 +26,36 @@ export type App = FastifyInstance<
   ZodTypeProvider
 >;
 
+/** Each header takes memory of its own, however short it is. */
+export const MAX_HEADERS = 100;
+
 const METHODS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'] as const;
 const MINTING = /^\/v1\/(ids|ranges)\//;
 
 /** Fastify with our limits, access rules and errors, and no routes yet. It neither listens nor logs. */
 export async function createApp(service: Service, server: Server): Promise<App> {
+  const { budget, turns } = service;
   const app = Fastify({
     serverFactory: () => server,
-    bodyLimit: MAX_BODY_BYTES,
     routerOptions: { maxParamLength: MAX_URL_BYTES },
     frameworkErrors: (error, _request, reply) => sendProblem(service, error, reply),
     clientErrorHandler: (error, socket) => refuseConnection(service, error, socket),
   }).withTypeProvider<ZodTypeProvider>();
 
   app.decorateRequest('caller');
+  app.addHook('onRoute', (route) => {
+    route.bodyLimit = bodyLimitOf(route.url);
+  });
   app.addHook('onRequest', (request, reply, done) => {
     if (request.url.length > MAX_URL_BYTES) throw urlTooLong();
+    if (request.raw.rawHeaders.length > 2 * MAX_HEADERS) throw tooManyHeaders();
     if (request.is404) throw noRoute(app, request, reply);
     guard(service.access, request);
+    const holder = budget.holderOf(request.socket);
+    // A proxy sends the requests of many callers down one connection.
+    if (request.caller) holder.belongTo(request.caller);
+    countBody(holder, request, reply);
+
     const { right } = request.routeOptions.config;
     if (right) reply.header('cache-control', 'no-store');
     if (right === 'mint') reply.header(CLUSTER_HEADER, service.engine.clusterId);
@@ -44,25 +63,23 @@ export async function createApp(service: Service, server: Server): Promise<App> 
     if (request.headers['content-type'] !== undefined) delete request.headers['content-type'];
     done();
   });
-  app.addContentTypeParser('*', { parseAs: 'buffer' }, async (_: FastifyRequest, body: Buffer) => parseBody(body));
+  app.addContentTypeParser('*', { parseAs: 'buffer' }, ({ socket }: FastifyRequest, body: Buffer) =>
+    readBody(turns, budget.holderOf(socket), body),
+  );
   app.setValidatorCompiler<ZodType>(({ schema, httpPart }) => validator(schema, httpPart));
   // The schemas of replies are checked by the compiler and the tests, not on every request.
   app.setSerializerCompiler(() => JSON.stringify);
   app.setErrorHandler((error, { routeOptions, params }, reply) => {
     if (MINTING.test(routeOptions.url ?? '')) service.failures.note(error, (params as { key: string }).key);
-    sendProblem(service, error, reply);
+    const isTooLong = error instanceof errorCodes.FST_ERR_CTP_BODY_TOO_LARGE;
+    sendProblem(service, isTooLong ? bodyTooLong(routeOptions.bodyLimit) : error, reply);
   });
   await app.register(swagger, OPENAPI);
   return app;
 }
 
-function parseBody(body: Buffer): unknown {
-  try {
-    const text = new TextDecoder('utf-8', { fatal: true }).decode(body);
-    return text.trim() === '' ? undefined : JSON.parse(text);
-  } catch {
-    throw invalid('The body is not JSON in UTF-8. Check its quotes and commas.');
-  }
+function tooManyHeaders(): Refusal {
+  return new Refusal(431, `There are more than ${MAX_HEADERS} headers. Send fewer.`);
 }
 
 /** Reports a fault as the library's readers do: the field, the value and what is wanted, which is the schema's error. */

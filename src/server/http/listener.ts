@@ -1,18 +1,21 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import { Server as NetServer, type Socket } from 'node:net';
-import { Handshakes } from '../handshakes.js';
+import { Arrivals } from '../arrivals.js';
 import { listen } from '../listen.js';
 import type { Listener, Service } from '../service.js';
 import type { Certificate } from '../settings.js';
-import type { App } from './app.js';
-import { Pipelines } from './pipelines.js';
+import { type App, MAX_HEADERS } from './app.js';
+import { bearerToken } from './guard.js';
+import { type Answer, Pipelines } from './pipelines.js';
 import { MAX_HEADER_BYTES } from './problem.js';
 import { mintAtOnce } from './routes/ids.js';
 
 /** Longer than a proxy keeps an idle connection, so that we never close one that it is about to use. */
 export const KEEP_ALIVE_MS = 75_000;
 const REQUEST_MS = 30_000;
+/** An open connection with the largest headers half read. Node reads them unseen, so they are counted in advance. */
+const CONNECTION_BYTES = 24 * 2 ** 10;
 /** How long a connection that was just accepted or answered gets to send a last request. */
 const SWEEP_MS = 250;
 
@@ -24,7 +27,10 @@ export function createHttpServer(tls: Certificate | undefined): Server {
     // Node's own refusal has no body, and some health checkers name no host.
     requireHostHeader: false,
   };
-  return tls ? createTlsServer({ ...options, ...tls }) : createServer(options);
+  const server = tls ? createTlsServer({ ...options, ...tls }) : createServer(options);
+  // Node drops further headers without a word. It keeps one too many, so that the app can refuse the request.
+  server.maxHeadersCount = MAX_HEADERS + 1;
+  return server;
 }
 
 /** Node would send 417 for an unknown `Expect` header by itself, but that request would then bypass `Pipelines`. */
@@ -34,7 +40,7 @@ function refuseExpectation(_: IncomingMessage, response: ServerResponse): void {
 
 export async function listenHttp(app: App, service: Service): Promise<Listener> {
   const { server } = app;
-  const { settings, engine, logger, unsent } = service;
+  const { settings, engine, logger, access, budget } = service;
   const sockets = new Set<Socket>();
   const pipelines = new Pipelines(service);
 
@@ -42,18 +48,25 @@ export async function listenHttp(app: App, service: Service): Promise<Listener> 
     // A caller that is told to close sends no further request, so none is lost when the server stops.
     if (service.draining) response.setHeader('connection', 'close');
     if (mintAtOnce(service, request, response)) return;
-    response.on('prefinish', () => unsent.count(request.socket));
+    response.on('prefinish', () => budget.holderOf(request.socket).count());
     app.routing(request, response);
   }
 
+  function receive(request: IncomingMessage, response: ServerResponse, reply: Answer): void {
+    const holder = budget.holderOf(request.socket);
+    // A health checker has no token and may keep its connection, so any request meets the deadline.
+    holder.mustLogIn = false;
+    if (holder.isStranger) holder.belongTo(access.find(bearerToken(request.headers.authorization)));
+    pipelines.accept(request, response, reply);
+  }
+
   await app.ready();
-  const handshakes = new Handshakes(server, (socket) => {
+  const arrivals = new Arrivals(server, service, CONNECTION_BYTES, ({ socket }) => {
     sockets.add(socket.once('close', () => sockets.delete(socket)));
     pipelines.open(socket);
-    service.batches.noteConnection();
   });
-  server.on('request', (request, response) => pipelines.accept(request, response, answer));
-  server.on('checkExpectation', (request, response) => pipelines.accept(request, response, refuseExpectation));
+  server.on('request', (request, response) => receive(request, response, answer));
+  server.on('checkExpectation', (request, response) => receive(request, response, refuseExpectation));
   const port = await listen(server, settings.host, settings.port, 'port');
   server.on('error', (error) => logger.error({ reason: error.message }, 'cannot accept a connection'));
 
@@ -61,7 +74,7 @@ export async function listenHttp(app: App, service: Service): Promise<Listener> 
     // Node takes a connection for idle while its reply is still being sent, and for busy before its first byte.
     if (![...sockets].some((socket) => socket.writableLength > 0)) server.closeIdleConnections();
     for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
-    handshakes.abandon();
+    arrivals.abandonHandshakes();
   }
 
   async function close(): Promise<void> {

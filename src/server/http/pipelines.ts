@@ -12,12 +12,11 @@ const HEADER_BYTES = 128;
 /** Node stops reading a body that nobody takes before it holds this much. */
 const UNREAD_BODY_BYTES = 2 ** 17;
 
-type Answer = (request: IncomingMessage, response: ServerResponse) => void;
+export type Answer = (request: IncomingMessage, response: ServerResponse) => void;
 
-/** The requests of one connection that wait for an earlier reply to be sent, and their memory. */
+/** How many requests of one connection wait for an earlier reply to be sent. */
 interface Backlog {
   requests: number;
-  bytes: number;
 }
 
 /**
@@ -34,9 +33,7 @@ export class Pipelines {
   }
 
   open(socket: Socket): void {
-    const backlog = { requests: 0, bytes: 0 };
-    this.#backlogs.set(socket, backlog);
-    this.#service.unsent.watch(socket, () => backlog.bytes);
+    this.#backlogs.set(socket, { requests: 0 });
     socket.once('close', () => this.#backlogs.delete(socket));
   }
 
@@ -48,7 +45,7 @@ export class Pipelines {
   }
 
   #postpone(request: IncomingMessage, response: ServerResponse, answer: Answer): void {
-    const { unsent, logger } = this.#service;
+    const { budget, logger } = this.#service;
     const { socket } = request;
     const backlog = this.#backlogs.get(socket);
     const bytes = memoryOf(request);
@@ -61,16 +58,15 @@ export class Pipelines {
       return;
     }
 
+    const holder = budget.holderOf(socket);
     backlog.requests++;
-    backlog.bytes += bytes;
-    unsent.count(socket);
+    holder.count(bytes);
     // A caller may close its side after its last request. If Node read that far, it would drop those that wait.
     if (backlog.requests === 1) setImmediate(() => backlog.requests > 0 && socket.pause());
 
     const takeTurn = (): void => {
       backlog.requests--;
-      backlog.bytes -= bytes;
-      unsent.count(socket);
+      holder.count(-bytes);
       if (backlog.requests === 0) socket.resume();
       if (socket.writable) answer(request, response);
     };

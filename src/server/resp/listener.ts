@@ -1,13 +1,13 @@
 import { createServer, type Socket } from 'node:net';
 import { createServer as createTlsServer } from 'node:tls';
-import { Handshakes } from '../handshakes.js';
+import { Arrivals } from '../arrivals.js';
 import { listen } from '../listen.js';
 import type { Listener, Service } from '../service.js';
-import { Connection, hangUp } from './connection.js';
-import { failure } from './replies.js';
+import { Connection } from './connection.js';
 import { Session } from './session.js';
 
-const MAX_CONNECTIONS = 10_000;
+/** An open connection, with its token and its name. */
+const CONNECTION_BYTES = 6 * 2 ** 10;
 const KEEP_ALIVE_MS = 60_000;
 /** How long a stopping server waits for a batch that waits for the store, or for a client that does not read. */
 const CLOSE_MS = 7000;
@@ -20,10 +20,10 @@ export async function listenResp(service: Service, respPort: number): Promise<Li
   const options = { allowHalfOpen: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS };
   const { tls } = service.settings;
   const server = tls ? createTlsServer({ ...options, ...tls }) : createServer(options);
-  const handshakes = new Handshakes(server, (socket) => {
+  const arrivals = new Arrivals(server, service, CONNECTION_BYTES, (holder) => {
+    const { socket } = holder;
     socket.on('error', () => undefined);
-    if (connections.size >= MAX_CONNECTIONS) return hangUp(socket, failure('ERR', 'max number of clients reached'));
-    connections.set(socket, new Connection(socket, new Session(service, ++accepted), service.unsent));
+    connections.set(socket, new Connection(service, holder, new Session(service, holder, ++accepted)));
     socket.once('close', () => connections.delete(socket));
   });
   const port = await listen(server, service.settings.host, respPort, 'respPort');
@@ -31,7 +31,7 @@ export async function listenResp(service: Service, respPort: number): Promise<Li
 
   async function close(): Promise<void> {
     const closed = [new Promise((resolve) => server.close(resolve))];
-    handshakes.abandon();
+    arrivals.abandonHandshakes();
     for (const [socket, connection] of connections) {
       closed.push(new Promise((resolve) => socket.once('close', resolve)));
       connection.close();

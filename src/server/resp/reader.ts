@@ -21,6 +21,16 @@ export class CommandReader {
   /** The value of the header that was read last. */
   #number = 0;
 
+  /** The memory that it holds. Any unread input keeps its whole chunk. */
+  get bytes(): number {
+    return this.#text.length;
+  }
+
+  clear(): void {
+    this.#text = '';
+    this.#at = 0;
+  }
+
   push(chunk: Buffer): void {
     this.#text = this.#text.slice(this.#at) + chunk.toString('latin1');
     this.#at = 0;
@@ -34,8 +44,7 @@ export class CommandReader {
       if (words.length > 0) return words;
     }
 
-    this.#text = '';
-    this.#at = 0;
+    this.clear();
     return undefined;
   }
 

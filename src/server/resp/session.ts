@@ -1,16 +1,18 @@
 import { MAX_RANGE_COUNT } from '../../engine/ranges.js';
+import type { Holder } from '../budget/holder.js';
 import type { Service } from '../service.js';
 import type { Increments } from './increments.js';
 import { Login } from './login.js';
 import type { Limits } from './reader.js';
-import { bulk, copyOf, failure, joined, map, nothing, OK, type Reply } from './replies.js';
+import { bulk, copyOf, failure, map, nothing, OK, type Reply } from './replies.js';
 
 /** Before AUTH there is room for HELLO with a token and a name. */
 const STRANGER: Limits = { bytes: 2048, words: 10 };
 const CALLER: Limits = { bytes: 16_384, words: 64 };
 const MAX_QUEUED = 10_000;
 const MAX_QUEUED_BYTES = 2 ** 20;
-/** A client's name is short, as one MULTI can ask for it thousands of times and so make a huge reply. */
+/** The memory of a queued command besides its text. */
+const QUEUED_BYTES = 32;
 const MAX_NAME_BYTES = 512;
 const LONG_NAME = failure('ERR', `a client name may have at most ${MAX_NAME_BYTES} bytes`);
 
@@ -65,7 +67,8 @@ const NO_SET = failure(
 );
 
 interface Transaction {
-  commands: [string, string[]][];
+  /** Each as JSON, which is compact and keeps no chunk of input alive. */
+  commands: string[];
   bytes: number;
   failed: boolean;
 }
@@ -75,16 +78,41 @@ export class Session {
   /** Set once no more commands may be run. */
   ended = false;
   readonly #service: Service;
+  readonly #holder: Holder;
   readonly #id: number;
   readonly #login: Login;
   #protocol = 2;
   #name = '';
   #transaction: Transaction | undefined;
+  /** What EXEC has yet to run, from last to first. It is run in batches, like any other input. */
+  #executed: string[] = [];
+  #queuedBytes = 0;
 
-  constructor(service: Service, id: number) {
+  constructor(service: Service, holder: Holder, id: number) {
     this.#service = service;
+    this.#holder = holder;
     this.#id = id;
     this.#login = new Login(service);
+    holder.mustLogIn = !this.#login.increments;
+  }
+
+  /** The memory that its commands have made it hold. */
+  get bytes(): number {
+    return this.#queuedBytes;
+  }
+
+  /** The next command that EXEC has released. These come before any further input. */
+  nextExecuted(): string[] | undefined {
+    if (this.#executed.length === 0) return undefined;
+    const text = this.#executed.pop() as string;
+    this.#queuedBytes -= QUEUED_BYTES + text.length;
+    return JSON.parse(text);
+  }
+
+  abandon(): void {
+    this.ended = true;
+    this.#transaction = undefined;
+    this.#executed = [];
   }
 
   get limits(): Limits {
@@ -93,6 +121,7 @@ export class Session {
 
   answer(words: readonly string[]): Reply {
     const first = words[0] as string;
+    if (this.#holder.isStranger && this.#login.increments) this.#admit(undefined);
     if (words.length === 2 && (first === 'INCR' || first === 'incr') && this.#login.increments && !this.#transaction) {
       return this.#login.increments.one(words[1] as string);
     }
@@ -108,7 +137,9 @@ export class Session {
       transaction.failed = true;
       return refusal ?? failure('ERR', `MULTI takes at most ${MAX_QUEUED} commands and 1 MiB. Send fewer at a time.`);
     }
-    transaction.commands.push([command, given.map(copyOf)]);
+    const text = JSON.stringify(words);
+    transaction.commands.push(text);
+    this.#queuedBytes += QUEUED_BYTES + text.length;
     return '+QUEUED\r\n';
   }
 
@@ -186,20 +217,34 @@ export class Session {
     const transaction = this.#transaction;
     this.#transaction = undefined;
     if (!transaction) return failure('ERR', `${command} without MULTI`);
-    if (command === 'DISCARD') return OK;
-    if (transaction.failed) return failure('EXECABORT', 'Transaction discarded because of previous errors.');
-    const replies = transaction.commands.map(([queued, words]) => this.#run(queued, words));
-    return joined([`*${replies.length}\r\n`, ...replies]);
+    if (command === 'EXEC' && !transaction.failed) {
+      this.#executed = transaction.commands.reverse();
+      return `*${this.#executed.length}\r\n`;
+    }
+
+    this.#queuedBytes = 0;
+    return command === 'DISCARD' ? OK : failure('EXECABORT', 'Transaction discarded because of previous errors.');
   }
 
   /** Returns the refusal, if any. The user name is ignored. */
   #logIn(token: string): string | undefined {
-    if (this.#login.tryToken(token)) return undefined;
+    if (this.#login.tryToken(token)) {
+      this.#admit(token);
+      return undefined;
+    }
     this.#service.countError('UNAUTHORIZED');
     return failure('WRONGPASS', 'The password is not one of server.tokens.');
   }
 
+  #admit(token: string | undefined): void {
+    this.#holder.belongTo(this.#service.access.find(token));
+    this.#holder.mustLogIn = false;
+  }
+
   #noAuth(): string {
+    // A reload may have removed its token.
+    this.#holder.belongTo(undefined);
+    this.#holder.mustLogIn = true;
     this.#service.countError('UNAUTHORIZED');
     return failure('NOAUTH', 'Authentication required. Give a token as the password.');
   }

@@ -298,8 +298,8 @@ describe('the registry', () => {
     ['PUT /v1/keys/bad', [], /^body: \[\] is not a JSON object/],
     ['PUT /v1/keys/bad', '{"start": ', /not JSON/],
     ['PUT /v1/keys/bad', Buffer.from('{"description": "\xe9"}', 'latin1'), /UTF-8/],
-    ['PUT /v1/keys/bad', `{"step": ${'['.repeat(100_000)}${']'.repeat(100_000)}}`, /^step: /],
-    ['POST /v1/ids/orders', `${'['.repeat(100_000)}${']'.repeat(100_000)}`, /not a JSON object/],
+    ['PUT /v1/keys/bad', `{"step": ${'['.repeat(8000)}${']'.repeat(8000)}}`, /^step: /],
+    ['POST /v1/ids/orders', `${'['.repeat(8000)}${']'.repeat(8000)}`, /not a JSON object/],
     ['POST /v1/ranges/orders', { count: 2 }, /no body/],
     ['PUT /v1/keys/a%20b', undefined, /not a key name/],
   ])('refuses a wrong %s (%#)', async (route, body, detail) => {

@@ -65,11 +65,11 @@ describe('a server with a 256 MB heap', () => {
 
   it.each([
     ['http', 120, 'GET /console.js HTTP/1.1\r\n\r\n'.repeat(1000)],
-    ['resp', 40, `AUTH ${TOKEN}\r\n${nameOften(512).repeat(3)}`],
+    ['resp', 200, `AUTH ${TOKEN}\r\n${nameOften(512).repeat(3)}`],
   ])('closes %s connections that together hold too much, and serves others', async (protocol, count, requests) => {
     const { url, running, ports } = await serve();
     for (const { socket } of await connections(ports[protocol], count)) socket.pause().write(requests);
-    await expect.poll(() => running.stderr).toContain('closed connections whose replies were not being read');
+    await expect.poll(() => running.stderr).toContain('closed connections');
     expect((await call(url, 'POST /v1/ids/orders', { token: TOKEN })).status).toBe(200);
   });
 
@@ -130,7 +130,7 @@ describe('as minutes pass', () => {
     vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] });
     onTestFinished(() => void vi.useRealTimers());
     const service = await start({ server: { respPort: 0 } });
-    const closings = () => service.logs.filter(({ message }) => message.startsWith('closed connections'));
+    const closings = () => service.logs.filter(({ reason }) => reason === 'replies were not being read');
     return { ...service, closings };
   }
 
@@ -140,10 +140,15 @@ describe('as minutes pass', () => {
   ])('closes a connection to its %s that does not read, and leaves an idle one', async (port, requests) => {
     const service = await startWithClock();
     const [stalled, idle] = await connections(service[port], 2);
+    for (const { socket } of [stalled, idle]) {
+      socket.write(port === 'port' ? get('/healthz') : 'PING\r\n');
+      await once(socket, 'data');
+    }
     stalled.socket.pause().write(requests);
     await expect.poll(() => vi.advanceTimersByTime(61_000) && service.closings()).toMatchObject([{ connections: 1 }]);
     stalled.socket.resume();
     await stalled.closed;
+    idle.text = '';
     idle.socket.write(port === 'port' ? LAST : 'QUIT\r\n');
     await idle.closed;
     expect(idle.text).toContain('OK');
