@@ -71,7 +71,7 @@ export class Batches {
   }
 
   async #makeInBudget(batch: Batch): Promise<string[]> {
-    const { engine, budget } = this.#parts;
+    const { engine, budget, turns } = this.#parts;
     const { key, count, options, socket } = batch;
     const { definition } = await engine.record(key);
     const idBytes = bytesOfAnId(definition, options);
@@ -81,10 +81,11 @@ export class Batches {
       throw invalid(`This server has memory for ${Math.floor(room / idBytes)} IDs of this length. Ask for fewer.`);
     }
 
-    const { party } = budget.holderOf(socket);
+    const holder = budget.holderOf(socket);
     const isLarge = bytes > LARGE_BYTES;
     const isHeldUp = (): boolean =>
-      this.#bytes + bytes > (isLarge ? room : budget.bytes * SHARE_WITH_SMALL) || (isLarge && budget.isHeavy(party));
+      this.#bytes + bytes > (isLarge ? room : budget.bytes * SHARE_WITH_SMALL) ||
+      (isLarge && budget.isHeavy(holder.party));
     const requireWanted = (): void => {
       if (!batch.wanted()) throw abandoned();
     };
@@ -93,6 +94,7 @@ export class Batches {
     return this.#inTheMaking.run({ key: line, size: bytes, isHeldUp, requireWanted }, async () => {
       this.#count(bytes);
       try {
+        await (isLarge ? turns.wait(holder) : turns.giveWay());
         return await this.#make(batch, definition);
       } finally {
         this.#count(-bytes);
@@ -106,8 +108,7 @@ export class Batches {
   }
 
   async #make({ key, count, options, wanted }: Batch, definition: Definition): Promise<string[]> {
-    const { engine, turns } = this.#parts;
-    await turns.giveWay();
+    const { engine } = this.#parts;
     // Only a strategy can take long over a batch that HTTP allows.
     if (!has(definition, 'strategy')) return engine.take(key, count, options);
     const generator = (await engine.generator(key, options)) as PrintedGenerator;

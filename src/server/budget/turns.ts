@@ -28,6 +28,11 @@ export class Turns {
     if (!this.#running) void this.#run();
   }
 
+  /** Resolves in the holder's turn. */
+  wait(holder: Holder): Promise<void> {
+    return new Promise((resolve) => this.add(holder, resolve));
+  }
+
   /**
    * Node accepts one connection in each turn of the event loop, and work makes turns long: the last of 50 new
    * connections would wait for hundreds of batches. So work waits for a turn with no new connection.

@@ -24,10 +24,12 @@ export function bodyTooLong(limit: number): Refusal {
 }
 
 /** Counts a body in advance and until its reply, as its bytes and as what is parsed from them. */
-export function countBody(holder: Holder, { headers, routeOptions }: FastifyRequest, reply: FastifyReply): void {
-  const { bodyLimit } = routeOptions;
-  const length = headers['transfer-encoding'] ? bodyLimit : Number(headers['content-length'] ?? 0);
-  if (length === 0 || length > bodyLimit) return;
+export function countBody(holder: Holder, request: FastifyRequest, reply: FastifyReply): void {
+  const { 'content-length': declared = '0', 'transfer-encoding': chunked } = request.headers;
+  if (declared === '0' && !chunked) return;
+  const { bodyLimit } = request.routeOptions;
+  const length = chunked ? bodyLimit : Number(declared);
+  if (length > bodyLimit) return;
 
   const bytes = 2 * length + Math.min(length * 256, PIECES_BYTES);
   holder.count(bytes);
@@ -35,7 +37,7 @@ export function countBody(holder: Holder, { headers, routeOptions }: FastifyRequ
 }
 
 export async function readBody(turns: Turns, holder: Holder, body: Buffer): Promise<unknown> {
-  if (body.length > SMALL_BYTES) await new Promise<void>((resolve) => turns.add(holder, resolve));
+  if (body.length > SMALL_BYTES) await turns.wait(holder);
   if (holder.socket.destroyed) throw invalid('The connection has closed.');
   if (body.length > MAX_BODY_BYTES && hasTooManyValues(body)) {
     throw new Refusal(413, `The body has more than ${MAX_VALUES} values. Send less.`);

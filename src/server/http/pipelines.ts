@@ -45,7 +45,7 @@ export class Pipelines {
   }
 
   #postpone(request: IncomingMessage, response: ServerResponse, answer: Answer): void {
-    const { budget, logger } = this.#service;
+    const { budget, turns, logger } = this.#service;
     const { socket } = request;
     const backlog = this.#backlogs.get(socket);
     const bytes = memoryOf(request);
@@ -70,7 +70,7 @@ export class Pipelines {
       if (backlog.requests === 0) socket.resume();
       if (socket.writable) answer(request, response);
     };
-    response.once('socket', () => setImmediate(takeTurn));
+    response.once('socket', () => turns.add(holder, takeTurn));
   }
 
   /**

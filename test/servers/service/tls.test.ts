@@ -73,6 +73,40 @@ describeWith(programs, 'with server.tls', () => {
     expect(redis.text).toBe(Array.from({ length: 5000 }, (_, i) => `:${i + 101}\r\n`).join(''));
   });
 
+  it("idmint's client gets IDs, and the console's own page counts as a local request", async () => {
+    const { url } = await start();
+    const program = `
+      const { connect } = await import('${new URL('../../../dist/client/index.js', import.meta.url)}');
+      const client = connect({ urls: ['${url}'] });
+      const put = (origin) => fetch('${url}/v1/keys/made', { method: 'PUT', headers: { origin } });
+      console.log(await client.next('orders'), (await put('${url.replace('https', 'http')}')).status, (await put('${url}')).status);
+      await client.close();`;
+    const env = { NODE_EXTRA_CA_CERTS: path('ca.crt') };
+    const { stdout } = await run(process.execPath, ['--input-type=module', '-e', program], { env });
+    expect(stdout).toBe('1 403 201\n');
+  });
+
+  it('closes an unfinished handshake and a reader that has stopped, but not a slow reader', async () => {
+    vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] });
+    onTestFinished(() => void vi.useRealTimers());
+    const { port, engine, logs } = await start();
+    const silent = once(connectPlain(port, '127.0.0.1').resume(), 'close');
+    const reader = await open(port);
+    const reasons = () => logs.filter(({ message }) => message === 'closed connections').map(({ reason }) => reason);
+    vi.spyOn(engine, 'take').mockResolvedValueOnce(['x'.repeat(60_000_000)]);
+    reader.socket.write('GET /v1/ids/orders?count=2 HTTP/1.1\r\n\r\n');
+
+    for (const megabytes of [10, 20, 30]) {
+      while (reader.text.length < megabytes * 1e6) await once(reader.socket, 'data');
+      vi.advanceTimersByTime(50_000);
+    }
+    reader.socket.pause();
+    await silent;
+    expect(reasons()).toEqual(['no login or request came']);
+    vi.advanceTimersByTime(61_000);
+    expect(reasons()).toEqual(['no login or request came', 'replies were not being read']);
+  });
+
   it('a reload gives new connections the new certificate, and leaves open ones alone', async () => {
     const service = await start();
     const before = await open(service.respPort);
