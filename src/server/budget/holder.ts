@@ -1,6 +1,5 @@
 import type { Socket } from 'node:net';
 import type { Caller } from '../access.js';
-import type { Budget } from './budget.js';
 
 /**
  * What a party with no token holds counts this many times, so it pays first. It cannot be made to pay always, as every
@@ -39,6 +38,13 @@ export class Party {
   }
 }
 
+/** What a holder needs of the budget. */
+interface Books {
+  readonly strangers: Party;
+  partyOf(name: string | undefined): Party;
+  count(bytes: number): void;
+}
+
 /** What one connection holds, and how long it has kept the server waiting. */
 export class Holder {
   readonly tcp: Socket;
@@ -56,13 +62,13 @@ export class Holder {
   stalledMs = 0;
   /** Lets go of its memory at once. A closed socket is freed only at the end of the event loop's turn. */
   onEvicted: (() => void) | undefined;
-  readonly #budget: Budget;
+  readonly #budget: Books;
   #unsent = 0;
   #bytesRead = 0;
   #bytesSent = 0;
   #closed = false;
 
-  constructor(budget: Budget, tcp: Socket, base: number) {
+  constructor(budget: Books, tcp: Socket, base: number) {
     this.#budget = budget;
     this.tcp = tcp;
     this.socket = tcp;
