@@ -1,9 +1,12 @@
 import { isIPv6 } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Server as TlsServer } from 'node:tls';
 import type { Logger } from '../core/types/api.js';
 import type { Engine } from '../engine/engine.js';
 import { Access } from './access.js';
 import { Batches } from './batches.js';
+import { Budget } from './budget/budget.js';
+import { Turns } from './budget/turns.js';
 import { type Report, Tally } from './figures/report.js';
 import { type App, createApp } from './http/app.js';
 import { leafRoutes } from './http/compat/leaf.js';
@@ -20,7 +23,6 @@ import { listenResp } from './resp/listener.js';
 import type { Listener, Service } from './service.js';
 import type { ServerSettings } from './settings.js';
 import { keepTickShape } from './tick-shape.js';
-import { Unsent } from './unsent.js';
 import { Waiting } from './waiting.js';
 
 /** Each adds its routes, if the settings ask for them. */
@@ -43,7 +45,7 @@ export interface RunningServer {
   respPort: number | undefined;
   /** This worker's figures. */
   report(): Report;
-  /** Takes over the settings that can change with no restart. */
+  /** Takes over the settings that can change with no restart. Open connections keep the certificate that they have. */
   reload(settings: ServerSettings): void;
   /** Turns unready, goes on for `drainSeconds`, and finishes what was asked. The caller then closes the engine. */
   close(): Promise<void>;
@@ -58,27 +60,32 @@ export async function startServer(
 ): Promise<RunningServer> {
   keepTickShape();
   const tally = new Tally(engine);
-  const waiting = new Waiting((key) => engine.knownRecord(key) !== undefined);
+  const budget = new Budget(logger);
+  const turns = new Turns();
+  const waiting = new Waiting(budget, (key) => engine.knownRecord(key) !== undefined);
   const report = (): Report => tally.report(waiting.refused);
-  const unsent = new Unsent(logger);
   const service: Service = {
     engine,
     settings,
     logger,
     waiting,
-    unsent,
-    batches: new Batches({ engine, waiting, unsent }),
+    budget,
+    turns,
+    batches: new Batches({ engine, waiting, budget, turns }),
     failures: tally.failures,
     access: new Access(settings),
     draining: false,
     countError: (code) => tally.countError(code),
     gather: gather ?? (async () => report()),
   };
-  const app = await createApp(service, createHttpServer());
+  const app = await createApp(service, createHttpServer(settings.tls));
   for (const addRoutes of ROUTES) await addRoutes(app, service);
 
   const listeners: { http?: Listener; resp?: Listener } = {};
-  const closeListeners = (): Promise<unknown> => Promise.all(Object.values(listeners).map((each) => each.close()));
+  async function closeListeners(): Promise<void> {
+    await Promise.all(Object.values(listeners).map((each) => each.close()));
+    budget.close();
+  }
   try {
     if (settings.respPort !== undefined) listeners.resp = await listenResp(service, settings.respPort);
     listeners.http = await listenHttp(app, service);
@@ -93,18 +100,24 @@ export async function startServer(
     await sleep(settings.drainSeconds * 1000);
     await closeListeners();
   }
+  function reload(changed: ServerSettings): void {
+    service.access.replace(changed);
+    for (const { server } of Object.values(listeners)) {
+      if (changed.tls && server instanceof TlsServer) server.setSecureContext(changed.tls);
+    }
+  }
   const { port } = listeners.http;
   return {
-    url: urlOf(settings.host, port),
+    url: urlOf(settings, port),
     port,
     respPort: listeners.resp?.port,
     report,
-    reload: (changed) => service.access.replace(changed),
+    reload,
     close: () => (closing ??= drain()),
   };
 }
 
-function urlOf(host: string, port: number): string {
+function urlOf({ host, tls }: ServerSettings, port: number): string {
   const reachable = host === '0.0.0.0' || host === '::' ? '127.0.0.1' : host;
-  return `http://${isIPv6(reachable) ? `[${reachable}]` : reachable}:${port}`;
+  return `${tls ? 'https' : 'http'}://${isIPv6(reachable) ? `[${reachable}]` : reachable}:${port}`;
 }
