@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import { TLSSocket } from 'node:tls';
 import type { FastifyRequest } from 'fastify';
 import { type Access, type Caller, requireMint } from '../access.js';
 import { isLoopback } from '../settings.js';
@@ -41,7 +42,7 @@ export function isDirect({ socket, headers }: IncomingMessage): boolean {
     isLoopback(socket.remoteAddress ?? '') &&
     isLoopback(name?.[1] ?? name?.[2] ?? '') &&
     !Object.keys(headers).some((header) => PROXY_HEADER.test(header)) &&
-    (origin === undefined || origin === `http://${host}`) &&
+    (origin === undefined || origin === `${socket instanceof TLSSocket ? 'https' : 'http'}://${host}`) &&
     (site === undefined || site === 'same-origin' || site === 'none')
   );
 }

@@ -5,7 +5,6 @@ import { httpStatus, MintError, messageOf } from '../../core/errors.js';
 import { errorFor } from '../access.js';
 import type { Service } from '../service.js';
 
-export const MAX_BODY_BYTES = 2 ** 20;
 export const MAX_URL_BYTES = 8000;
 export const MAX_HEADER_BYTES = 16_384;
 export const PROBLEM_TYPE = 'application/problem+json';
@@ -37,13 +36,9 @@ export function sendProblem({ logger, countError }: Service, error: unknown, rep
 }
 
 /** Answers bytes that never became a request. */
-export function refuseConnection(
-  { countError, unsent }: Service,
-  { code }: NodeJS.ErrnoException,
-  socket: Socket,
-): void {
+export function refuseConnection({ countError }: Service, { code }: NodeJS.ErrnoException, socket: Socket): void {
   // The rest of a pipelined request is not read while earlier replies are unsent, which is no fault of the caller.
-  if (code === 'ERR_HTTP_REQUEST_TIMEOUT' && unsent.holdsFor(socket)) return;
+  if (code === 'ERR_HTTP_REQUEST_TIMEOUT' && (socket.writableLength > 0 || socket.isPaused())) return;
 
   if (socket.writable && code !== 'ECONNRESET') {
     const problem = problemOf(
@@ -90,7 +85,6 @@ function problemOf(error: MintError | undefined): Problem {
 function fromFastify(error: unknown): Refusal | undefined {
   const { code, statusCode = 500 } = Object(error) as { code?: string; statusCode?: number };
   if (code === 'FST_ERR_BAD_URL') return new Refusal(400, 'The URL is not percent-encoded UTF-8. Write % as %25.');
-  if (statusCode === 413) return new Refusal(413, `The body is longer than ${MAX_BODY_BYTES} bytes. Send less.`);
   if (statusCode === 414) return urlTooLong();
   return statusCode < 500 ? new Refusal(statusCode, 'The body did not arrive whole. Send it again.') : undefined;
 }

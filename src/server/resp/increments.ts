@@ -8,6 +8,8 @@ import { copyOf, failure, fromBytes, type Reply } from './replies.js';
 import { findTarget, keyNamedBy, mayNameScope, type Target } from './targets.js';
 
 const MAX_KNOWN_TARGETS = 256;
+/** The memory of a target besides its name, which is held as bytes and as text. */
+const TARGET_BYTES = 200;
 const NO_EXPIRY =
   'A counter never expires. EXPIRE and its kin are accepted only for a scope of a scoped key, such as order:20261226.';
 
@@ -33,10 +35,16 @@ export class Increments {
   /** The targets that exist and that the caller may use, by the bytes of their names. */
   readonly #known = new Map<string, Target>();
   readonly #lines = new Map<string, Line>();
+  #knownBytes = 0;
 
   constructor(service: Service, caller: Caller) {
     this.#service = service;
     this.#caller = caller;
+  }
+
+  /** The memory of the names that it remembers. */
+  get bytes(): number {
+    return this.#knownBytes;
   }
 
   one(word: string): Reply {
@@ -116,7 +124,11 @@ export class Increments {
     const known = this.#known.get(word);
     if (known) return known;
     const target = await findTarget(this.#service, this.#caller, word);
-    if (this.#known.size >= MAX_KNOWN_TARGETS) this.#known.clear();
+    if (this.#known.size >= MAX_KNOWN_TARGETS) {
+      this.#known.clear();
+      this.#knownBytes = 0;
+    }
+    this.#knownBytes += TARGET_BYTES + 3 * word.length;
     this.#known.set(copyOf(word), target);
     return target;
   }

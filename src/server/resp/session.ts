@@ -98,7 +98,7 @@ export class Session {
 
   /** The memory that its commands have made it hold. */
   get bytes(): number {
-    return this.#queuedBytes;
+    return this.#queuedBytes + (this.#login.increments?.bytes ?? 0);
   }
 
   /** The next command that EXEC has released. These come before any further input. */

@@ -57,6 +57,7 @@ export async function tinyidRoutes(app: App, service: Service): Promise<void> {
       try {
         // The Java client does not encode its token, so a + arrives as a space, which no token has.
         caller = access.identify(parameters.get('token')?.replaceAll(' ', '+') || undefined);
+        service.budget.holderOf(request.socket).belongTo(caller);
         requireMint(caller, key);
         const { json, simple } = await mint(key, parameters, request.socket);
         return reply.send(form === 'json' ? `{"data":${json},"code":200,"message":""}` : simple);
