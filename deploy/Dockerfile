@@ -20,6 +20,7 @@ USER node
 WORKDIR /app
 ENV NODE_ENV=production IDMINT_HOST=0.0.0.0
 EXPOSE 7070
+# This asks over plain HTTP. With server.tls, give the container a check of your own.
 HEALTHCHECK --interval=5s --timeout=3s --start-period=20s \
   CMD ["node", "-e", "fetch(`http://127.0.0.1:${process.env.IDMINT_PORT ?? 7070}/readyz`).then((reply) => process.exit(reply.ok ? 0 : 1))"]
 ENTRYPOINT ["node", "/app/dist/cli/main.js"]

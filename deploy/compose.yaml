@@ -15,6 +15,7 @@ x-node: &node
     MINT_TOKEN: ${MINT_TOKEN:?}
     ADMIN_TOKEN: ${ADMIN_TOKEN:?}
   volumes:
+    # A mounted file does not follow a rename, so a node reloads only an edit that is made in place.
     - ./idmint.yaml:/etc/idmint/idmint.yaml:ro
   depends_on:
     db: { condition: service_healthy }

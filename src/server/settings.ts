@@ -1,3 +1,4 @@
+import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { BlockList, isIPv6 } from 'node:net';
 import { availableParallelism } from 'node:os';
 import { createSecureContext } from 'node:tls';
@@ -127,6 +128,9 @@ function readCertificate(value: unknown): Certificate {
   const certificate = { cert: String(given.get('cert')), key: String(given.get('key')) };
   try {
     createSecureContext(certificate);
+    // That takes a key of another type than the certificate's, with which every handshake would fail.
+    const isPair = new X509Certificate(certificate.cert).checkPrivateKey(createPrivateKey(certificate.key));
+    if (!isPair) throw new Error('the key belongs to another certificate');
   } catch (error) {
     throw new FieldError([], `cert and key are not a certificate and its private key, in PEM: ${messageOf(error)}`);
   }

@@ -47,7 +47,7 @@ export function spawnServe({ onTestFinished, expect }, folder, { config, args = 
     async listening() {
       await expect.poll(() => node.stdout.includes('curl') || child.exitCode !== null, PATIENT).toBe(true);
       expect(node.stdout, node.stderr).toContain('curl');
-      const url = new URL(/http:\/\/[\d.:]+/.exec(node.stdout)[0].replace(/\.$/, ''));
+      const url = new URL(/https?:\/\/[\d.:]+/.exec(node.stdout)[0].replace(/\.$/, ''));
       return Object.assign(node, { url: url.origin, port: Number(url.port) });
     },
   };

@@ -6,11 +6,13 @@ import type { MintOptions, StoreConfig } from '../../core/types/api.js';
 import { type Platform, systemPlatform } from '../../engine/open.js';
 import { OPTION_NAMES, readOptions, type Settings } from '../../engine/options/options.js';
 import { isPostgres, optionsOf, SITE_NAMES, type Site } from '../../engine/options/store-options.js';
-import { readServerSettings, type ServerSettings } from '../../server/settings.js';
+import type { ServerSettings } from '../../server/settings.js';
 import { tell } from '../output.js';
 import type { ConfigFile } from './file.js';
+import { InputFiles } from './input-files.js';
 import { type ConfigFlags, type Override, readOverrides, readVariable } from './overrides.js';
 import { flagsOfRun } from './run-flags.js';
+import { checkServer, readServer } from './secret-files.js';
 import { StrategyModules } from './strategies.js';
 
 const DEFAULT_FILE = 'idmint.yaml';
@@ -28,7 +30,11 @@ export interface Config {
   settings: Settings;
   /** For the engine's functions, so that their advice names the store as this run did. */
   platform: Platform & { storeFlags: string };
-  server: ServerSettings;
+  file: ConfigFile | undefined;
+  /** That file, and those that `readServer` has opened. */
+  files: InputFiles;
+  /** Opens the files of tokens and certificates, which only `serve` needs. A fault is for `locate`. */
+  readServer(): ServerSettings;
   strategies: StrategyModules;
   /** Turns a `FieldError` whose path starts at the top of the config into one that names its line, flag or variable. */
   locate(error: unknown): unknown;
@@ -37,9 +43,9 @@ export interface Config {
 }
 
 /** The config, with no side effect: no strategy is loaded yet. */
-export async function readConfig(flags: ConfigFlags): Promise<Config> {
+export async function readConfig(flags: ConfigFlags, files = new InputFiles()): Promise<Config> {
   const overrides = readOverrides(flags);
-  const file = await findFile(flags, overrides);
+  const file = await findFile(flags, overrides, files);
   const locate = (error: unknown): unknown => (error instanceof FieldError ? located(error, overrides, file) : error);
   try {
     const given = readMap(file?.value ?? {}, NAMES);
@@ -57,6 +63,7 @@ export async function readConfig(flags: ConfigFlags): Promise<Config> {
     const { stores, witness, tables, keys, node, initialize, timeoutMs } = settings;
     refuseDroppedSchema(file, 'store', stores);
     if (typeof witness === 'object') refuseDroppedSchema(file, 'witness', [witness]);
+    checkServer(server);
     return {
       options: {
         ...{ store: stores, witness, tables, node, initialize, timeoutMs },
@@ -66,7 +73,9 @@ export async function readConfig(flags: ConfigFlags): Promise<Config> {
       },
       settings,
       platform: { ...systemPlatform(), storeFlags: flagsOfRun(settings, file?.name, overrides, byDefault) },
-      server: readServerSettings(Object.fromEntries(server)),
+      file,
+      files,
+      readServer: () => readServer(server, folder, files),
       strategies,
       locate,
       announceDefaultStore() {
@@ -97,12 +106,12 @@ function refuseDroppedSchema(file: ConfigFile | undefined, option: string, store
   if (stores.some(({ url }) => isPostgres(url))) throw new FieldError([option], DROPS_SCHEMA);
 }
 
-async function findFile(flags: ConfigFlags, overrides: Override[]): Promise<ConfigFile | undefined> {
+async function findFile(flags: ConfigFlags, overrides: Override[], files: InputFiles): Promise<ConfigFile | undefined> {
   const name = flags.config ?? readVariable('IDMINT_CONFIG') ?? (existsSync(DEFAULT_FILE) ? DEFAULT_FILE : undefined);
   if (name === undefined) return undefined;
   // The YAML parser takes long to load.
   const { ConfigFile } = await import('./file.js');
-  return new ConfigFile(name, new Set(overrides.map(({ option }) => option)));
+  return new ConfigFile(name, new Set(overrides.map(({ option }) => option)), files);
 }
 
 function located(error: FieldError, overrides: Override[], file: ConfigFile | undefined): MintError {

@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import {
   isAlias,
   isMap,
@@ -13,14 +12,22 @@ import {
 } from 'yaml';
 import { MintError, messageOf, show } from '../../core/errors.js';
 import { FieldError } from '../../core/fields.js';
+import { InputFiles } from './input-files.js';
 import { substitute } from './variables.js';
 
-const MAX_BYTES = 16 * 2 ** 20;
 /** Aliases can make a small file stand for a huge one. */
 const MAX_VALUES = 1_000_000;
 const MAX_DEPTH = 16;
 // biome-ignore lint/suspicious/noTemplateCurlyInString: it is the config's own syntax
 const QUOTE = "A value that holds { or } needs quotes, such as '{seq:6}' or '${NAME}'.";
+/** What to say of a line that does not parse. The first that fits is taken. */
+const ADVICE: [RegExp, string][] = [
+  [/\u00a0/, 'It holds a no-break space. Type a plain one.'],
+  [/^\s*```/, 'Remove the ``` lines, which belong to the page that it was copied from.'],
+  [/^\s*\/[/*]/, 'A comment starts with #.'],
+  [/^ *\t/, 'Indent with spaces, not tabs, and check its quotes and colons.'],
+  [/\{/, QUOTE],
+];
 
 /** Where a value stands, and the variables that went into it. */
 interface Place {
@@ -32,6 +39,7 @@ interface Place {
 /** A config file as plain values, which remembers the line of each. No message quotes a line: it may hold a password. */
 export class ConfigFile {
   readonly name: string;
+  readonly text: string;
   readonly value: unknown;
   /** The overridden options under which the file names a schema. */
   readonly skippedSchemas = new Set<string>();
@@ -43,17 +51,17 @@ export class ConfigFile {
   #values = 0;
 
   /** Options in `overridden` are skipped, so that their variables need not be set. */
-  constructor(name: string, overridden: Set<string>) {
+  constructor(name: string, overridden: Set<string>, files = new InputFiles()) {
     this.name = name;
     this.#overridden = overridden;
-    const text = readText(name).replace(/\r\n?/g, '\n');
+    const text = readText(name, files);
+    this.text = text;
     // The parser's own check for duplicates takes quadratic time.
     const document = parseDocument(text, { lineCounter: this.#lines, prettyErrors: false, uniqueKeys: false });
     const [fault] = [...document.errors, ...document.warnings];
     if (fault) {
       const line = text.split('\n')[this.#lineAt(fault.pos[0]) - 1] ?? '';
-      const usual = line.includes('{') ? QUOTE : 'Check its indentation, quotes and colons.';
-      const advice = line.includes('\u00a0') ? 'It holds a no-break space. Type a plain one.' : usual;
+      const advice = ADVICE.find(([sign]) => sign.test(line))?.[1] ?? 'Check its indentation, quotes and colons.';
       throw this.#fault(
         fault.pos[0],
         `this is not valid YAML (${fault.code.toLowerCase().replaceAll('_', ' ')}). ${advice}`,
@@ -143,7 +151,11 @@ export class ConfigFile {
   #scalar({ value, source = '', type, range }: Scalar, path: string[], variables: Map<string, string>): unknown {
     if (value === null || typeof value === 'boolean') return value;
     try {
-      if (type === 'PLAIN' && /(^|\s)(token|store|witness|url|password|schema):\S/.test(source) && path[0] !== 'keys')
+      if (
+        type === 'PLAIN' &&
+        /(^|\s)(token|tokenFile|store|witness|url|password|schema):\S/.test(source) &&
+        path[0] !== 'keys'
+      )
         throw new FieldError([], 'put a space after the colon.');
       // A number stays as it was typed: the option's reader takes it exactly, or as text.
       return substitute(source, variables);
@@ -161,11 +173,9 @@ export class ConfigFile {
   }
 }
 
-function readText(name: string): string {
+function readText(name: string, files: InputFiles): string {
   try {
-    const bytes = readFileSync(name);
-    if (bytes.length > MAX_BYTES) throw new Error(`it is larger than ${MAX_BYTES / 2 ** 20} MiB`);
-    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+    return files.read(name);
   } catch (error) {
     const problem = `The config file ${show(name)} cannot be read: ${messageOf(error)}. Name a YAML or JSON file in UTF-8.`;
     throw new MintError('INVALID_CONFIG', problem);

@@ -2,40 +2,43 @@ import { SERVER_FLAGS } from '../../core/commands.js';
 import { MintError } from '../../core/errors.js';
 import { FieldError } from '../../core/fields.js';
 import { isMemory } from '../../engine/options/store-options.js';
+import type { Report } from '../../server/figures/report.js';
 import { tryPort } from '../../server/listen.js';
 import { type ServerSettings, workersWanted } from '../../server/settings.js';
 import { type Config, readConfig } from '../config/config.js';
 import type { ConfigFlags } from '../config/overrides.js';
 import { LineWriter } from '../line-writer.js';
-import { openLog } from './log.js';
-import type { Plan, Serving } from './plan.js';
-import { stopSignal } from './stop-signal.js';
+import { type Log, openLog } from './log.js';
+import { type Plan, planOf, type Serving } from './plan.js';
+import { Reloader } from './reloader.js';
+import { reloadSignal, stopSignal } from './signals.js';
 
 /** Serves until SIGTERM or SIGINT, and then ends the process. */
 export async function serve(flags: ConfigFlags): Promise<void> {
   const stop = stopSignal();
+  const wasReloadAsked = reloadSignal();
   const config = await readConfig(flags);
   try {
-    const settings = config.server;
+    const configured = planOf(config);
+    const { settings } = configured;
     const workers = countWorkers(settings, config);
-    const { logger, finish } = openLog(settings.logLevel);
-    const plan: Plan = {
-      options: { ...config.options, strategies: undefined },
-      strategies: config.strategies.paths(),
-      settings: await withPorts(settings),
-    };
+    const log = openLog(settings.logLevel);
+    const { logger } = log;
+    const reloader = new Reloader(flags, { config, plan: configured }, log);
+    const plan = { ...configured, settings: await withPorts(settings) };
     config.announceDefaultStore();
-    const serving =
-      workers === 1
-        ? await (await import('./instance.js')).startInstance(plan, logger)
-        : await (await import('./workers.js')).startWorkers(plan, workers, logger);
+    const serving = await start(plan, workers, log, (report) => ({ ...report, reloadFailed: reloader.hasFailed }));
+
     const { port, respPort } = plan.settings;
     logger.info({ url: serving.url, host: settings.host, port, respPort, workers }, 'listening');
     greet(serving, plan.settings);
+    void reloader.run(serving, wasReloadAsked);
+
     logger.info({ signal: await stop }, 'stopping');
+    reloader.stop();
     await serving.stop();
     logger.info({}, 'stopped');
-    await finish();
+    await log.finish();
   } catch (error) {
     // This goes to whoever started the server, and to no caller.
     if (error instanceof MintError)
@@ -44,6 +47,13 @@ export async function serve(flags: ConfigFlags): Promise<void> {
   }
   // A strategy's module may have left a timer or a socket open.
   process.exit();
+}
+
+/** `complete` adds the figures that only this process has. */
+async function start(plan: Plan, workers: number, log: Log, complete: (report: Report) => Report): Promise<Serving> {
+  if (workers > 1) return (await import('./workers.js')).startWorkers(plan, workers, log.logger, complete);
+  const { startInstance } = await import('./instance.js');
+  return startInstance(plan, log, { gather: async (own) => complete(own()), isReplacement: false });
 }
 
 function countWorkers({ workers }: ServerSettings, { settings: { node, stores } }: Config): number {

@@ -5,16 +5,18 @@ import { FieldError } from '../../core/fields.js';
 import { deadline, shared } from '../../runtime/async.js';
 import { systemHost } from '../../runtime/host.js';
 import type { Report } from '../../server/figures/report.js';
-import { startInstance } from './instance.js';
+import { type Instance, startInstance } from './instance.js';
 import { openLog } from './log.js';
-import type { Failure, FromWorker, ToWorker } from './plan.js';
-import { stopSignal } from './stop-signal.js';
+import type { Failure, FromWorker, PlanRequest, ToWorker } from './plan.js';
+import { stopSignal } from './signals.js';
 
 const GATHER_MS = 5000;
 
 // Otherwise Node exits the moment that the primary is killed, with requests unanswered and nothing handed back.
 if (cluster.worker) cluster.worker.exitedAfterDisconnect = true;
 const stop = Promise.race([stopSignal(), new Promise((resolve) => process.once('disconnect', resolve))]);
+// A SIGHUP to the process group comes here too. The primary reads the config, and passes it on.
+process.on('SIGHUP', () => undefined);
 
 const waitingFor = new Map<ToWorker['type'], (message: never) => void>();
 process.on('message', (message: ToWorker) => waitingFor.get(message.type)?.(message as never));
@@ -40,12 +42,27 @@ function failureOf(error: unknown): Failure {
   return { code: error instanceof MintError ? error.code : undefined, problem: messageOf(error), path: undefined };
 }
 
-const { plan } = (await Promise.race([ask({ type: 'loaded' }, 'start'), stop.then(() => undefined)])) ?? process.exit();
+// A reload can come while this worker is starting. It waits here, and takes effect before any request is read.
+let onStarted: (instance: Instance) => void = () => undefined;
+const started = new Promise<Instance>((resolve) => {
+  onStarted = resolve;
+});
+async function carryOut({ type, id, plan }: PlanRequest): Promise<void> {
+  const failure = await (await started)[type](plan).then(() => undefined, failureOf);
+  await send({ type: 'answer', id, failure });
+}
+waitingFor.set('check', carryOut).set('reload', carryOut);
+
+const order = await Promise.race([ask({ type: 'loaded' }, 'start'), stop.then(() => undefined)]);
+const { plan, isReplacement } = order ?? process.exit();
 const log = openLog(plan.settings.logLevel);
-const instance = await startInstance(plan, log.logger, () => refresh().then(() => gathered)).catch(async (error) => {
+const gather = (): Promise<Report> => refresh().then(() => gathered);
+const instance = await startInstance(plan, log, { gather, isReplacement }).catch(async (error) => {
   await send({ type: 'failed', failure: failureOf(error) });
   process.exit(1);
 });
+onStarted(instance);
+
 waitingFor.set('report', () => void send({ type: 'report', report: instance.report() }));
 await send({ type: 'started', started: { url: instance.url, sampleKey: instance.sampleKey } });
 await stop;

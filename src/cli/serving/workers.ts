@@ -1,87 +1,27 @@
-import cluster, { type Worker } from 'node:cluster';
+import cluster from 'node:cluster';
 import { fileURLToPath } from 'node:url';
-import { MintError, messageOf } from '../../core/errors.js';
-import { FieldError } from '../../core/fields.js';
+import { messageOf } from '../../core/errors.js';
 import type { Logger } from '../../core/types/api.js';
-import { deadline, shared } from '../../runtime/async.js';
+import { shared } from '../../runtime/async.js';
 import { type Backoff, backoffMs } from '../../runtime/backoff.js';
-import { systemHost } from '../../runtime/host.js';
 import { addReports, countsOf, NO_REPORT, type Report } from '../../server/figures/report.js';
-import type { Failure, FromWorker, Plan, Serving, Started, ToWorker } from './plan.js';
+import { Child, type Primary } from './child.js';
+import type { Plan, Serving, Started } from './plan.js';
 
 const RESTART: Backoff = { firstMs: 100, longestMs: 10_000 };
 /** A worker that has served this long is replaced with no more than the first delay. */
 const STEADY_MS = 30_000;
-const REPORT_MS = 3000;
-
-/** One worker's process, as the primary sees it. */
-class Child {
-  readonly started: Promise<Started>;
-  /** Resolves with its exit status or signal. */
-  readonly ended: Promise<number | string>;
-  /** When it began to serve. */
-  sinceMs: number | undefined;
-  lastReport = NO_REPORT;
-  readonly #worker: Worker = cluster.fork();
-  #onReport: (() => void) | undefined;
-
-  constructor(plan: Plan, gather: () => Promise<Report>) {
-    // Not 'exit', which may come before its last message. A process that cannot be spawned closes too.
-    this.ended = new Promise((resolve) =>
-      this.#worker.process.once('close', (code, signal) => resolve(signal ?? code ?? 1)),
-    );
-    this.started = new Promise((resolve, reject) => {
-      void this.ended.then((status) => reject(new Error(`A worker ended (${status}) before it could serve.`)));
-      this.#worker.on('error', reject).on('message', (message: FromWorker) => {
-        if (message.type === 'loaded') this.#send({ type: 'start', plan });
-        else if (message.type === 'failed') reject(errorOf(message.failure));
-        else if (message.type === 'gather') void gather().then((report) => this.#send({ type: 'gathered', report }));
-        else if (message.type === 'started') {
-          this.sinceMs = performance.now();
-          resolve(message.started);
-        } else if (message.type === 'report') {
-          this.lastReport = message.report;
-          this.#onReport?.();
-        }
-      });
-    });
-    void this.ended.then(() => this.#onReport?.());
-  }
-
-  get pid(): number | undefined {
-    return this.#worker.process.pid;
-  }
-
-  /** Whether `lastReport` is fresh. */
-  async refresh(): Promise<boolean> {
-    if (this.sinceMs === undefined) return false;
-    const before = this.lastReport;
-    const answer = new Promise<void>((resolve) => {
-      this.#onReport = resolve;
-    });
-    this.#send({ type: 'report' });
-    await deadline(systemHost, REPORT_MS, answer).catch(() => undefined);
-    return this.lastReport !== before;
-  }
-
-  kill(signal: NodeJS.Signals): void {
-    this.#worker.process.kill(signal);
-  }
-
-  #send(message: ToWorker): void {
-    // It may have died just now, and `ended` deals with that.
-    this.#worker.send(message, () => undefined);
-  }
-}
-
-function errorOf({ code, problem, path }: Failure): Error {
-  return path ? new FieldError(path, problem, code) : code ? new MintError(code, problem) : new Error(problem);
-}
 
 /** Keeps `count` workers running on one port. It rejects if one of the first cannot start. */
-export async function startWorkers(plan: Plan, count: number, logger: Logger): Promise<Serving> {
+export async function startWorkers(
+  firstPlan: Plan,
+  count: number,
+  logger: Logger,
+  complete: (sum: Report) => Report,
+): Promise<Serving> {
   cluster.setupPrimary({ exec: fileURLToPath(new URL('serving-worker.js', import.meta.url)), args: [] });
   const children = new Set<Child>();
+  let plan = firstPlan;
   let stopping = false;
   let departed = NO_REPORT;
   let sum = NO_REPORT;
@@ -93,8 +33,10 @@ export async function startWorkers(plan: Plan, count: number, logger: Logger): P
     sum = reports.reduce(addReports, departed);
   });
 
-  function start(): Child {
-    const child = new Child(plan, () => refresh().then(() => sum));
+  const primary: Primary = { plan: () => plan, gather: () => refresh().then(() => complete(sum)) };
+
+  function start(isReplacement: boolean): Child {
+    const child = new Child(primary, isReplacement);
     children.add(child);
     void child.ended.then(() => {
       children.delete(child);
@@ -113,12 +55,34 @@ export async function startWorkers(plan: Plan, count: number, logger: Logger): P
       logger.warn({ worker: child.pid, status, delayMs }, 'worker ended; replacing it');
       await new Promise((resolve) => setTimeout(resolve, delayMs));
       if (stopping) return;
-      child = start();
+      child = start(true);
       await child.started.then(
         () => logger.info({ worker: child.pid }, 'worker replaced'),
         (error) => stopping || logger.error({ worker: child.pid, reason: messageOf(error) }, 'worker cannot start'),
       );
     }
+  }
+
+  /** A worker that hangs has no say, or it could keep a removed token working in all the others. */
+  async function check(wanted: Plan): Promise<void> {
+    const serving = [...children].filter(({ sinceMs }) => sinceMs !== undefined);
+    const answered = await Promise.all(serving.map((child) => child.request('check', wanted)));
+    if (!answered.includes(true)) throw new Error('No worker answered, so the config could not be checked yet.');
+  }
+
+  async function reload(wanted: Plan): Promise<void> {
+    // The config may say port 0, and a new worker must get the port that the others have.
+    const { port, respPort } = plan.settings;
+    plan = { ...wanted, settings: { ...wanted.settings, port, respPort } };
+    await Promise.all(
+      Array.from(children, (child) => child.request('reload', plan).catch((error) => replace(child, error))),
+    );
+  }
+
+  /** It may have taken over a part of the plan, and a new worker starts with the whole. */
+  function replace(child: Child, error: unknown): void {
+    logger.error({ worker: child.pid, reason: messageOf(error) }, 'worker cannot reload');
+    child.kill('SIGTERM');
   }
 
   /** Resolves with the number of workers that did not stop cleanly. */
@@ -142,11 +106,11 @@ export async function startWorkers(plan: Plan, count: number, logger: Logger): P
       throw new Error(`${unclean} of the workers did not stop cleanly. The IDs that they held are skipped.`);
   }
 
-  const first = Array.from({ length: count }, start);
+  const first = Array.from({ length: count }, () => start(false));
   try {
     const [started] = await Promise.all(first.map((child) => child.started));
     for (const child of first) void keepRunning(child);
-    return { ...(started as Started), stop };
+    return { ...(started as Started), check, reload, stop };
   } catch (error) {
     await endAll();
     throw error;

@@ -30,6 +30,9 @@ describe('a config file', () => {
   it.each([
     ['tabels: 2', 'idmint.yaml:1: tabels: no such option. Did you mean "tables"?'],
     ['keys:\n  a: {}\n  b:\n    strat: 5', 'idmint.yaml:4: keys.b.strat: no such option. Did you mean "start"?'],
+    ['```yaml\nkeys: [a]\n```\n', 'Remove the ``` lines'],
+    ['// ours\n{\n  "keys": ["a"]\n}\n', 'A comment starts with #.'],
+    ['keys:\n\torders: {}\n', 'Indent with spaces, not tabs'],
     ['\r\nserver:\r\n  prot: 80', 'idmint.yaml:3: server.prot: no such option. Did you mean "port"?'],
     ['keys:\n  a: { start: 1.5 }', 'idmint.yaml:2: keys.a.start: "1.5" is not a whole number'],
     ['keys:\n  a:\n    start: 1,000', 'idmint.yaml:3: keys.a.start: "1,000" is not a whole number'],

@@ -138,7 +138,7 @@ describe('a start that cannot work', () => {
 });
 
 describe('workers', () => {
-  it('share a port, sum their figures, and are replaced with the config of the start', async (test) => {
+  it('share a port, sum their figures, and are replaced with the last good config', async (test) => {
     const folder = tempFolder();
     writeFileSync(
       join(folder, 'pid.mjs'),
