@@ -1,0 +1,73 @@
+import { expect, it } from 'vitest';
+import { commandLine } from '../../harness/cli.js';
+import { configWith, serveFiles } from '../../harness/reloading.js';
+import { PATIENT } from '../../harness/serving.js';
+
+const WORKERS = 2;
+const OLD = { store: 'sqlite:old.db' };
+const NEW = { store: 'sqlite:new.db', witness: 'sqlite:witness.db', tables: 2 };
+const config = (site) => configWith({ workers: WORKERS }, { ...site, keys: { bills: { strict: true } } });
+
+async function start(test) {
+  const cli = commandLine();
+  const node = await serveFiles(test, { 'idmint.yaml': config(OLD) }, { folder: cli.folder });
+  const ids = [];
+
+  /** From each worker. A strict key needs the store for every ID. */
+  async function mint() {
+    for (let i = 0; i < 2 * WORKERS; i++) {
+      const { status, text } = await node.ask('POST /v1/ids/bills');
+      expect(status, text).toBe(200);
+      ids.push(BigInt(JSON.parse(text).ids[0]));
+    }
+    expect(ids).toEqual([...new Set(ids)].sort((a, b) => Number(a - b)));
+  }
+
+  async function migrate(flags) {
+    const wanted = node.lines('followed a migration').length + WORKERS;
+    await cli.output(`migrate ${flags}`.trim());
+    await expect.poll(() => node.lines('followed a migration').length, PATIENT).toBe(wanted);
+  }
+
+  await mint();
+  return { node, mint, migrate };
+}
+
+it('a server follows a move to a next that it got by a reload, and then takes a file that names only that', async (test) => {
+  const { node, mint, migrate } = await start(test);
+  await node.reloads(config({ ...OLD, next: NEW }));
+  await migrate('');
+  await mint();
+
+  await node.reloads(config({ ...OLD, next: NEW }));
+  expect(await node.refuses(config(OLD))).toMatch(/store: the cluster has moved/);
+  expect(await node.refuses(config({ store: 'sqlite:other.db', next: NEW }))).toMatch(/store: .*restart/);
+  expect(await node.refuses(config({ ...NEW, tables: 1 }))).toMatch(/tables: the cluster has 2/);
+  await node.replaceWorkers();
+  await mint();
+
+  await node.reloads(config(NEW));
+  await node.replaceWorkers();
+  await mint();
+});
+
+it('a file that names the new store too early is taken once the cluster is there', async (test) => {
+  const { node, mint, migrate } = await start(test);
+  await node.reloads(config({ ...OLD, next: NEW }));
+  expect(await node.refuses(config(NEW))).toMatch(/store: .*use next/);
+  await mint();
+
+  await node.reloads(() => migrate(`--store ${OLD.store} --witness none --tables 1 --to-config idmint.yaml`));
+  await mint();
+  expect((await node.ask('GET /metrics')).text).toContain('idmint_reload_failed 0\n');
+});
+
+it('after a move to more tables, the file may have the old number or the new', async (test) => {
+  const { node, mint, migrate } = await start(test);
+  await migrate('--to-tables 3');
+  await node.reloads(config(OLD));
+  await node.replaceWorkers();
+  await mint();
+  await node.reloads(config({ ...OLD, tables: 3 }));
+  await mint();
+});
