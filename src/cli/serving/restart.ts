@@ -1,7 +1,7 @@
 // What a running server cannot take over from a changed config. No message shows a value: a URL may hold a password.
 import { FieldError } from '../../core/fields.js';
 import type { Settings } from '../../engine/options/options.js';
-import type { Site } from '../../engine/options/store-options.js';
+import type { Site } from '../../ledger/cluster/site.js';
 import type { ServerSettings } from '../../server/settings.js';
 import type { Plan } from './plan.js';
 
