@@ -24,6 +24,8 @@ export class DeclaredKeys {
   #pending: Keys = new Map();
   /** Rounds in a row that left keys pending. */
   #failures = 0;
+  /** The pending keys that the log last warned of. */
+  #warnedOf: Keys | undefined;
   #timer: NodeJS.Timeout | undefined;
   #isStopped = false;
 
@@ -46,7 +48,6 @@ export class DeclaredKeys {
     );
     this.#declared = new Map(keys);
     this.#pending = new Map(news);
-    this.#failures = 0;
     void this.#tryAgain();
   }
 
@@ -78,7 +79,10 @@ export class DeclaredKeys {
 
     if (!isCurrent()) return;
     if (outage) this.#tryLater(outage);
-    else if (this.#failures > 0) this.#logger.info({}, 'no declared key is waiting any more');
+    else if (this.#failures > 0) {
+      this.#failures = 0;
+      this.#logger.info({}, 'no declared key is waiting any more');
+    }
   }
 
   #giveUp(name: string, error: unknown): void {
@@ -89,11 +93,12 @@ export class DeclaredKeys {
   }
 
   #tryLater(outage: unknown): void {
-    if (++this.#failures === 1) {
+    if (this.#warnedOf !== this.#pending) {
+      this.#warnedOf = this.#pending;
       const keys = [...this.#pending.keys()].slice(0, KEYS_IN_LOG);
       const fields = { keys, count: this.#pending.size, reason: messageOf(outage) };
       this.#logger.warn(fields, 'declared keys cannot be created yet; trying again');
     }
-    this.#timer = setTimeout(this.#tryAgain, jitteredMs(this.#failures, RETRY, systemHost));
+    this.#timer = setTimeout(this.#tryAgain, jitteredMs(++this.#failures, RETRY, systemHost));
   }
 }

@@ -6,6 +6,7 @@ import { PATIENT } from '../../harness/serving.js';
 const WORKERS = 2;
 const OLD = { store: 'sqlite:old.db' };
 const NEW = { store: 'sqlite:new.db', witness: 'sqlite:witness.db', tables: 2 };
+const TO_NEW = `--to ${NEW.store} --to-witness ${NEW.witness} --to-tables ${NEW.tables}`;
 const config = (site) => configWith({ workers: WORKERS }, { ...site, keys: { bills: { strict: true } } });
 
 async function start(test) {
@@ -25,18 +26,18 @@ async function start(test) {
 
   async function migrate(flags) {
     const wanted = node.lines('followed a migration').length + WORKERS;
-    await cli.output(`migrate ${flags}`.trim());
+    await cli.output(`migrate ${flags}`);
     await expect.poll(() => node.lines('followed a migration').length, PATIENT).toBe(wanted);
   }
 
   await mint();
-  return { node, mint, migrate };
+  return { cli, node, mint, migrate };
 }
 
 it('a server follows a move to a next that it got by a reload, and then takes a file that names only that', async (test) => {
   const { node, mint, migrate } = await start(test);
   await node.reloads(config({ ...OLD, next: NEW }));
-  await migrate('');
+  await migrate(TO_NEW);
   await mint();
 
   await node.reloads(config({ ...OLD, next: NEW }));
@@ -60,6 +61,15 @@ it('a file that names the new store too early is taken once the cluster is there
   await node.reloads(() => migrate(`--store ${OLD.store} --witness none --tables 1 --to-config idmint.yaml`));
   await mint();
   expect((await node.ask('GET /metrics')).text).toContain('idmint_reload_failed 0\n');
+});
+
+it('a server that was left behind by a move follows once it gets next', async (test) => {
+  const { cli, node, mint } = await start(test);
+  await cli.output(`migrate ${TO_NEW}`);
+  expect(await node.statuses(undefined, 'bills')).toEqual([503]);
+  await node.reloads(config({ ...OLD, next: NEW }));
+  await expect.poll(() => node.lines('followed a migration').length, PATIENT).toBe(WORKERS);
+  await mint();
 });
 
 it('after a move to more tables, the file may have the old number or the new', async (test) => {
