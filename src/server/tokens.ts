@@ -41,7 +41,7 @@ function readTokens(value: unknown): TokenSettings[] {
 }
 
 function readToken(value: unknown, index: number): TokenSettings {
-  const given = readSecretMap(value, ['name', 'token', 'role', 'keys']);
+  const given = readSecretMap(value, ['name', 'token', 'tokenFile', 'role', 'keys']);
   const text = given.get('token');
   const token = typeof text === 'string' ? text.trim() : '';
   if (!/^[!-~]+$/.test(token) || token.length > MAX_TOKEN_LENGTH) {

@@ -10,6 +10,7 @@ import type { Ledger } from '../../ledger/ledger.js';
 import type { Settings } from '../options/options.js';
 import { requestWith, thisUser } from './authors.js';
 import { type CounterPage, FIRST_PAGE, readCounters, readCountersAt } from './counter-list.js';
+import { checkDeclared } from './declaration-check.js';
 import type { KeyAccess } from './key-access.js';
 import { KeyEditor } from './key-editor.js';
 import { historyOf } from './key-history.js';
@@ -73,6 +74,10 @@ export class KeyOperations extends KeyEditor implements Keys {
       await Promise.all((await cluster.all()).map((database) => registry.catchUpWith(database)));
     });
     return planKeys(this.#ledger, declared);
+  }
+
+  checkDeclared(declared: Settings['keys']): Promise<void> {
+    return checkDeclared(this.#ledger, declared);
   }
 
   async *counters(name: string): AsyncGenerator<ListedCounter> {

@@ -78,6 +78,7 @@ export function printMetrics(report: Report): Promise<string> {
     metric('histogram', 'reservation_seconds', 'How long reservations took.', report.latencies.flatMap(latencySamples)),
     gauge('clock_offset_seconds', "This machine's clock minus the store's.", report.clockOffsetMs / 1000),
     gauge('memory_bytes', "The workers' resident memory.", report.memoryBytes),
+    gauge('reload_failed', 'One while the config on disk is refused.', Number(report.reloadFailed ?? false)),
     gauge('workers', 'Workers that answer.', report.workers),
     gauge('ready', 'One if every worker can mint.', Number(report.ready)),
   ];

@@ -27,6 +27,8 @@ export interface Report extends Omit<MintStatus, 'node'> {
   failing: FailingCalls[];
   /** Requests that the cap on waiting refused. */
   refused: number;
+  /** Whether the config was refused when it was last read. The process that reads it adds this to the sum. */
+  reloadFailed?: boolean;
 }
 
 export const NO_REPORT: Report = {
