@@ -18,7 +18,8 @@ import { Calls, type KeyFormat } from '../minting/calls.js';
 import { newContext } from '../minting/context.js';
 import { Freshness } from '../minting/freshness.js';
 import type { Range } from '../minting/holdings.js';
-import { deadline, inParallel } from '../runtime/async.js';
+import { deadline, inParallel, shared } from '../runtime/async.js';
+import { Groups } from '../runtime/groups.js';
 import { Inspector } from './checkup/inspector.js';
 import { KeyOperations } from './keys/key-operations.js';
 import type { LiveKey, Wiring } from './keys/live-key.js';
@@ -54,8 +55,10 @@ export class Engine extends Calls<LiveKey> implements Mint {
     this.keys = new KeyOperations({
       ledger,
       call: (work) => this.#call(work),
+      notes: new Groups(),
       wired: (record) => this.#wire(record),
-      mirrorOthers: () => live.mirrorOthers(),
+      // Each run writes the root's row, which takes a commit of its own, so callers who wait together share one.
+      mirrorOthers: shared(() => live.mirrorOthers()),
     });
     this.inspector = new Inspector(ledger, this.keys, settings);
   }

@@ -66,7 +66,7 @@ describe('a planted bug', () => {
       const { failed, lines } = await simulate(...UNTIL_CAUGHT, '--plant', plant);
       // A plant that merely breaks the code would show nothing.
       expect(lines[0]).toMatch(
-        /^Seed \d+ failed\. (repeat|rising|strict|wait|progress|rule|key|fence|forgotten|error: \S+ got STORE_)/,
+        /^Seed \d+ failed\. (repeat|rising|strict|wait|progress|rule|key|fence|forgotten|report|copy|error: \S+ got STORE_)/,
       );
       expect(failed).toBe(true);
     },

@@ -128,7 +128,7 @@ export const SCOPED_PLANTS = {
     'ledger/counters/scan.ts',
     'cursor === undefined ?',
     'cursor === undefined || rows.length === 0 ?',
-    'walk: |forgotten: ',
+    'walk: |forgotten: |copy: ',
   ],
 };
 

@@ -25,6 +25,9 @@ export interface Outcome {
   keys: Entry[];
 }
 
+/** Keys that are written at the same time share commits. */
+const KEYS_AT_ONCE = 256;
+
 type Reading = Map<string, OldCounter>;
 
 /** Reads the old tables twice, writes the keys, and reads once more. */
@@ -83,7 +86,7 @@ async function listKeys(engine: Engine): Promise<ExistingKey[]> {
 
 async function apply({ keys }: Engine, planned: Planned[]): Promise<Entry[]> {
   let outage: MintError | undefined;
-  await inParallel(planned, 4, async ({ entry, definition }) => {
+  await inParallel(planned, KEYS_AT_ONCE, async ({ entry, definition }) => {
     if (entry.action !== 'create' && entry.action !== 'advance') return;
     try {
       // Each of thousands of rows would otherwise wait out its own time.

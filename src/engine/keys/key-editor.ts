@@ -123,7 +123,8 @@ export class KeyEditor {
     await counter.advance(mark).finally(() => counter.unwatch());
 
     const isUnchanged = ({ forgotten }: KeyRecord): boolean => forgotten?.count === record.forgotten?.count;
-    const change = await this.#writer.change(name, (current) =>
+    const reading = JSON.stringify([name, record.id, record.forgotten?.count]);
+    const change = await this.#writer.changeTogether(name, reading, (current) =>
       isUnchanged(sameKey(current, record)) ? withMark(current, counterName, mark) : current,
     );
     if (!isUnchanged(change.record)) return undefined;

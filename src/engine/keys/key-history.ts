@@ -69,7 +69,7 @@ export async function noteChange(
   const { name, id: keyId, revision } = record;
   const entry = { at: new Date(ledger.nowMs()).toISOString(), ...effect, by, keyId, revision };
   try {
-    await access.call(() => addToHistory(ledger.cluster, name, entry));
+    await access.notes.add(name, entry, (entries) => access.call(() => addToHistory(ledger.cluster, name, entries)));
   } catch (error) {
     const fields = { key: name, action: effect.action, reason: messageOf(error) };
     ledger.cluster.logger.warn(fields, 'key was changed, but its history may not list that');

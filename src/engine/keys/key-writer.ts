@@ -5,6 +5,7 @@ import { type KeyRecord, newKeyRecord } from '../../ledger/format/key-record.js'
 import type { Change } from '../../ledger/keys/registry.js';
 import type { Ledger } from '../../ledger/ledger.js';
 import { deadline } from '../../runtime/async.js';
+import { Groups } from '../../runtime/groups.js';
 import type { KeyAccess } from './key-access.js';
 import { defineNewKey } from './key-decisions.js';
 import { type Effect, effectOfCreating, effectOfEditing, noteChange } from './key-history.js';
@@ -24,6 +25,7 @@ export class KeyWriter {
   readonly #access: KeyAccess;
   readonly #ledger: Ledger;
   readonly #scopedNames: ScopedNames;
+  readonly #groups = new Groups<Decide, Change>();
   #forgetting: Promise<unknown> = Promise.resolve();
 
   constructor(access: KeyAccess) {
@@ -101,6 +103,13 @@ export class KeyWriter {
       const known = registry.all().map((key) => key.name);
       throw unknownKey(name, known, cluster.storeFlags);
     });
+  }
+
+  /** `change`, in one write with the others that wait in `group`. If one of them throws, all fail. */
+  changeTogether(name: string, group: string, decide: Decide): Promise<Change> {
+    return this.#groups.add(group, decide, (decisions) =>
+      this.change(name, (current) => decisions.reduce((record, next) => next(record), current)),
+    );
   }
 
   /** Each forgetting changes every stamp, so many at once would only make each other try again. */

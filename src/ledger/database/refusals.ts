@@ -21,7 +21,7 @@ export const IF_A_COPY =
   'Make it a cluster of its own: see idmint detach --help.';
 
 export const IS_MOVING =
-  'The store is being migrated, and its new databases are not open yet. If idmint migrate has stopped, run it again.';
+  'The store is being migrated, and its new databases are not open yet. If the migration has stopped, run it again.';
 
 export function mismatch(message: string): MintError {
   return new MintError('STORE_MISMATCH', message);

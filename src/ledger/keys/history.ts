@@ -8,15 +8,15 @@ import type { Database } from '../database/database.js';
 import { sectionOf } from '../format/geometry.js';
 import { latestOf, parseHistory } from '../format/history.js';
 
-/** Adds an entry in every database. It rejects only if none took it. */
-export async function addToHistory(cluster: Cluster, key: string, entry: HistoryEntry): Promise<void> {
+/** Adds entries in every database. It rejects only if none took them. */
+export async function addToHistory(cluster: Cluster, key: string, entries: HistoryEntry[]): Promise<void> {
   const section = sectionOf(cluster.geometry, 'history');
   const name = foldName(key);
 
   await cluster.ask(async (database: Database) => {
     for (let written = false; !written; ) {
       const stored = await database.batches.get(section, name);
-      const body = JSON.stringify(latestOf([parseHistory(stored), [entry]]));
+      const body = JSON.stringify(latestOf([parseHistory(stored), entries]));
       written = await database.put('administer', { section, name, body, version: stored?.version ?? 0 });
     }
   });

@@ -19,7 +19,7 @@ const MOST_EARLY_PASSES = 5;
 export type MigrationStep = 'check' | 'copy' | 'seal' | 'compare' | 'open';
 
 /** The databases that a migration seals and fills, by their labels. */
-export interface MigrationPlan {
+interface MigrationPlan {
   seals: string[];
   fills: string[];
 }

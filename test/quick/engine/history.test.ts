@@ -3,6 +3,7 @@ import { describe, expect, it, vi } from 'vitest';
 import { MintError } from '../../../src/core/errors.js';
 import { KeyOperations } from '../../../src/engine/keys/key-operations.js';
 import { openWithLedger } from '../../../src/engine/open.js';
+import { Groups } from '../../../src/runtime/groups.js';
 import { failure, gate, Rig } from '../../harness/rig.js';
 
 const isHistoryWrite = (method, write) => method === 'put' && write.section.startsWith('history');
@@ -119,7 +120,13 @@ describe("a key's history", () => {
     const { engine, ledger } = await openWithLedger({ store: 'memory:', logger: rig.logger }, rig.platform());
     // Each reply for a scoped key begins with this step, so it fails the first run after the change is stored.
     const mirrorOthers = vi.fn();
-    const keys = new KeyOperations({ ledger, call: (work) => work().catch(work), wired: vi.fn(), mirrorOthers });
+    const keys = new KeyOperations({
+      ledger,
+      call: (work) => work().catch(work),
+      notes: new Groups(),
+      wired: vi.fn(),
+      mirrorOthers,
+    });
     const moveOnce = () => mirrorOthers.mockRejectedValueOnce(new MintError('STORE_MOVED', 'It was migrated.'));
 
     moveOnce();

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { MAX_BUFFERS } from '../../../src/minting/buffer-budget.js';
-import { failure, gate, outcome, Rig } from '../../harness/rig.js';
+import { failure, gate, outcome, Rig, times } from '../../harness/rig.js';
 
 const open = (options) => new Rig().open(options);
 
@@ -35,6 +35,27 @@ describe('a scoped key', () => {
 
     await mint.close();
     expect(await (await rig.open()).next('k', { scope: 'first' })).toBe('3');
+  });
+
+  it('shares a few writes among many advances, and has other processes follow each', async () => {
+    const rig = new Rig();
+    const keys = { k: { scoped: true, step: 10 } };
+    const [mint, other] = [await rig.open({ keys }), await rig.open({ keys })];
+    const nextOfEach = () => Promise.all(times(300, (i) => other.next('k', { scope: `t${i}`, as: 'number' })));
+    await nextOfEach();
+    const { revision } = mint.knownRecord('k');
+    let rootWrites = 0;
+    rig.after = (method, row) => {
+      if (method === 'reserve' && row.counter === '') rootWrites++;
+    };
+
+    await Promise.all(times(300, (i) => mint.keys.advance('k', 1000 + i, { scope: `t${i}` })));
+    expect(mint.knownRecord('k').revision - revision).toBeLessThan(10);
+    expect(rootWrites).toBeGreaterThan(0);
+    expect(rootWrites).toBeLessThan(10);
+
+    await other.keys.get('k');
+    expect(await nextOfEach()).toEqual(times(300, (i) => 1001 + i));
   });
 
   it('gives no range that an advance overtook', async () => {

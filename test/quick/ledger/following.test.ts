@@ -110,7 +110,7 @@ describe('a process', () => {
     const moving = move(here, aToB, {}, through);
     await through.reached;
 
-    await expect(mint.next('invoices')).rejects.toThrow('If idmint migrate has stopped, run it again');
+    await expect(mint.next('invoices')).rejects.toThrow('If the migration has stopped, run it again');
     await expect.poll(() => mint.status().ready).toBe(false);
     through.release();
     await moving;
