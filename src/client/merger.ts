@@ -1,4 +1,4 @@
-import { hasCode, type MintError } from '../core/errors.js';
+import { hasCode, type MintError, RateLimited } from '../core/errors.js';
 import type { Context } from '../minting/context.js';
 import type { Servers } from './servers.js';
 
@@ -7,6 +7,8 @@ const MOST_MERGED = 10_000;
 
 interface Caller {
   readonly count: number;
+  /** When it gives up, by the monotonic clock. */
+  readonly untilMs: number;
   /** True once it has its IDs or an error. */
   done: boolean;
   end(outcome: string[] | MintError): void;
@@ -56,7 +58,7 @@ export class Merger {
         if (Array.isArray(outcome)) resolve(outcome);
         else reject(outcome);
       };
-      const caller = { count, done: false, end };
+      const caller = { count, untilMs: context.host.monotonicMs() + withinMs, done: false, end };
       const cancel = context.host.after(withinMs, () => end(servers.timedOut(key)), 'foreground');
       this.#callers.add(caller);
       if (!this.#running) void this.#run();
@@ -71,7 +73,8 @@ export class Merger {
     for (let failures = 0; this.#callers.size > 0; ) {
       // Callers who have just been served come back within this turn.
       await context.host.turn();
-      failures = (await this.#send(this.#batch(), { count: Number.POSITIVE_INFINITY })) ? 0 : failures + 1;
+      const outcome = await this.#send(this.#batch(), { count: Number.POSITIVE_INFINITY });
+      failures = outcome === 'failed' ? failures + 1 : 0;
       if (failures > 0 && this.#callers.size > 0) await servers.pause(failures);
     }
     this.#running = false;
@@ -89,12 +92,16 @@ export class Merger {
     return batch;
   }
 
-  /** False if it is worth trying again. */
-  async #send(batch: Caller[], refusal: Refusal): Promise<boolean> {
+  #canWaitOut({ retryAfterSeconds }: RateLimited, { untilMs }: Caller): boolean {
+    return this.#parts.context.host.monotonicMs() + retryAfterSeconds * 1000 < untilMs;
+  }
+
+  /** Unless it is 'answered', some of the batch are left for another try. */
+  async #send(batch: Caller[], refusal: Refusal): Promise<'answered' | 'failed' | 'waited'> {
     for (const caller of batch) if (refusal.error && caller.count >= refusal.count) caller.end(refusal.error);
     const callers = batch.filter(({ done }) => !done);
     const count = callers.reduce((sum, caller) => sum + caller.count, 0);
-    if (count === 0) return true;
+    if (count === 0) return 'answered';
     try {
       const ids = await this.#parts.fetch(count, () => callers.some(({ done }) => !done));
       let at = 0;
@@ -103,17 +110,22 @@ export class Merger {
         caller.end(ids.slice(at, at + caller.count));
         at += caller.count;
       }
-      return true;
+      return 'answered';
     } catch (error) {
-      if (hasCode(error, 'STORE_UNAVAILABLE')) return false;
-      if (callers.length > 1 && hasCode(error, 'EXHAUSTED', 'INVALID_ARGUMENT')) {
+      if (hasCode(error, 'STORE_UNAVAILABLE')) return 'failed';
+      if (callers.length > 1 && hasCode(error, 'EXHAUSTED', 'INVALID_ARGUMENT', 'RATE_LIMITED')) {
         // The sum may be too much where its parts are not.
         const half = callers.splice(0, callers.length >> 1);
-        return (await this.#send(half, refusal)) && this.#send(callers, refusal);
+        const outcome = await this.#send(half, refusal);
+        return outcome === 'answered' ? this.#send(callers, refusal) : outcome;
+      }
+      if (error instanceof RateLimited && this.#canWaitOut(error, callers[0] as Caller)) {
+        await this.#parts.servers.waitOut(error);
+        return 'waited';
       }
       Object.assign(refusal, { count, error });
       for (const caller of callers) caller.end(error as MintError);
-      return true;
+      return 'answered';
     }
   }
 }

@@ -13,7 +13,7 @@ import { WiredKey } from '../minting/wired-key.js';
 import { FetchedMinter } from './fetched.js';
 import { Latest } from './latest.js';
 import type { KeyNews } from './news.js';
-import { rangeSource } from './ranges.js';
+import { bufferSource, rangeSource } from './ranges.js';
 import type { Servers } from './servers.js';
 import { Stock } from './stock.js';
 
@@ -33,10 +33,11 @@ export class RemoteKey extends WiredKey {
 
     // A client gives nothing back, so to hold ranges of a scoped key would leave a gap in every scope.
     if (has(definition, 'ranges') && !definition.strict && !definition.scoped) {
-      const [source, sizing] = [rangeSource(servers, name), sizingOf(definition)];
+      const sizing = sizingOf(definition);
+      const isEmpty = (): boolean => (this.held as CounterBuffer).counts().held === 0;
       this.held = context.background
-        ? new CounterBuffer(name, context, source, sizing)
-        : new Stock(name, source, sizing);
+        ? new CounterBuffer(name, context, bufferSource(servers, name, context, isEmpty), sizing)
+        : new Stock(name, rangeSource(servers, name), sizing);
     }
     const parts = { key: name, definition, template: this.template, servers, context };
     this.minter =

@@ -1,4 +1,4 @@
-import { closed, httpStatus, isErrorCode, MintError, messageOf } from '../core/errors.js';
+import { closed, hasCode, httpStatus, isErrorCode, MintError, messageOf, RateLimited } from '../core/errors.js';
 import { CLUSTER_HEADER } from '../core/protocol.js';
 import { Interrupted } from '../minting/snapshots.js';
 import { sleep } from '../runtime/async.js';
@@ -10,6 +10,7 @@ import { Sockets } from './sockets.js';
 export interface Post<T> {
   path: string;
   body?: object;
+  headers?: Record<string, string>;
   /** Checks a reply. If it throws, the server has failed. */
   read(reply: unknown): T;
   /** A poll costs no ID, so the next server is asked soon; and the one that answers has not shown that it can mint. */
@@ -26,7 +27,7 @@ const ADVICE = 'Check that the servers are running and that urls is right.';
 /** The servers as one: a request goes to the one that last worked, and on to the others. */
 export class Servers {
   /** Why a call ran out of time, if no request failed. */
-  readonly slowness: string;
+  readonly #slowness: string;
   readonly #settings: Settings;
   readonly #host: Host;
   readonly #sockets: Sockets[];
@@ -37,12 +38,14 @@ export class Servers {
   #preferred = 0;
   /** Why the last request that got no answer did not, and when. */
   #outage: { message: string; at: number } | undefined;
+  /** The last refusal for the token's limit that a call waited out, and when that wait ends. */
+  #limited: { error: RateLimited; untilMs: number } | undefined;
   #closed = false;
 
   constructor(settings: Settings, host: Host) {
     this.#settings = settings;
     this.#host = host;
-    this.slowness = `${settings.servers.map(({ base }) => base).join(', ')}: silent, or waiting for the store. ${ADVICE}`;
+    this.#slowness = `${settings.servers.map(({ base }) => base).join(', ')}: silent, or waiting for the store. ${ADVICE}`;
     this.#sockets = settings.servers.map(({ base }) => Sockets.to(base));
   }
 
@@ -111,11 +114,29 @@ export class Servers {
     return sleep(this.#host, jitteredMs(failures, RETRY, this.#host));
   }
 
+  /** Waits as long as the refusal asks. The callers' own timers keep the process alive, if any is still waiting. */
+  waitOut(error: RateLimited): Promise<void> {
+    const waitMs = error.retryAfterSeconds * 1000;
+    this.#limited = { error, untilMs: this.#host.monotonicMs() + waitMs };
+    return new Promise((resolve) => {
+      const wake = (): void => {
+        this.#inFlight.delete(wake);
+        cancel();
+        resolve();
+      };
+      const cancel = this.#host.after(waitMs, wake, 'background');
+      this.#inFlight.add(wake);
+    });
+  }
+
   /** The error for a call that has run out of time. */
   timedOut(key: string): MintError {
     const { timeoutMs } = this.#settings;
-    const outage = this.#outage;
-    const cause = outage && this.#host.monotonicMs() - outage.at < timeoutMs ? outage.message : this.slowness;
+    const begunMs = this.#host.monotonicMs() - timeoutMs;
+    const outage = this.#outage && this.#outage.at > begunMs ? this.#outage : undefined;
+    if (!outage && this.#limited && this.#limited.untilMs > begunMs) return this.#limited.error;
+
+    const cause = outage?.message ?? this.#slowness;
     return new MintError('STORE_UNAVAILABLE', `Key "${key}" got no answer within ${timeoutMs} ms. ${cause}`);
   }
 
@@ -128,6 +149,7 @@ export class Servers {
   /** Fails the requests in flight, whose replies other copies of this process may get too, and drops the connections. */
   afterSnapshot(): void {
     this.#outage = undefined;
+    this.#limited = undefined;
     for (const sockets of this.#sockets) sockets.drop();
     for (const fail of this.#inFlight) fail(new Interrupted());
   }
@@ -157,14 +179,16 @@ export class Servers {
   /** It rejects only with a `MintError`, which has no `cause`, as that could hold the request's headers. */
   async #ask<T>(
     { base, authorization, secrets }: Server,
-    { path, body, read }: Post<T>,
+    { path, body, headers, read }: Post<T>,
     signal: AbortSignal,
   ): Promise<T> {
     const { fetch } = this.#settings;
+    let retryAfter: string | null = null;
     try {
       const response = await fetch(base + path, {
         method: 'POST',
         headers: {
+          ...headers,
           accept: 'application/json',
           ...(authorization && { authorization }),
           ...(body && { 'content-type': 'application/json' }),
@@ -174,6 +198,7 @@ export class Servers {
         redirect: 'manual',
         signal,
       });
+      retryAfter = response.headers.get('retry-after');
       const reply = parseJson(await response.text());
       const cluster = response.headers.get(CLUSTER_HEADER);
       this.#requireSameCluster(base, cluster);
@@ -187,6 +212,8 @@ export class Servers {
     } catch (error) {
       const hide = (text: string): string =>
         secrets.reduce((rest, secret) => (secret ? rest.replaceAll(secret, '***') : rest), text);
+      if (hasCode(error, 'RATE_LIMITED'))
+        throw new RateLimited(hide(error.message), Math.max(1, Number(retryAfter) || 1));
       if (error instanceof MintError && error.code !== 'STORE_UNAVAILABLE')
         throw new MintError(error.code, hide(error.message));
       const reason = messageOf((error as Error)?.cause ?? error);

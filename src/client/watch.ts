@@ -89,7 +89,7 @@ export class Watch {
     for (const [name, entry] of news.keys) {
       if (!(entry instanceof MintError)) this.keys.get(name)?.follow(entry);
       // The store has lost the key, or its changes are hidden from this token. The next refill brings the error.
-      else if (hasCode(entry, 'UNKNOWN_KEY', 'FORBIDDEN')) this.keys.get(name)?.dropAll();
+      else if (hasCode(entry, 'UNKNOWN_KEY', 'FORBIDDEN', 'UNAUTHORIZED')) this.keys.get(name)?.dropAll();
       else if (hasCode(entry, 'KEY_CONFLICT')) this.keys.get(name)?.refuse(entry);
     }
     return news;

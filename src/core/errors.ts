@@ -8,6 +8,7 @@ const CODES = {
   KEY_RETIRED: { status: 410, retryable: false },
   EXHAUSTED: { status: 409, retryable: false },
   NOT_SAFE_INTEGER: { status: 409, retryable: false },
+  RATE_LIMITED: { status: 429, retryable: true },
   STRATEGY_FAILED: { status: 500, retryable: false },
   STORE_UNAVAILABLE: { status: 503, retryable: true },
   STORE_MISMATCH: { status: 503, retryable: false },
@@ -48,6 +49,17 @@ export class MintError extends Error {
     super(message, options);
     this.code = code;
     this.retryable = CODES[code].retryable;
+  }
+}
+
+/** A server's refusal of a request that would pass one of its token's limits. */
+export class RateLimited extends MintError {
+  /** When the limit will have room for the request, unless others take that first. */
+  readonly retryAfterSeconds: number;
+
+  constructor(message: string, retryAfterSeconds: number) {
+    super('RATE_LIMITED', message);
+    this.retryAfterSeconds = retryAfterSeconds;
   }
 }
 

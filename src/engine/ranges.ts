@@ -13,6 +13,7 @@ import { Holdings, type Range } from '../minting/holdings.js';
 import { SHARE_OF_WHAT_IS_LEFT } from '../minting/sizing.js';
 import type { KeyOperations } from './keys/key-operations.js';
 import type { LiveKey } from './keys/live-key.js';
+import { isSurelyModest, mostForOneRequest, pastOf } from './keys/portions.js';
 
 export const MAX_RANGE_COUNT = 1_000_000_000;
 const MAX_RANGES = 1000;
@@ -35,12 +36,6 @@ function sequenceOf(key: LiveKey, scope: string | undefined, gives: string): Seq
   }
   const counter = readScope(definition, scope);
   return { definition, counter, buffers: key.held };
-}
-
-/** The highest value that a counter is known to have been advanced past, or -1. */
-function pastOf({ record }: LiveKey, counter: string): bigint {
-  const marks = record.marks.flatMap(([marked, past]) => (marked === counter ? [BigInt(past)] : []));
-  return marks.reduce(larger, BigInt(record.past ?? -1));
 }
 
 /** The longest run of consecutive IDs that one lane has. */
@@ -86,8 +81,9 @@ export async function takeRanges(
   const held = buffers.of(counter).tryRanges(most, storeIsUp ? most : 1, after, MAX_RANGES);
   if (held.length > 0) return held;
   try {
-    if (after > source.highestSeen) await checkAfter(key, sequence, keys, after);
-    const count = Math.min(most, (MAX_RANGES - 1) * longestRun(key, cluster));
+    const fitting = Math.min(most, (MAX_RANGES - 1) * longestRun(key, cluster));
+    const needsNoLook = after <= source.highestSeen && isSurelyModest(key, counter, fitting);
+    const count = needsNoLook ? fitting : Math.min(fitting, await roomAbove(after, key, sequence, cluster, keys));
     const reserved = new Holdings();
     const wish = { count, need: Math.min(need, count), after: larger(after, pastOf(key, counter)) };
     for (const grant of await source.reserve(wish)) reserved.add(grant);
@@ -105,12 +101,27 @@ export async function takeRanges(
   }
 }
 
-async function checkAfter({ record }: LiveKey, sequence: Sequence, keys: KeyOperations, after: bigint): Promise<void> {
+/** How many IDs one request may take above `after`. What it skips to get there counts too, and may be too much. */
+async function roomAbove(
+  after: bigint,
+  key: LiveKey,
+  sequence: Sequence,
+  cluster: Cluster,
+  keys: KeyOperations,
+): Promise<number> {
+  const { record } = key;
   const { definition, counter } = sequence;
   const { level, whole } = await keys.level(record, counter);
-  const highest = level?.highest ?? BigInt(definition.start);
+  const highest = level?.highest ?? BigInt(definition.start) - 1n;
+  const portion = mostForOneRequest(key, cluster, highest);
+  const most = smaller(portion, BigInt(definition.maxStep ?? portion));
+
+  // A client's last range may be from a database that is silent now, and one request in each of its lanes ahead.
+  const blindSlack = smaller(portion * BigInt(lanesOf(record, cluster.geometry).length), BLIND_SLACK);
   const share = (lastValue(definition) - highest) / BigInt(SHARE_OF_WHAT_IS_LEFT);
-  if (after <= highest + smaller(share, whole ? SLACK : BLIND_SLACK)) return;
+  const slack = whole ? [share, SLACK, most - 1n].reduce(smaller) : blindSlack;
+  const skipped = larger(after - highest, 0n);
+  if (skipped <= larger(slack, 0n)) return Number(larger(most - skipped, 1n));
 
   // A forgotten counter has no row. Reserving gives the caller the true reason.
   if (whole && !level) await sequence.buffers.of(counter).peek();

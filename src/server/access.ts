@@ -1,18 +1,23 @@
 import { timingSafeEqual } from 'node:crypto';
 import { MintError, show } from '../core/errors.js';
 import { UnknownKey } from '../core/keys/names.js';
-import type { AccessSettings } from './tokens.js';
+import { KeySet } from './key-set.js';
+import { Account, type TokenFigures } from './limits/account.js';
+import { type BucketSource, Buckets } from './limits/buckets.js';
+import type { AccessSettings, Role } from './tokens.js';
 
 /** Who is asking, whatever the protocol. */
 export interface Caller {
   /** Its token's name; undefined if it showed none. */
   readonly name: string | undefined;
-  readonly admin: boolean;
-  /** The keys that it may mint and see; undefined for all. */
-  readonly keys: ReadonlySet<string> | undefined;
+  readonly role: Role;
+  /** The only keys that it may use or hear of; undefined for all. */
+  readonly keys: KeySet | undefined;
+  readonly account: Account;
 }
 
-const ANONYMOUS: Caller = { name: undefined, admin: false, keys: undefined };
+/** Stands for a token's name in the metrics and the log. */
+const NO_TOKEN = '(no token)';
 
 /** Turns tokens into callers, and says what each may do. */
 export class Access {
@@ -20,32 +25,47 @@ export class Access {
   hasTokens = false;
   /** Rises when the settings are replaced, after which a caller that was found earlier must be found again. */
   revision = 0;
-  #allowAnonymous = false;
+  readonly #buckets: BucketSource;
+  /** By the token's name. A removed token's stays, so that no figure falls if it comes back. */
+  readonly #accounts = new Map<string, Account>();
+  /** Undefined if a token is needed. */
+  #anonymous: Caller | undefined;
   #entries: { padded: Buffer; length: number; caller: Caller }[] = [];
   #given = Buffer.alloc(0);
 
-  constructor(settings: AccessSettings) {
+  constructor(settings: AccessSettings, buckets: BucketSource = new Buckets()) {
+    this.#buckets = buckets;
     this.replace(settings);
   }
 
   replace({ tokens, allowAnonymous }: AccessSettings): void {
     this.revision++;
-    const width = Math.max(0, ...tokens.map(({ token }) => token.length));
     this.hasTokens = tokens.length > 0;
-    this.#allowAnonymous = allowAnonymous;
+
+    const openKeys = Array.isArray(allowAnonymous) ? keySetOf(allowAnonymous) : undefined;
+    const isOpen = allowAnonymous !== false || !this.hasTokens;
+    this.#anonymous = isOpen
+      ? { name: undefined, role: 'mint', keys: openKeys, account: this.#accountOf(NO_TOKEN) }
+      : undefined;
+
+    const width = Math.max(0, ...tokens.map(({ token }) => token.length));
     // A small buffer from Buffer.alloc lives on V8's heap, and `timingSafeEqual` would first have to move it off.
     this.#given = Buffer.from(new ArrayBuffer(width));
-    this.#entries = tokens.map(({ name, token, role, keys }) => ({
-      padded: Buffer.from(token.padEnd(width, '\0')),
-      length: token.length,
-      caller: { name, admin: role === 'admin', keys: keys && new Set(keys) },
-    }));
+    this.#entries = tokens.map(({ name, token, role, keys, limits = {} }) => {
+      const account = this.#accountOf(name);
+      account.setLimits(limits);
+      const caller = { name, role, keys: keys && keySetOf(keys), account };
+      return { padded: Buffer.from(token.padEnd(width, '\0')), length: token.length, caller };
+    });
+  }
+
+  figures(): TokenFigures[] {
+    return Array.from(this.#accounts.values(), ({ figures }) => structuredClone(figures));
   }
 
   /** The caller with this token, or with none. Undefined if it may not come in. */
   find(token: string | undefined): Caller | undefined {
-    if (!this.hasTokens) return ANONYMOUS;
-    if (token === undefined) return this.#allowAnonymous ? ANONYMOUS : undefined;
+    if (!this.hasTokens || token === undefined) return this.#anonymous;
     // Equal widths and no early exit, so the time tells nothing of any token.
     this.#given.fill(0).write(token);
     let found: Caller | undefined;
@@ -66,24 +86,51 @@ export class Access {
 
   /** Where there are tokens, a caller needs one to see keys, nodes, lanes and figures, even with `allowAnonymous`. */
   requireRead(caller: Caller): void {
-    if (this.hasTokens && caller === ANONYMOUS) throw tokenNeeded();
+    if (this.hasTokens && caller.name === undefined) throw tokenNeeded();
   }
 
   /** `direct` tells whether the request came straight from a program or page on this machine. */
   isAdmin(caller: Caller, direct: boolean): boolean {
-    return this.hasTokens ? caller.admin : direct;
+    return this.hasTokens ? caller.role === 'admin' : direct;
   }
 
   requireAdmin(caller: Caller, direct: boolean): void {
     if (this.isAdmin(caller, direct)) return;
     this.requireRead(caller);
-    throw new MintError(
-      'FORBIDDEN',
+    throw forbid(
+      caller,
       this.hasTokens
         ? `Token ${show(caller.name)} may not change keys. Use one with the role admin.`
         : 'With no tokens, keys can be changed only by a direct request to localhost: not through a proxy, nor from ' +
             'another site. Add an admin token to server.tokens, or see idmint keys --help.',
     );
+  }
+
+  /** Checked before the key is looked up, so that a limited caller learns no other key's name. */
+  requireKey(caller: Caller, key: string): void {
+    if (maySee(caller, key)) return;
+    if (caller.name !== undefined) {
+      throw forbid(caller, `Token ${show(caller.name)} may not use key ${show(key)}. Add it to its keys.`);
+    }
+
+    const problem = `Key ${show(key)} is not listed in server.allowAnonymous.`;
+    throw this.hasTokens
+      ? forbid(caller, `${problem} Send a token that may use it.`, 'UNAUTHORIZED')
+      : forbid(caller, `${problem} Add it there, or give its callers a token.`);
+  }
+
+  /** The right to mint, and if a key is given, to mint that key. */
+  requireMint(caller: Caller, key: string | undefined): void {
+    if (caller.role === 'read') {
+      throw forbid(caller, `Token ${show(caller.name)} has the role read. Use one with the role mint.`);
+    }
+    if (key !== undefined) this.requireKey(caller, key);
+  }
+
+  #accountOf(name: string): Account {
+    const account = this.#accounts.get(name) ?? new Account(name, this.#buckets);
+    this.#accounts.set(name, account);
+    return account;
   }
 }
 
@@ -92,19 +139,27 @@ export function nameInLog({ name }: Caller): string {
   return name ?? 'a local request';
 }
 
-export function mayMint({ keys }: Caller, key: string): boolean {
+export function maySee({ keys }: Caller, key: string): boolean {
   return keys === undefined || keys.has(key);
 }
 
-/** Checked before the key is looked up, so that a limited token learns no other key's name. */
-export function requireMint(caller: Caller, key: string): void {
-  if (mayMint(caller, key)) return;
-  throw new MintError('FORBIDDEN', `Token ${show(caller.name)} may not use key ${show(key)}. Add it to its keys.`);
+export function mayMint(caller: Caller, key: string): boolean {
+  return caller.role !== 'read' && maySee(caller, key);
 }
 
 /** An error as this caller may see it: the hint for an unknown key may name a key that is not its own. */
 export function errorFor(caller: Caller | undefined, error: MintError): MintError {
   return error instanceof UnknownKey && caller?.keys ? error.withoutSuggestion() : error;
+}
+
+function keySetOf(patterns: string[]): KeySet | undefined {
+  return patterns.includes('*') ? undefined : new KeySet(patterns);
+}
+
+/** Counts the refusal, and gives its error. */
+function forbid({ account }: Caller, message: string, code: 'FORBIDDEN' | 'UNAUTHORIZED' = 'FORBIDDEN'): MintError {
+  account.figures.refusals.forbidden++;
+  return new MintError(code, message);
 }
 
 function tokenNeeded(): MintError {

@@ -1,6 +1,7 @@
 import { AggregatorRegistry, Registry } from 'prom-client';
 import type { MintErrorCode } from '../../core/errors.js';
 import type { KeyStatus } from '../../core/types/status.js';
+import type { KeyShare } from '../../engine/keys/usage.js';
 import { LATENCY_BUCKETS_SECONDS, type Latencies, type Report } from './report.js';
 
 export const METRICS_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
@@ -17,6 +18,7 @@ const NO_ERRORS: Record<MintErrorCode | 'INTERNAL', 0> = {
   KEY_RETIRED: 0,
   EXHAUSTED: 0,
   NOT_SAFE_INTEGER: 0,
+  RATE_LIMITED: 0,
   STRATEGY_FAILED: 0,
   STORE_UNAVAILABLE: 0,
   STORE_MISMATCH: 0,
@@ -34,9 +36,9 @@ interface Sample {
   metricName?: string;
 }
 
-/** A report in Prometheus's text format. */
-export function printMetrics(report: Report): Promise<string> {
-  const { keys, lanes } = report;
+/** A report in Prometheus's text format. `shares` come from the store, with the fullest key first. */
+export function printMetrics(report: Report, shares: KeyShare[]): Promise<string> {
+  const { keys, lanes, tokens } = report;
   const total = (field: 'minted' | 'waits' | 'waiting'): number => keys.reduce((sum, key) => sum + key[field], 0);
   const byKey = (field: Exclude<keyof KeyStatus, 'name' | 'kind'>, among = keys, order = -1): Sample[] =>
     among
@@ -58,7 +60,23 @@ export function printMetrics(report: Report): Promise<string> {
     counter('key_minted_total', 'IDs handed out, for the keys with the most.', byKey('minted')),
     counter('key_waits_total', 'Calls that had to wait, for the keys with the most.', byKey('waits')),
     gauge('key_runway_seconds', 'How long a key in use could go on with no store.', byKey('runwaySeconds', inUse, 1)),
-    gauge('key_used_ratio', "The share of a key's space that is gone.", byKey('used')),
+    gauge(
+      'key_used_ratio',
+      "The share of a key's space that is gone, whoever used it.",
+      shares.slice(0, MAX_KEY_LABELS).map(({ name, used }) => ({ value: used, labels: { key: name } })),
+    ),
+    counter(
+      'token_ids_total',
+      'IDs given to a token, singly or in ranges.',
+      tokens.map(({ name, ids }) => ({ value: ids, labels: { token: name } })),
+    ),
+    counter(
+      'token_refusals_total',
+      'Requests of a token that would have passed one of its limits, or for which it lacked the right.',
+      tokens.flatMap(({ name, refusals }) =>
+        Object.entries(refusals).map(([reason, value]) => ({ value, labels: { token: name, reason } })),
+      ),
+    ),
     gauge(
       'lane_state',
       'One, labelled with the state of the lane: up, down, fenced, moved or mismatch.',

@@ -1,6 +1,8 @@
 import type { FailingCalls } from '../../core/types/console-replies.js';
 import type { KeyStatus, LaneStatus, MintStatus } from '../../core/types/status.js';
 import type { Engine } from '../../engine/engine.js';
+import type { Access } from '../access.js';
+import type { TokenFigures } from '../limits/account.js';
 import { addFailing, Failures } from './failures.js';
 
 export const LATENCY_BUCKETS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5];
@@ -25,6 +27,7 @@ export interface Report extends Omit<MintStatus, 'node'> {
   /** Failed requests by code. */
   errors: Record<string, number>;
   failing: FailingCalls[];
+  tokens: TokenFigures[];
   /** Requests that the cap on waiting refused. */
   refused: number;
 }
@@ -42,6 +45,7 @@ export const NO_REPORT: Report = {
   latencies: [],
   errors: {},
   failing: [],
+  tokens: [],
   refused: 0,
 };
 
@@ -49,11 +53,13 @@ export const NO_REPORT: Report = {
 export class Tally {
   readonly failures: Failures;
   readonly #engine: Engine;
+  readonly #access: Access;
   readonly #latencies: Latencies[];
   readonly #errors: Report['errors'] = {};
 
-  constructor(engine: Engine) {
+  constructor(engine: Engine, access: Access) {
     this.#engine = engine;
+    this.#access = access;
     this.failures = new Failures((key) => engine.knownRecord(key) !== undefined);
     this.#latencies = engine.status().lanes.map(() => NO_LATENCIES);
     engine.onReservation((lane, latencyMs) => {
@@ -74,6 +80,7 @@ export class Tally {
       ...status,
       ...counts,
       failing: this.failures.recent(),
+      tokens: this.#access.figures(),
       workers: 1,
       memoryBytes: process.memoryUsage.rss(),
       nodes: node === null ? [] : [node],
@@ -103,12 +110,13 @@ export function addReports(a: Report, b: Report): Report {
     latencies: longer.latencies.map((_, lane) => addLatencies(a.latencies[lane], b.latencies[lane])),
     errors,
     failing: join([...a.failing, ...b.failing], ({ code, key }) => `${code} ${key}`, addFailing),
+    tokens: join([...a.tokens, ...b.tokens], ({ name }) => name, addTokens),
     refused: a.refused + b.refused,
   };
 }
 
 /** The counts of a worker that has ended. Without them the sums would fall, which Prometheus reads as a restart. */
-export function countsOf({ keys, lanes, losses, latencies, errors, refused }: Report): Report {
+export function countsOf({ keys, lanes, losses, latencies, errors, tokens, refused }: Report): Report {
   return {
     ...NO_REPORT,
     keys: keys.map((key) => ({ ...key, held: 0, runwaySeconds: null, rate: 0, waiting: 0, used: 0 })),
@@ -116,6 +124,7 @@ export function countsOf({ keys, lanes, losses, latencies, errors, refused }: Re
     losses,
     latencies,
     errors,
+    tokens,
     refused,
   };
 }
@@ -132,6 +141,12 @@ function addKeys(a: KeyStatus, b: KeyStatus): KeyStatus {
     waiting: a.waiting + b.waiting,
     used: Math.max(a.used, b.used),
   };
+}
+
+function addTokens(a: TokenFigures, b: TokenFigures): TokenFigures {
+  const refusals = { ...a.refusals };
+  for (const reason of Object.keys(refusals) as (keyof typeof refusals)[]) refusals[reason] += b.refusals[reason];
+  return { name: a.name, ids: a.ids + b.ids, refusals };
 }
 
 function addLanes(a: LaneStatus, b: LaneStatus): LaneStatus {

@@ -9,7 +9,7 @@ import { has } from '../../core/keys/kinds.js';
 import { partsOf } from '../../core/template/parts.js';
 import type { KeyInfo } from '../../core/types/api.js';
 import type { Checkup, DescribedKey, Status } from '../../core/types/console-replies.js';
-import { type Caller, mayMint } from '../access.js';
+import { type Caller, maySee } from '../access.js';
 import type { Service } from '../service.js';
 import { workersWanted } from '../settings.js';
 import { isDirect } from './guard.js';
@@ -23,7 +23,7 @@ export async function statusFor(service: Service, { caller, socket, raw }: Fasti
   const admin = access.isAdmin(caller, isDirect(raw));
   const { workers, ready, keys, lanes, losses, healing, failing } = await service.gather();
   const visibleKeys = keys
-    .filter(({ name }) => mayMint(caller, name))
+    .filter(({ name }) => maySee(caller, name))
     .map((key) => {
       const record = engine.knownRecord(key.name);
       return { ...key, strict: !!record && isStrict(record.definition), retired: !!record?.retired };
@@ -44,17 +44,17 @@ export async function statusFor(service: Service, { caller, socket, raw }: Fasti
     lanes,
     losses,
     healing,
-    failing: failing.filter(({ key }) => (key === null ? !caller.keys : mayMint(caller, key))),
+    failing: failing.filter(({ key }) => (key === null ? !caller.keys : maySee(caller, key))),
   };
 }
 
 /** The findings of `idmint doctor`, and the nodes that it looked at. */
 export async function checkupFor({ engine: { inspector }, access }: Service, caller: Caller): Promise<Checkup> {
-  // A token that only mints has no need to know a database's settings, files and replicas.
-  const seesStores = caller.admin || !access.hasTokens;
+  // Only who runs the whole service needs to know a database's settings, files and replicas.
+  const seesStores = !caller.keys && (caller.role === 'admin' || !access.hasTokens);
   const [survey, ofStores] = await Promise.all([inspector.survey(), seesStores ? inspector.storeFindings() : []]);
 
-  const visible = survey.findings.filter(({ key }) => key === undefined || mayMint(caller, key));
+  const visible = survey.findings.filter(({ key }) => key === undefined || maySee(caller, key));
   const findings = [...ofStores, ...visible].sort((a, b) => +(b.level === 'danger') - +(a.level === 'danger'));
   return {
     findings: findings.slice(0, MAX_FINDINGS),

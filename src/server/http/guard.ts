@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import type { FastifyRequest } from 'fastify';
-import { type Access, type Caller, requireMint } from '../access.js';
+import type { Access, Caller } from '../access.js';
 import { isLoopback } from '../settings.js';
 
 declare module 'fastify' {
@@ -25,7 +25,8 @@ export function guard(access: Access, request: FastifyRequest): void {
   request.caller = caller;
   if (right === 'admin') access.requireAdmin(caller, isDirect(request.raw));
   if (right === 'read') access.requireRead(caller);
-  if (key !== undefined) requireMint(caller, key);
+  if (right === 'mint') access.requireMint(caller, key);
+  else if (key !== undefined) access.requireKey(caller, key);
 }
 
 export function bearerToken(authorization: string | undefined): string | undefined {

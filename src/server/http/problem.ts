@@ -1,7 +1,7 @@
 import { STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
 import type { FastifyReply } from 'fastify';
-import { httpStatus, MintError, messageOf } from '../../core/errors.js';
+import { httpStatus, MintError, messageOf, RateLimited } from '../../core/errors.js';
 import { errorFor } from '../access.js';
 import type { Service } from '../service.js';
 
@@ -31,7 +31,7 @@ export function sendProblem({ logger, countError }: Service, error: unknown, rep
   }
   const problem = problemOf(known);
   if (routeOptions.url !== '/readyz') countError(problem.code);
-  if (problem.retryable) reply.header('retry-after', '1');
+  if (problem.retryable) reply.header('retry-after', known instanceof RateLimited ? known.retryAfterSeconds : 1);
   if (problem.status === 401) reply.header('www-authenticate', 'Bearer realm="idmint"');
   reply.code(problem.status).header('cache-control', 'no-store').type(PROBLEM_TYPE).send(JSON.stringify(problem));
 }

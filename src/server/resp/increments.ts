@@ -4,10 +4,13 @@ import { has } from '../../core/keys/kinds.js';
 import type { Caller } from '../access.js';
 import { explain } from '../explain.js';
 import type { Service } from '../service.js';
+import { admitCounter, type Spender, spend, spendOnRun, tryNext } from '../spending.js';
 import { copyOf, failure, fromBytes, type Reply } from './replies.js';
 import { findTarget, keyNamedBy, mayNameScope, type Target } from './targets.js';
 
 const MAX_KNOWN_TARGETS = 256;
+/** Redis's own words for these codes, which clients know. */
+const REDIS_KINDS: Record<string, string> = { FORBIDDEN: 'NOPERM', UNAUTHORIZED: 'NOAUTH' };
 const NO_EXPIRY =
   'A counter never expires. EXPIRE and its kin are accepted only for a scope of a scoped key, such as order:20261226.';
 
@@ -43,7 +46,7 @@ export class Increments {
     try {
       const target = this.#known.get(word);
       if (target && (this.#lines.size === 0 || !this.#lines.has(word))) {
-        const id = this.#service.engine.tryNext(target.name, target.scope);
+        const id = tryNext(this.#service, this.#caller, target.name, target.scope);
         if (id !== undefined) return target.encode(id);
       }
     } catch (error) {
@@ -59,12 +62,14 @@ export class Increments {
   run(word: string, count: number): Reply {
     const { engine, waiting } = this.#service;
     const line = this.#line(word);
-    const reply = line.target
-      .then(async ({ name, scope, encode }) => {
-        const { last } = await waiting.run(name, () => engine.run(name, count, scope));
-        return encode(`${last}`);
-      })
-      .catch((error: unknown) => this.#failure(word, error));
+    const reply = this.#inTurn(line, async (target, passTurn) => {
+      const { name, scope, encode } = target;
+      const { last } = await spendOnRun(this.#service, this.#spender(target), count, () => {
+        passTurn();
+        return waiting.run(name, () => engine.run(name, count, scope));
+      });
+      return encode(`${last}`);
+    }).catch((error: unknown) => this.#failure(word, error));
 
     line.draw = undefined;
     line.minting.push(reply);
@@ -80,6 +85,8 @@ export class Increments {
     const line = this.#line(word);
     const judged = Promise.all([line.target, ...line.minting.splice(0)]).then(async ([target]) => {
       const { name, scope } = target;
+      // To look at a scope's next ID can create its counter.
+      await admitCounter(this.#service, this.#spender(target));
       return { target, isPassed: await waiting.run(name, () => engine.nextExceeds(name, seed, scope)) };
     });
 
@@ -112,6 +119,28 @@ export class Increments {
     return line;
   }
 
+  /**
+   * A command may have to wait for its token's limit, or for a look at the store, before it asks the engine for IDs.
+   * The next in the line starts only once it has called `passTurn`, or has failed.
+   */
+  #inTurn<T>(line: Line, work: (target: Target, passTurn: () => void) => Promise<T>): Promise<T> {
+    const { target } = line;
+    let passTurn = (): void => undefined;
+    line.target = new Promise((resolve) => {
+      passTurn = () => resolve(target);
+    });
+    // If no command follows, nothing else handles a rejection of this promise.
+    line.target.catch(() => undefined);
+
+    const done = target.then((found) => work(found, passTurn));
+    done.catch(passTurn);
+    return done;
+  }
+
+  #spender({ name, scope }: Target): Spender {
+    return { caller: this.#caller, key: name, options: scope === undefined ? undefined : { scope } };
+  }
+
   async #find(word: string): Promise<Target> {
     const known = this.#known.get(word);
     if (known) return known;
@@ -123,32 +152,46 @@ export class Increments {
 
   /** The draw takes its IDs after this tick, when every INCR of the batch has been added to its count. */
   #draw(word: string, line: Line): NonNullable<Line['draw']> {
-    const { engine, waiting } = this.#service;
-    const take = async ({ name, scope, encode }: Target): Promise<string[]> => {
-      const options = scope === undefined ? undefined : { scope };
-      try {
-        return (await engine.take(name, draw.count, options)).map(encode);
-      } catch (error) {
-        if (draw.count === 1 || !hasCode(error, 'EXHAUSTED', 'INVALID_ARGUMENT')) throw error;
-        // The key cannot give them all at once, but may have some.
-        const next = (): Promise<string> =>
-          engine.next(name, options).then(encode, (error: unknown) => this.#failure(word, error));
-        return Promise.all(Array.from({ length: draw.count }, next));
-      }
-    };
+    const replies = this.#inTurn(line, (target, passTurn) => this.#serve(word, target, draw.count, passTurn));
     const draw: NonNullable<Line['draw']> = {
       count: 0,
-      replies: line.target
-        .then((target) => waiting.run(target.name, () => take(target), draw.count))
-        .catch((error: unknown) => Array.from({ length: draw.count }, () => this.#failure(word, error))),
+      replies: replies.catch((error: unknown) => Array.from({ length: draw.count }, () => this.#failure(word, error))),
     };
     line.minting.push(draw.replies);
     return draw;
   }
 
+  /** The replies to `count` INCRs. Each is a request of its own, so those that fit the token's limit are served. */
+  async #serve(word: string, target: Target, count: number, passTurn: () => void): Promise<string[]> {
+    const wish = { least: 1, most: count, ifSpare: count };
+    const take = (allowed: number): Promise<string[]> => {
+      passTurn();
+      return this.#service.waiting.run(target.name, () => this.#take(word, target, allowed), allowed);
+    };
+    const countIds = (replies: string[]): number => replies.filter((reply) => reply[0] !== '-').length;
+    const replies = await spend(this.#service, this.#spender(target), wish, take, countIds);
+
+    while (replies.length < count) replies.push(this.#failure(word, this.#caller.account.refuseOneId()));
+    return replies;
+  }
+
+  async #take(word: string, { name, scope, encode }: Target, count: number): Promise<string[]> {
+    const { engine } = this.#service;
+    const options = scope === undefined ? undefined : { scope };
+    try {
+      return (await engine.take(name, count, options)).map(encode);
+    } catch (error) {
+      if (count === 1 || !hasCode(error, 'EXHAUSTED', 'INVALID_ARGUMENT')) throw error;
+      // The key cannot give them all at once, but may have some.
+      const next = (): Promise<string> =>
+        engine.next(name, options).then(encode, (error: unknown) => this.#failure(word, error));
+      return Promise.all(Array.from({ length: count }, next));
+    }
+  }
+
   #failure(word: string, error: unknown): string {
     const { code, message } = explain(this.#service, error, this.#caller, keyNamedBy(this.#service, word));
-    return failure(code === 'FORBIDDEN' ? 'NOPERM' : code, message);
+    return failure(REDIS_KINDS[code] ?? code, message);
   }
 }
 

@@ -5,7 +5,7 @@ import type { KeyKind } from '../../core/keys/kinds.js';
 import { has } from '../../core/keys/kinds.js';
 import { readName } from '../../core/keys/names.js';
 import { splitsOf } from '../../engine/keys/scoped-names.js';
-import { type Caller, errorFor, mayMint, requireMint } from '../access.js';
+import { type Caller, errorFor, mayMint } from '../access.js';
 import type { Service } from '../service.js';
 import { fromBytes, safeNumericId, textId, toBytes, wideNumericId } from './replies.js';
 
@@ -23,7 +23,7 @@ export interface Target extends Reading {
 
 /** The search needs the store only if this process knows no key that fits. */
 export async function findTarget(service: Service, caller: Caller, bytes: string): Promise<Target> {
-  const { engine, waiting } = service;
+  const { engine, access, waiting } = service;
   const text = fromBytes(bytes);
   // Different bytes would otherwise name one scope.
   if (toBytes(text) !== bytes) throw invalid(`${show(text)} is not UTF-8. Have your client send names as plain text.`);
@@ -37,7 +37,7 @@ export async function findTarget(service: Service, caller: Caller, bytes: string
   }
 
   const { name, scope } = allowed.find(fits) ?? whole;
-  requireMint(caller, readName(name));
+  access.requireMint(caller, readName(name));
   const { definition } = await waiting
     .lookUp(name, () => engine.record(name))
     .catch((error: unknown) => Promise.reject(withCreationHints(error, caller, allowed.at(-1))));

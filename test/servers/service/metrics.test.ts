@@ -78,7 +78,8 @@ it('starts at 0 every error that an alert counts, so that the first burst is a r
 it('names few of 50,000 keys, and among them those in trouble', async () => {
   const keys = Array.from({ length: 50_000 }, (_, i) => key(`k${i}`));
   keys.push(key('full', { used: 0.9 }), key('short', { runwaySeconds: 2 }), key('busy', { minted: 1000 }));
-  const lines = (await printMetrics({ ...NO_REPORT, keys })).split('\n');
+  const shares = keys.toSorted((a, b) => b.used - a.used);
+  const lines = (await printMetrics({ ...NO_REPORT, keys }, shares)).split('\n');
   expect(lines.length).toBeLessThan(500);
   expect(lines).toEqual(
     expect.arrayContaining([

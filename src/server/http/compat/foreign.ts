@@ -3,6 +3,7 @@ import type { FastifyReply, FastifyRequest } from 'fastify';
 import { invalid } from '../../../core/errors.js';
 import { has } from '../../../core/keys/kinds.js';
 import type { Service } from '../../service.js';
+import { type Spender, takeIds } from '../../spending.js';
 import type { App } from '../app.js';
 
 export const TEXT = 'text/plain;charset=UTF-8';
@@ -32,14 +33,15 @@ export function parametersOf({ url, body }: FastifyRequest): URLSearchParams {
 
 /** IDs for a caller that reads each as a number. */
 export async function mintNumbers(
-  { engine, waiting, batches }: Service,
-  key: string,
+  service: Service,
+  spender: Spender,
   count: number,
   socket: Socket,
 ): Promise<string[]> {
+  const { engine, waiting } = service;
+  const { key } = spender;
   const { definition } = await waiting.lookUp(key, () => engine.record(key));
   if (!has(definition, 'numbers'))
     throw invalid(`Key "${key}" is a ${definition.kind} key, whose IDs are text. Use /v1/ids.`);
-  const id = count === 1 ? engine.tryNext(key) : undefined;
-  return id === undefined ? batches.take(key, count, undefined, socket) : [id];
+  return takeIds(service, spender, count, socket);
 }

@@ -1,12 +1,13 @@
 import { STATUS_CODES } from 'node:http';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { utcDate } from '../../../core/calendar.js';
-import { MintError } from '../../../core/errors.js';
+import { MintError, RateLimited } from '../../../core/errors.js';
 import { has } from '../../../core/keys/kinds.js';
 import { decodeSnowflake, type Layout, resolveLayout } from '../../../core/layout.js';
-import { type Caller, requireMint } from '../../access.js';
+import type { Caller } from '../../access.js';
 import { explain } from '../../explain.js';
 import type { Service } from '../../service.js';
+import type { Spender } from '../../spending.js';
 import type { App } from '../app.js';
 import { bearerToken } from '../guard.js';
 import { addForeignRoutes, type Handler, JSON_TEXT, mintNumbers, parametersOf, TEXT } from './foreign.js';
@@ -25,7 +26,7 @@ export async function leafRoutes(app: App, service: Service): Promise<void> {
   const route =
     (
       keyOf: (request: FastifyRequest) => string,
-      answer: (key: string, reply: FastifyReply) => Promise<void>,
+      answer: (spender: Spender, reply: FastifyReply) => Promise<void>,
     ): Handler =>
     async (request, reply) => {
       let caller: Caller | undefined;
@@ -33,11 +34,13 @@ export async function leafRoutes(app: App, service: Service): Promise<void> {
       try {
         caller = access.identify(bearerToken(request.headers.authorization));
         key = keyOf(request);
-        requireMint(caller, key);
-        await answer(key, reply);
+        access.requireMint(caller, key);
+        await answer({ caller, key }, reply);
         return reply;
       } catch (error) {
-        return sendError(reply, 500, explain(service, error, caller, key).message);
+        const { message } = explain(service, error, caller, key);
+        if (!(error instanceof RateLimited)) return sendError(reply, 500, message);
+        return sendError(reply.header('retry-after', error.retryAfterSeconds), 429, message);
       }
     };
 
@@ -46,12 +49,12 @@ export async function leafRoutes(app: App, service: Service): Promise<void> {
     throw new MintError('INVALID_CONFIG', 'This route is off. Set server.compat.leaf.snowflakeKey to a snowflake key.');
   }
 
-  async function mint(key: string, reply: FastifyReply): Promise<void> {
-    const [id] = await mintNumbers(service, key, 1, reply.request.socket);
+  async function mint(spender: Spender, reply: FastifyReply): Promise<void> {
+    const [id] = await mintNumbers(service, spender, 1, reply.request.socket);
     reply.type(TEXT).send(id);
   }
 
-  async function decode(key: string, reply: FastifyReply): Promise<void> {
+  async function decode({ key }: Spender, reply: FastifyReply): Promise<void> {
     const id = parametersOf(reply.request).get('snowflakeId');
     if (id === null) return void sendError(reply, 400, 'Give the parameter snowflakeId.');
     const { definition } = await waiting.lookUp(key, () => engine.record(key));

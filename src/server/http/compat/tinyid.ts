@@ -1,11 +1,13 @@
 import type { Socket } from 'node:net';
-import { invalid } from '../../../core/errors.js';
+import { invalid, RateLimited } from '../../../core/errors.js';
 import { readInteger } from '../../../core/fields.js';
 import { has } from '../../../core/keys/kinds.js';
 import { MAX_RANGE_COUNT } from '../../../engine/ranges.js';
-import { type Caller, requireMint } from '../../access.js';
+import type { Range } from '../../../minting/holdings.js';
+import type { Caller } from '../../access.js';
 import { explain } from '../../explain.js';
 import type { Service } from '../../service.js';
+import { type Spender, spendOnRanges } from '../../spending.js';
 import type { App } from '../app.js';
 import { addForeignRoutes, type Handler, JSON_TEXT, mintNumbers, parametersOf, TEXT } from './foreign.js';
 
@@ -26,21 +28,23 @@ export async function tinyidRoutes(app: App, service: Service): Promise<void> {
   if (!settings.compat.tinyid) return;
   const striped = engine.status().lanes.length > 1;
 
-  async function ids(key: string, parameters: URLSearchParams, socket: Socket): Promise<Data> {
+  async function ids(spender: Spender, parameters: URLSearchParams, socket: Socket): Promise<Data> {
     const count = readInteger('batchSize', parameters.get('batchSize') || 1, -JAVA_INTEGER, JAVA_INTEGER - 1);
-    const simple = count < 1 ? '' : (await mintNumbers(service, key, Math.min(count, MAX_BATCH), socket)).join();
+    const simple = count < 1 ? '' : (await mintNumbers(service, spender, Math.min(count, MAX_BATCH), socket)).join();
     return { json: `[${simple}]`, simple };
   }
 
   /** The client mints each x with currentId < x <= maxId, and asks again at loadingId. */
-  async function segment(key: string): Promise<Data> {
+  async function segment(spender: Spender): Promise<Data> {
+    const { key } = spender;
     const { definition, width } = await waiting.lookUp(key, () => engine.record(key));
     if (!has(definition, 'ranges') || definition.strict)
       throw invalid(`Key "${key}" has no segments: only a sequence key that is not strict does. Use nextId.`);
     // The IDs on either side of a stripe belong to other lanes.
-    const count = Math.min(definition.step, striped ? width : definition.step, MAX_RANGE_COUNT);
-    const { first, last } = await waiting.run(key, () => engine.run(key, count));
-    const [current, loading] = [first - 1n, first - 1n + BigInt(Math.ceil(count / 5))];
+    const longest = Math.min(definition.step, striped ? width : definition.step, MAX_RANGE_COUNT);
+    const take = async (count: number): Promise<Range[]> => [await waiting.run(key, () => engine.run(key, count))];
+    const [{ first, last }] = (await spendOnRanges(service, spender, 1, longest, take)) as [Range];
+    const [current, loading] = [first - 1n, first - 1n + (last - first + 5n) / 5n];
     return {
       json: `{"maxId":${last},"loadingId":${loading},"currentId":${current},"delta":1,"remainder":0}`,
       simple: `${current},${loading},${last},1,0`,
@@ -57,11 +61,12 @@ export async function tinyidRoutes(app: App, service: Service): Promise<void> {
       try {
         // The Java client does not encode its token, so a + arrives as a space, which no token has.
         caller = access.identify(parameters.get('token')?.replaceAll(' ', '+') || undefined);
-        requireMint(caller, key);
-        const { json, simple } = await mint(key, parameters, request.socket);
+        access.requireMint(caller, key);
+        const { json, simple } = await mint({ caller, key }, parameters, request.socket);
         return reply.send(form === 'json' ? `{"data":${json},"code":200,"message":""}` : simple);
       } catch (error) {
         const { code, message } = explain(service, error, caller, key);
+        if (error instanceof RateLimited) reply.header('retry-after', error.retryAfterSeconds);
         const failure = ['UNAUTHORIZED', 'FORBIDDEN'].includes(code)
           ? BAD_TOKEN
           : { data: null, code: OTHER_FAILURE, message };

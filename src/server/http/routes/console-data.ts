@@ -1,4 +1,4 @@
-import { mayMint, nameInLog } from '../../access.js';
+import { maySee, nameInLog } from '../../access.js';
 import type { Service } from '../../service.js';
 import type { App } from '../app.js';
 import { checkupFor, describeKey, statusFor } from '../console-replies.js';
@@ -17,7 +17,7 @@ export function consoleDataRoutes(app: App, service: Service): void {
 
   app.get('/console/keys', READ, async ({ caller }) => {
     const all = await waiting.run('', () => engine.keys.list(), engine.knownRecords().length + 1);
-    return all.filter(({ name }) => mayMint(caller, name)).map(describeKey);
+    return all.filter(({ name }) => maySee(caller, name)).map(describeKey);
   });
 
   app.get('/console/keys/:key', { ...READ, schema }, async ({ params: { key } }) =>

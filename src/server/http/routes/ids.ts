@@ -2,9 +2,11 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { z } from 'zod';
 import { invalid, show } from '../../../core/errors.js';
 import { readMap } from '../../../core/fields.js';
+import { AHEAD_HEADER } from '../../../core/protocol.js';
 import { MAX_RANGE_COUNT } from '../../../engine/ranges.js';
 import { mayMint } from '../../access.js';
 import type { Service } from '../../service.js';
+import { spendOnRanges, takeIds, tryNext } from '../../spending.js';
 import type { App } from '../app.js';
 import { bearerToken } from '../guard.js';
 import { Bounds, count, Decoded, Ids, idCount, KeyParam, Mint, Ranges, text } from '../schemas.js';
@@ -21,7 +23,9 @@ const DESCRIPTIONS = {
 const config = { right: 'mint' } as const;
 
 /** The routes that hand out and decode IDs. */
-export function idRoutes(app: App, { engine, waiting, batches }: Service): void {
+export function idRoutes(app: App, service: Service): void {
+  const { engine, waiting } = service;
+
   for (const method of ['GET', 'POST'] as const) {
     app.route({
       method,
@@ -46,8 +50,7 @@ export function idRoutes(app: App, { engine, waiting, batches }: Service): void 
       handler: async (request, reply) => {
         const { key } = request.params;
         const { count, options } = readMintRequest(request);
-        const id = count === 1 && !options?.params ? engine.tryNext(key, options?.scope) : undefined;
-        const ids = id === undefined ? await batches.take(key, count, options, request.socket) : [id];
+        const ids = await takeIds(service, { caller: request.caller, key, options }, count, request.socket);
         if (wantsText(request.headers.accept)) return reply.type(TEXT_TYPE).send(`${ids.join('\n')}\n`);
         return reply.type(JSON_TYPE).send(JSON.stringify({ ids }));
       },
@@ -66,17 +69,20 @@ export function idRoutes(app: App, { engine, waiting, batches }: Service): void 
         count: count(MAX_RANGE_COUNT).default(1000),
         need: count(MAX_RANGE_COUNT)
           .default(1)
-          .describe("How much of `count` you need now. The rest may be cut near the key's end."),
+          .describe("How much of `count` you need now. The rest may be cut by a limit, or near the key's end."),
         after: text.optional().describe('Every range lies above this ID.'),
         scope: scopeField,
       }),
       response: { 200: Ranges },
     },
-    handler: async ({ params: { key }, url, query, body }) => {
+    handler: async ({ params: { key }, url, query, body, headers, caller }) => {
       refuseBody(body);
       readMap({ ...query }, ['count', 'need', 'after', 'scope']);
       const scope = scopeOf({ url, query });
-      const ranges = await waiting.run(key, () => engine.ranges(key, query.count, query.after, query.need, scope));
+      const need = headers[AHEAD_HEADER] ? 0 : Math.min(query.need, query.count);
+      const ranges = await spendOnRanges(service, { caller, key, options: { scope } }, need, query.count, (count) =>
+        waiting.run(key, () => engine.ranges(key, count, query.after, query.need, scope)),
+      );
       return { ranges: ranges.map(({ first, last }) => ({ first: `${first}`, last: `${last}` })) };
     },
   });
@@ -114,17 +120,17 @@ export function idRoutes(app: App, { engine, waiting, batches }: Service): void 
  * Answers the commonest request, for one ID that is in memory, before Fastify sees it. For any other it does nothing
  * and returns false, so every refusal comes from the route.
  */
-export function mintAtOnce({ engine, access }: Service, request: IncomingMessage, response: ServerResponse): boolean {
+export function mintAtOnce(service: Service, request: IncomingMessage, response: ServerResponse): boolean {
   const { url = '', method } = request;
   if (!url.startsWith(IDS_PATH) || (method !== 'GET' && method !== 'POST')) return false;
   const { authorization, accept } = request.headers;
   // If the URL has a query or an escape, `key` is no key's name, so `tryNext` gives no ID and the route takes over.
   const key = url.slice(IDS_PATH.length);
-  const caller = access.find(bearerToken(authorization));
+  const caller = service.access.find(bearerToken(authorization));
   if (hasBody(request) || !caller || !mayMint(caller, key)) return false;
   let id: string | undefined;
   try {
-    id = engine.tryNext(key);
+    id = tryNext(service, caller, key);
   } catch {
     return false;
   }

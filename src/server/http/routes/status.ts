@@ -2,7 +2,7 @@ import cluster from 'node:cluster';
 import { hostname } from 'node:os';
 import { z } from 'zod';
 import { MintError } from '../../../core/errors.js';
-import { type Caller, mayMint } from '../../access.js';
+import { type Caller, maySee } from '../../access.js';
 import { METRICS_TYPE, printMetrics } from '../../figures/metrics.js';
 import type { Report } from '../../figures/report.js';
 import type { Service } from '../../service.js';
@@ -17,7 +17,10 @@ export function statusRoutes(app: App, service: Service): void {
   const { engine, waiting } = service;
   const reportFor = async (caller: Caller): Promise<Report> => {
     const report = await service.gather();
-    return { ...report, keys: report.keys.filter(({ name }) => mayMint(caller, name)) };
+    const keys = report.keys.filter(({ name }) => maySee(caller, name));
+    // A token that is kept to some keys belongs to one team, and others' names and traffic are not its business.
+    const tokens = report.tokens.filter(({ name }) => !caller.keys || name === caller.account.figures.name);
+    return { ...report, keys, tokens };
   };
 
   app.route({
@@ -90,7 +93,11 @@ export function statusRoutes(app: App, service: Service): void {
       summary: 'Figures for Prometheus',
       response: { 200: { description: 'The metrics.', content: { 'text/plain': { schema: z.string() } } } },
     },
-    handler: async ({ caller }, reply) => reply.type(METRICS_TYPE).send(await printMetrics(await reportFor(caller))),
+    handler: async ({ caller }, reply) => {
+      const [report, shares] = await Promise.all([reportFor(caller), engine.usage.read()]);
+      const visible = shares.filter(({ name }) => maySee(caller, name));
+      return reply.type(METRICS_TYPE).send(await printMetrics(report, visible));
+    },
   });
 
   app.get('/openapi.json', () => app.swagger());

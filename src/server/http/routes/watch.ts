@@ -1,15 +1,15 @@
 import type { z } from 'zod';
 import { MintError } from '../../../core/errors.js';
-import { type Caller, errorFor, requireMint } from '../../access.js';
+import { type Caller, errorFor } from '../../access.js';
 import type { Service } from '../../service.js';
 import type { App } from '../app.js';
 import { News, Watch, type Watched } from '../schemas.js';
 
 /** What a client that holds ranges polls, to honour `advance`, `retire` and the fence. */
-export function watchRoute(app: App, { engine, waiting }: Service): void {
+export function watchRoute(app: App, { engine, access, waiting }: Service): void {
   async function watch(caller: Caller, name: string): Promise<z.output<typeof Watched>> {
     try {
-      requireMint(caller, name);
+      access.requireMint(caller, name);
       // The reply is built field by field, as the record also holds the key's secret.
       const { definition, retired, past, id, drops } = await waiting.lookUp(name, () => engine.record(name));
       return { name, definition, retired, past, epoch: `${id}.${drops}` };
