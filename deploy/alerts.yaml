@@ -65,11 +65,19 @@ groups:
         annotations:
           summary: "Reservations on lane {{ $labels.lane }} take {{ $labels.instance }} over half a second."
 
+      # Each server reads this from the store, so it covers what clients, libraries and other servers have used.
       - alert: IdmintKeyNearItsEnd
         expr: max by (job, key) (idmint_key_used_ratio) > 0.8
         labels: { severity: warning }
         annotations:
           summary: "Key {{ $labels.key }} has used {{ $value | humanizePercentage }} of its space."
+
+      - alert: IdmintTokenAtItsLimit
+        expr: sum by (job, token, reason) (increase(idmint_token_refusals_total{reason!="forbidden"}[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Token {{ $labels.token }} keeps being refused for its {{ $labels.reason }}."
 
       - alert: IdmintClockOff
         expr: abs(idmint_clock_offset_seconds) > 2

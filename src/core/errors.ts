@@ -63,6 +63,16 @@ export class RateLimited extends MintError {
   }
 }
 
+/** KEY_CONFLICT for a new key's name. Its message names `keys`, which not every caller may know of. */
+export class NameClash extends MintError {
+  readonly keys: string[];
+
+  constructor(keys: string[], message: string) {
+    super('KEY_CONFLICT', message);
+    this.keys = keys;
+  }
+}
+
 export function isErrorCode(code: unknown): code is MintErrorCode {
   return typeof code === 'string' && Object.hasOwn(CODES, code);
 }

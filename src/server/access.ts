@@ -1,5 +1,5 @@
 import { timingSafeEqual } from 'node:crypto';
-import { MintError, show } from '../core/errors.js';
+import { MintError, NameClash, show } from '../core/errors.js';
 import { UnknownKey } from '../core/keys/names.js';
 import { KeySet } from './key-set.js';
 import { Account, type TokenFigures } from './limits/account.js';
@@ -147,9 +147,13 @@ export function mayMint(caller: Caller, key: string): boolean {
   return caller.role !== 'read' && maySee(caller, key);
 }
 
-/** An error as this caller may see it: the hint for an unknown key may name a key that is not its own. */
+/** An error as this caller may see it: a hint or a clash of names may show a key that is not its own. */
 export function errorFor(caller: Caller | undefined, error: MintError): MintError {
-  return error instanceof UnknownKey && caller?.keys ? error.withoutSuggestion() : error;
+  if (!caller?.keys) return error;
+  if (error instanceof UnknownKey) return error.withoutSuggestion();
+
+  const isHidden = error instanceof NameClash && error.keys.some((key) => !maySee(caller, key));
+  return isHidden ? new MintError(error.code, 'That name clashes with a key that is not yours. Use another.') : error;
 }
 
 function keySetOf(patterns: string[]): KeySet | undefined {

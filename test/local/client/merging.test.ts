@@ -61,7 +61,8 @@ describe('concurrent calls', () => {
   });
 
   it('get all that is left of a key in few requests, however many must fail', async () => {
-    const { traffic, client } = await start({ kind: 'template', pattern: '{seq:3}' });
+    // With a small step, the service would give one request only a hundredth of what is left.
+    const { traffic, client } = await start({ kind: 'template', pattern: '{seq:3}', step: 1000 });
     const results = await Promise.all(times(3000, () => outcome(client.next('k'))));
     expect(results).toEqual([...span(1, 999).map((id) => id.padStart(3, '0')), ...times(2001, () => 'EXHAUSTED')]);
     expect(traffic.of('ids').length).toBeLessThan(40);

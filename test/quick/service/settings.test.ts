@@ -68,9 +68,23 @@ it.each([
   [{ tokens: [{ token: `${SECRET} x` }] }, /^server\.tokens\.0\.token/],
   [{ tokens: [{ token: '' }] }, /^server\.tokens\.0\.token/],
   [{ tokens: [{ token: SECRET }, { token: SECRET }] }, /entry 0 has the same token/],
-  [{ tokens: [{ token: SECRET, role: 'root' }] }, /not one of mint, admin/],
+  [{ tokens: [{ token: SECRET, role: 'root' }] }, /not one of mint, read, admin/],
   [{ tokens: [{ token: SECRET, keys: null }] }, /list of key names/],
-  [{ tokens: [{ token: SECRET, role: 'admin', keys: ['a'] }] }, /admin token has every key/],
+  [{ tokens: [{ token: SECRET, keys: ['a*b'] }] }, /tokens.0.keys: "a\*b" is not a key name.*prefix has one \*/],
+  [{ tokens: [{ token: SECRET, limits: { idsPerMinute: 5 } }] }, /limits needs a name/],
+  [{ tokens: [{ name: 'a', token: SECRET, limits: { idsPerMinute: 0 } }] }, /limits.idsPerMinute: 0 is not/],
+  [{ tokens: [{ name: 'a', token: SECRET, limits: { idPerMinute: 5 } }] }, /Did you mean "idsPerMinute"/],
+  [
+    {
+      tokens: [
+        { name: 'a', token: SECRET, limits: { idsPerMinute: 5 } },
+        { name: 'a', token: 'b' },
+      ],
+    },
+    /same name/,
+  ],
+  [{ allowAnonymous: 'orders' }, /true, false or a list of keys/],
+  [{ host: '0.0.0.0', allowAnonymous: [] }, /there are no tokens/],
 ])('refuses %j, and shows no token', (value, message) => {
   const error = faultOf(value);
   expect(error.code).toBe('INVALID_CONFIG');

@@ -24,6 +24,9 @@ tests:
       - { series: 'idmint_reservation_seconds_bucket{instance="b",lane="0",le="+Inf"}', values: 0+10x30 }
       - { series: 'idmint_key_used_ratio{instance="a",key="orders"}', values: 0.5x30 }
       - { series: 'idmint_key_used_ratio{instance="b",key="orders"}', values: 0.5x9 0.85x20 }
+      - { series: 'idmint_token_refusals_total{instance="a",token="shop",reason="forbidden"}', values: 0+1x30 }
+      - { series: 'idmint_token_refusals_total{instance="a",token="shop",reason="idsPerMinute"}', values: 0x15 9x15 }
+      - { series: 'idmint_token_refusals_total{instance="b",token="etl",reason="idsPerMinute"}', values: 0x9 1+1x20 }
       - { series: 'idmint_clock_offset_seconds{instance="a"}', values: 0.1x30 }
       - { series: 'idmint_clock_offset_seconds{instance="b"}', values: 0x9 -3600x20 }
       - { series: 'idmint_store_losses_total{instance="a",store="mysql://db/ids"}', values: 0x30 }
@@ -85,6 +88,11 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, key: orders }
             exp_annotations: { summary: "Key orders has used 85% of its space." }
+      - alertname: IdmintTokenAtItsLimit
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: warning, token: etl, reason: idsPerMinute }
+            exp_annotations: { summary: "Token etl keeps being refused for its idsPerMinute." }
       - alertname: IdmintClockOff
         eval_time: 25m
         exp_alerts:
