@@ -7,7 +7,7 @@ import type { Caller } from './access.js';
 import { oneSecondOf, type Wish } from './limits/buckets.js';
 import type { Service } from './service.js';
 
-/** A shorter INCRBY is logged only at `debug`, as a caller may send thousands a second. */
+/** A shorter INCRBY is not logged, as a caller may send thousands a second. */
 const LONG_RUN = 1000;
 
 /** Who asks for IDs, and of which counter. */
@@ -39,7 +39,7 @@ export async function takeIds(service: Service, spender: Spender, count: number,
   const id = count === 1 && !options?.params ? tryNext(service, caller, key, options?.scope) : undefined;
   if (id !== undefined) return [id];
 
-  await requireModest(service, spender, count);
+  if (!isKnownModest(service, spender, count)) await requireModest(service, spender, count);
   const take = (): Promise<string[]> => service.batches.take(key, count, options, socket);
   return spend(service, spender, exactly(count), take, (ids) => ids.length);
 }
@@ -51,9 +51,9 @@ export async function spendOnRun(
   count: number,
   take: () => Promise<Range>,
 ): Promise<Range> {
-  await requireModest(service, spender, count);
+  if (!isKnownModest(service, spender, count)) await requireModest(service, spender, count);
   const run = await spend(service, spender, exactly(count), take, () => count);
-  logRanges(service, spender, [run], count < LONG_RUN ? 'debug' : 'info');
+  if (count >= LONG_RUN) logRanges(service, spender, [run]);
   return run;
 }
 
@@ -74,7 +74,7 @@ export async function spendOnRanges(
 
   const takeAny = async (allowed: number): Promise<Range[]> => (allowed > 0 ? take(allowed) : []);
   const ranges = await spend(service, spender, { least: need, most, ifSpare: count }, takeAny, countIn);
-  logRanges(service, spender, ranges, 'info');
+  logRanges(service, spender, ranges);
   return ranges;
 }
 
@@ -118,26 +118,22 @@ export async function admitCounter({ engine, waiting }: Service, { caller, key, 
   });
 }
 
+function isKnownModest({ engine }: Service, { key, options }: Spender, count: number): boolean {
+  return engine.portions.isKnownModest(key, count, options);
+}
+
 /** Refuses a count that would take too much of the key at once. */
-async function requireModest({ engine, waiting }: Service, { key, options }: Spender, count: number): Promise<void> {
-  const { portions } = engine;
-  if (!portions.isKnownModest(key, count, options)) {
-    await waiting.run(key, () => portions.requireModest(key, count, options));
-  }
+function requireModest({ engine, waiting }: Service, { key, options }: Spender, count: number): Promise<void> {
+  return waiting.run(key, () => engine.portions.requireModest(key, count, options));
 }
 
 /** The IDs between `first` and `last` that the caller did not get belong to other lanes. */
-function logRanges(
-  { logger }: Service,
-  { caller, key, options }: Spender,
-  ranges: Range[],
-  level: 'info' | 'debug',
-): void {
+function logRanges({ logger }: Service, { caller, key, options }: Spender, ranges: Range[]): void {
   const [lowest, highest] = [ranges[0], ranges.at(-1)];
   if (!lowest || !highest) return;
 
   const span = { first: `${lowest.first}`, last: `${highest.last}`, count: countIn(ranges) };
-  logger[level]({ key, scope: options?.scope, ...span, token: caller.account.figures.name }, 'range given');
+  logger.info({ key, scope: options?.scope, ...span, token: caller.account.figures.name }, 'range given');
 }
 
 function countIn(ranges: Range[]): number {

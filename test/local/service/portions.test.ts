@@ -1,15 +1,17 @@
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { systemPlatform } from '../../../src/engine/open.js';
 import { openMint } from '../../../src/index.js';
 import { tempFolder } from '../../harness/folders.js';
 import { firstWords, redisLines } from '../../harness/redis-lines.js';
-import { startService } from '../../harness/service.js';
+import { gate, Rig } from '../../harness/rig.js';
+import { call, startService } from '../../harness/service.js';
 
 const INT32 = 2 ** 31 - 1;
 const PATIENT = { timeout: 30_000 };
 
-async function start(options) {
-  const service = await startService({ ...options, server: { respPort: 0, compat: { tinyid: true } } });
+async function start(options, platform) {
+  const service = await startService({ ...options, server: { respPort: 0, compat: { tinyid: true } } }, platform);
   onTestFinished(service.stop);
   return service;
 }
@@ -80,6 +82,24 @@ describe('one request', () => {
     const { body } = await second.call(`POST /v1/ranges/k?count=10&need=10&after=${after}`);
     expect(Number(body.ranges[0].first)).toBeGreaterThan(Number(after));
   });
+
+  it('may follow a client whose last range came from a database that is silent now', async () => {
+    const store = ['a', 'b'].map((name) => `sqlite:${join(tempFolder(), `${name}.db`)}`);
+    const options = { store, keys: { k: { max: 1_000_000, step: 100 } } };
+    const stores = [];
+    const openStore = async (...args) => stores[stores.push(await systemPlatform().openStore(...args)) - 1];
+    const [first, second] = [await start(options), await start(options, { ...systemPlatform(), openStore })];
+
+    const { ranges } = (await first.call('POST /v1/ranges/k?count=9000&need=9000')).body;
+    const after = ranges.at(-1).last;
+    const { lane } = first.logs.findLast(({ message }) => message === 'reserved');
+    await stores.find(({ label }) => label === second.engine.status().lanes[lane].store).close();
+
+    const { body } = await second.call(`POST /v1/ranges/k?after=${after}`);
+    expect(Number(after)).toBeGreaterThan(9000);
+    expect(Number(body.ranges[0].first)).toBeGreaterThan(Number(after));
+    expect((await second.call('POST /v1/ranges/k?after=500000')).status).toBe(503);
+  });
 });
 
 describe('idmint_key_used_ratio', () => {
@@ -102,6 +122,26 @@ describe('idmint_key_used_ratio', () => {
     expect(used).toBeGreaterThanOrEqual(0.9);
     for (const service of [first, await start({ store })])
       await expect.poll(() => shares(service), PATIENT).toEqual({ library: 0.95, scopes: 0.85, ranges: used });
+  });
+
+  it('costs the store one reading for many scrapes, and keeps its value while the store hangs', async () => {
+    const rig = new Rig();
+    const { engine, url } = await rig.serve({ keys: { k: { max: 100, strict: true } } });
+    const service = { call: (route) => call(url, route) };
+    await engine.take('k', 90);
+
+    rig.stopClock();
+    rig.before = (method) => method === 'scan' && rig.skip(100);
+    rig.calls.length = 0;
+    for (let i = 0; i < 20; i++) await expect.poll(() => shares(service), PATIENT).toEqual({ k: 0.9 });
+    expect(rig.calls.filter(({ method }) => method === 'scan')).toHaveLength(1);
+
+    const hang = gate();
+    rig.before = (method) => method === 'scan' && hang.opened;
+    rig.skip(3000);
+    expect(await shares(service)).toEqual({ k: 0.9 });
+    expect(rig.calls.filter(({ method }) => method === 'scan')).toHaveLength(2);
+    hang.open();
   });
 
   it('leaves out periods that have ended, and counters that are forgotten', async () => {
