@@ -9,7 +9,7 @@ export const CITIZENS = {
 export const INVOICES = { kind: 'template', pattern: '{tenant}-{date:yyyy}-{seq:6}', strict: true };
 
 /** What the library and the client must both do. `start(rig, options)` gives one of them, with the library's options. */
-export function mintingSuite(start) {
+export function mintingSuite(start, { isRemote = false } = {}) {
   const test = (title, options, body) =>
     it.concurrent(title, async ({ expect, onTestFinished }) => {
       const { now, ...rest } = options;
@@ -146,7 +146,8 @@ export function mintingSuite(start) {
 
       test(
         `give a whole small key in a few reservations${kind}`,
-        keys({ max: 50_000 }),
+        // A server gives one request no more of a small key than its step.
+        keys({ max: 50_000, ...(isRemote && { step: 49_000 }) }),
         async ({ ids, rig, expect }) => {
           expect(new Set(await ids.take('k', 49_000)).size).toBe(49_000);
           expect(rig.reservations('k').length).toBeLessThan(10);
@@ -290,7 +291,7 @@ export function mintingSuite(start) {
       expect,
     }) => {
       const next = (region, date = '2026-12-25') => ids.next('CITIZENS', born(region, date));
-      await ids.take('CITIZENS', 997, born('110105', '2026-12-25'));
+      await Promise.all(times(997, () => next('110105')));
       const last = await Promise.all(
         [...times(4, () => next('110105')), next('110106'), next('110105', '2026-12-26')].map(outcome),
       );
