@@ -8,6 +8,7 @@ import type { Id, IdFormat, SyncIdGenerator } from '../core/types/api.js';
 import type { Context } from '../minting/context.js';
 import { requireSafe } from '../minting/cursor.js';
 import { cannotHold, notHeld, ON_DEMAND_ADVICE } from '../minting/not-held.js';
+import { Slots } from '../runtime/slots.js';
 import { published } from '../runtime/tracing.js';
 import { Merger, type MergerParts } from './merger.js';
 import type { Servers } from './servers.js';
@@ -17,6 +18,8 @@ import type { Stock } from './stock.js';
 const MAX_COUNT = 100_000;
 /** A call for more gets requests of its own, so that others neither wait for it nor fail with it. */
 const MOST_SHARED = 1000;
+/** Each scope needs a request of its own, and each request under way a socket. Thousands would exhaust both ends. */
+const MOST_REQUESTS = 128;
 const NEVER_HELD = 'A client holds only sequences that are neither strict nor scoped. Use await next() or take().';
 
 export interface FetchedParts {
@@ -36,10 +39,13 @@ export class FetchedMinter {
   readonly #parts: FetchedParts;
   /** By query, while they take callers. */
   readonly #mergers = new Map<string, Merger>();
+  readonly #requests: Slots;
   #halted: MintError | undefined;
 
   constructor(parts: FetchedParts) {
     this.#parts = parts;
+    // In a Worker, no request may wait for another's fetch.
+    this.#requests = new Slots(parts.context.background ? MOST_REQUESTS : Number.POSITIVE_INFINITY);
   }
 
   generator(as: IdFormat, params: unknown, scope?: string): SyncIdGenerator<Id> {
@@ -121,7 +127,8 @@ export class FetchedMinter {
     const fetch: MergerParts['fetch'] = (count, isWanted) => {
       if (stock) return stock.take(count, isWanted);
       const path = `/v1/ids/${encodeURIComponent(key)}?count=${count}${query}`;
-      return servers.post({ path, read: (reply) => readIds(reply, count) });
+      const read = (reply: unknown): string[] => readIds(reply, count);
+      return this.#requests.run(async () => (isWanted() ? servers.post({ path, read }) : []));
     };
     return new Merger({ ...this.#parts, fetch, onFull });
   }

@@ -24,6 +24,8 @@ import { Inspector } from './checkup/inspector.js';
 import { KeyOperations } from './keys/key-operations.js';
 import type { LiveKey, Wiring } from './keys/live-key.js';
 import type { LiveKeys } from './keys/live-keys.js';
+import { Portions } from './keys/portions.js';
+import { Usage } from './keys/usage.js';
 import type { Settings } from './options/options.js';
 import { readNext } from './options/store-options.js';
 import { MAX_RANGE_COUNT, takeRanges, takeRun } from './ranges.js';
@@ -33,6 +35,8 @@ import { nextExceeds } from './seeds.js';
 export class Engine extends Calls<LiveKey> implements Mint {
   readonly keys: KeyOperations;
   readonly inspector: Inspector;
+  readonly portions: Portions;
+  readonly usage: Usage;
   readonly #ledger: Ledger;
   readonly #wiring: Wiring;
   readonly #live: LiveKeys;
@@ -61,6 +65,8 @@ export class Engine extends Calls<LiveKey> implements Mint {
       mirrorOthers: shared(() => live.mirrorOthers()),
     });
     this.inspector = new Inspector(ledger, this.keys, settings);
+    this.portions = new Portions(ledger, live.inUse, (name, work) => this.#call(() => this.#find(name).then(work)));
+    this.usage = new Usage(ledger);
   }
 
   get timeoutMs(): number {

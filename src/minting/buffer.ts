@@ -24,8 +24,8 @@ export interface Ask {
 export interface Source<G extends Grant = Grant> {
   /** Whether each grant must lie above those before it. */
   readonly rising: boolean;
-  /** What to tell a caller who ran out of time with no failure to show for it. */
-  readonly slowness?: string | undefined;
+  /** The error for a caller who ran out of time, if the source knows the cause better than the buffer does. */
+  timedOut?(): MintError | undefined;
   /** Durably reserves up to `count` values, perhaps none, in rising order. Only STORE_UNAVAILABLE is tried again. */
   reserve(ask: Ask): Promise<G[]>;
   /** Gives back what it can of grants that will never be used. It never rejects. */
@@ -273,8 +273,10 @@ export class CounterBuffer<S extends Source = Source> {
     const { timeoutMs } = this.#context;
     const cause = this.#pause?.failure
       ? messageOf(this.#pause.failure)
-      : (this.source.slowness ?? 'The store is too slow, or maxStep too small for this load.');
-    const error = new MintError('STORE_UNAVAILABLE', `Key "${this.#key}" got no IDs within ${timeoutMs} ms. ${cause}`);
+      : 'The store is too slow, or maxStep too small for this load.';
+    const error =
+      this.source.timedOut?.() ??
+      new MintError('STORE_UNAVAILABLE', `Key "${this.#key}" got no IDs within ${timeoutMs} ms. ${cause}`);
     this.#serve(() => this.#queue.expired && error);
   }
 

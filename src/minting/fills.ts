@@ -10,6 +10,7 @@ const OF_ONE_KEY: MintErrorCode[] = [
   'UNKNOWN_KEY',
   'EXHAUSTED',
   'FORBIDDEN',
+  'RATE_LIMITED',
   'INVALID_ARGUMENT',
 ];
 

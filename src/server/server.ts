@@ -19,6 +19,7 @@ import { idRoutes } from './http/routes/ids.js';
 import { keyRoutes } from './http/routes/keys.js';
 import { statusRoutes } from './http/routes/status.js';
 import { watchRoute } from './http/routes/watch.js';
+import type { BucketSource } from './limits/buckets.js';
 import { listenResp } from './resp/listener.js';
 import type { Listener, Service } from './service.js';
 import type { ServerSettings } from './settings.js';
@@ -57,9 +58,11 @@ export async function startServer(
   settings: ServerSettings,
   logger: Logger,
   gather?: () => Promise<Report>,
+  buckets?: BucketSource,
 ): Promise<RunningServer> {
   keepTickShape();
-  const tally = new Tally(engine);
+  const access = new Access(settings, buckets);
+  const tally = new Tally(engine, access);
   const budget = new Budget(logger);
   const turns = new Turns();
   const waiting = new Waiting(budget, (key) => engine.knownRecord(key) !== undefined);
@@ -73,7 +76,7 @@ export async function startServer(
     turns,
     batches: new Batches({ engine, waiting, budget, turns }),
     failures: tally.failures,
-    access: new Access(settings),
+    access,
     draining: false,
     countError: (code) => tally.countError(code),
     gather: gather ?? (async () => report()),

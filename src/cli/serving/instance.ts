@@ -7,6 +7,7 @@ import { openEngine, systemPlatform } from '../../engine/open.js';
 import { readOptions, type Settings } from '../../engine/options/options.js';
 import { optionsOf } from '../../engine/options/store-options.js';
 import type { Report } from '../../server/figures/report.js';
+import type { BucketSource } from '../../server/limits/buckets.js';
 import { startServer } from '../../server/server.js';
 import { StrategyModules } from '../config/strategies.js';
 import { DeclaredKeys } from './declared-keys.js';
@@ -23,10 +24,12 @@ interface Role {
   gather(own: () => Report): Promise<Report>;
   /** Whether it takes the place of a worker that has ended. */
   isReplacement: boolean;
+  /** In a worker: the tokens' limits, which the primary keeps for all. */
+  buckets?: BucketSource;
 }
 
 /** An engine and its server, in this process. */
-export async function startInstance(plan: Plan, log: Log, { gather, isReplacement }: Role): Promise<Instance> {
+export async function startInstance(plan: Plan, log: Log, { gather, isReplacement, buckets }: Role): Promise<Instance> {
   const { logger } = log;
   const strategies = new StrategyModules(plan.strategies, '.');
   await strategies.load();
@@ -44,7 +47,13 @@ export async function startInstance(plan: Plan, log: Log, { gather, isReplacemen
       logger.warn({ reason: messageOf(error) }, 'no node number yet; a key that needs one will ask again');
     });
 
-    const { url, report, reload, close } = await startServer(engine, plan.settings, logger, () => gather(report));
+    const { url, report, reload, close } = await startServer(
+      engine,
+      plan.settings,
+      logger,
+      () => gather(report),
+      buckets,
+    );
     return {
       url,
       sampleKey: sampleKey(engine, plan),

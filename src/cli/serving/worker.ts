@@ -8,6 +8,7 @@ import type { Report } from '../../server/figures/report.js';
 import { type Instance, startInstance } from './instance.js';
 import { openLog } from './log.js';
 import type { Failure, FromWorker, PlanRequest, ToWorker } from './plan.js';
+import { bucketsOfPrimary } from './shared-buckets.js';
 import { stopSignal } from './signals.js';
 
 const GATHER_MS = 5000;
@@ -57,7 +58,8 @@ const order = await Promise.race([ask({ type: 'loaded' }, 'start'), stop.then(()
 const { plan, isReplacement } = order ?? process.exit();
 const log = openLog(plan.settings.logLevel);
 const gather = (): Promise<Report> => refresh().then(() => gathered);
-const instance = await startInstance(plan, log, { gather, isReplacement }).catch(async (error) => {
+const role = { gather, isReplacement, buckets: bucketsOfPrimary() };
+const instance = await startInstance(plan, log, role).catch(async (error) => {
   await send({ type: 'failed', failure: failureOf(error) });
   process.exit(1);
 });

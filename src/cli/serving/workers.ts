@@ -7,6 +7,7 @@ import { type Backoff, backoffMs } from '../../runtime/backoff.js';
 import { addReports, countsOf, NO_REPORT, type Report } from '../../server/figures/report.js';
 import { Child, type Primary } from './child.js';
 import type { Plan, Serving, Started } from './plan.js';
+import { shareBuckets } from './shared-buckets.js';
 
 const RESTART: Backoff = { firstMs: 100, longestMs: 10_000 };
 /** A worker that has served this long is replaced with no more than the first delay. */
@@ -20,6 +21,7 @@ export async function startWorkers(
   complete: (sum: Report) => Report,
 ): Promise<Serving> {
   cluster.setupPrimary({ exec: fileURLToPath(new URL('serving-worker.js', import.meta.url)), args: [] });
+  shareBuckets();
   const children = new Set<Child>();
   let plan = firstPlan;
   let stopping = false;

@@ -7,7 +7,7 @@ import { adviceOnReplacing } from '../../core/keys/replacing.js';
 import type { Ask, Source } from '../../minting/buffer.js';
 import { SHARE_OF_WHAT_IS_LEFT } from '../../minting/sizing.js';
 import type { Cluster } from '../cluster/cluster.js';
-import { IS_MOVING, mostTelling } from '../database/refusals.js';
+import { mostTelling, stillMoving } from '../database/refusals.js';
 import { type KeyRecord, lanesOf } from '../format/key-record.js';
 import { Baselines } from './baselines.js';
 import { Forgotten } from './forgotten.js';
@@ -63,8 +63,8 @@ export class Counter implements Source<LaneGrant> {
       other?.root.rising ?? (!has(this.#definition, 'pattern') || lastValue(this.#definition) === MAX_VALUE);
   }
 
-  get slowness(): string | undefined {
-    return this.#parts.ledger.awaitsMove ? IS_MOVING : undefined;
+  timedOut(): MintError | undefined {
+    return this.#parts.ledger.awaitsMove ? stillMoving() : undefined;
   }
 
   /**

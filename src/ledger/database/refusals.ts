@@ -20,9 +20,6 @@ export const IF_A_COPY =
   "But if this store is a copy, as for staging, never name the original's witness or other databases. " +
   'Make it a cluster of its own: see idmint detach --help.';
 
-export const IS_MOVING =
-  'The store is being migrated, and its new databases are not open yet. If the migration has stopped, run it again.';
-
 export function mismatch(message: string): MintError {
   return new MintError('STORE_MISMATCH', message);
 }
@@ -45,6 +42,13 @@ export class Moved extends MintError {
 /** For a stamp that is sealed. */
 export function moved(label: string, stamp: Stamp): Moved {
   return new Moved(label, { from: stamp, to: stamp.movedTo as Geometry });
+}
+
+export function stillMoving(): MintError {
+  return new MintError(
+    'STORE_UNAVAILABLE',
+    'The store is being migrated, and its new databases are not open yet. If the migration has stopped, run it again.',
+  );
 }
 
 export function fenced({ label, storeFlags }: Place): MintError {

@@ -1,13 +1,13 @@
 // Finds the databases that a seal names, among the addresses that the process was given. A seal holds identities, and no
 // address. A later generation at `next` proves nothing without it, as a rehearsal may have moved a copy of the store there.
 
-import { hasCode, MintError, messageOf } from '../../core/errors.js';
+import { hasCode, messageOf } from '../../core/errors.js';
 import type { StoreConfig } from '../../core/types/api.js';
 import { sleep } from '../../runtime/async.js';
 import { databasesOf, type Site } from '../cluster/site.js';
 import type { Database } from '../database/database.js';
 import { shareOf } from '../database/environment.js';
-import { IS_MOVING, Moved } from '../database/refusals.js';
+import { Moved, stillMoving } from '../database/refusals.js';
 import { type Geometry, identitiesOf, PEERS } from '../format/geometry.js';
 import { type Stamp, stampFor } from '../format/stamp.js';
 import { type JoinOptions, Membership } from './membership.js';
@@ -92,7 +92,7 @@ async function awaitOpening(addresses: Site, geometry: Geometry, options: JoinOp
 
       if (host.monotonicMs() >= untilMs) {
         const failure = databases.find(({ health }) => health.failure)?.health.failure;
-        throw failure ?? new MintError('STORE_UNAVAILABLE', IS_MOVING);
+        throw failure ?? stillMoving();
       }
       await sleep(host, LOOK_AGAIN_MS);
     }

@@ -43,6 +43,18 @@ describe('concurrent calls', () => {
     expect(traffic.counts('ids')).toEqual([2, 1]);
   });
 
+  it('over many scopes keep a bounded number of requests under way', async () => {
+    const { traffic, client } = await start({ scoped: true, strict: true });
+    let [underWay, most] = [0, 0];
+    traffic.between = ({ route }, send) => {
+      if (route !== 'ids') return send();
+      most = Math.max(most, ++underWay);
+      return send().finally(() => underWay--);
+    };
+    expect(await Promise.all(times(300, (i) => client.next('k', { scope: `t${i}` })))).toEqual(times(300, () => '1'));
+    expect(most).toBe(128);
+  });
+
   it('never ask for more than a server gives at once', async () => {
     const { traffic, client } = await start({ strict: true });
     const lists = await Promise.all([client.take('k', 250_000), ...times(150, () => client.take('k', 1000))]);

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { readMap } from '../../../core/fields.js';
 import type { KeyInfo } from '../../../core/types/api.js';
 import type { KeyChanges as Changes } from '../../../core/types/key-definition.js';
-import { type Caller, mayMint, nameInLog } from '../../access.js';
+import { type Caller, maySee, nameInLog } from '../../access.js';
 import type { Service } from '../../service.js';
 import type { App } from '../app.js';
 import { ExistingKey, KeyHistory } from '../key-schemas.js';
@@ -33,7 +33,7 @@ export function keyRoutes(app: App, { engine, waiting, logger }: Service): void 
     },
     handler: async ({ caller }) => {
       const all = await waiting.run('', () => keys.list(), engine.knownRecords().length + 1);
-      return all.filter(({ name }) => mayMint(caller, name));
+      return all.filter(({ name }) => maySee(caller, name));
     },
   });
 
