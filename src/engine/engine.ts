@@ -140,8 +140,9 @@ export class Engine extends Calls<LiveKey> implements Mint {
   /** The key as this process knows it, with no I/O once it does. It holds a secret, so pick from it. */
   async record(key: string): Promise<KeyRecord> {
     this.requireOpen();
-    const { registry } = this.#ledger;
-    return requireReadable(registry.known(readName(key)) ?? (await this.#call(() => registry.find(key))));
+    return requireReadable(
+      this.knownRecord(readName(key)) ?? (await this.#call(() => this.#ledger.registry.find(key))),
+    );
   }
 
   /** The same with no I/O at all; undefined if this process has not heard of the key. */

@@ -54,6 +54,7 @@
  * 14. Only a repair opens a fence, and only after lifting every counter past all that is stored or remembered.
  *     operations/repair.ts; quick/ledger/repair.test.ts
  */
+
 import { hasCode, messageOf } from '../core/errors.js';
 import type { MintStatus } from '../core/types/status.js';
 import { shared } from '../runtime/async.js';
@@ -62,6 +63,7 @@ import type { ReservationListener } from './cluster/lanes.js';
 import type { Site } from './cluster/site.js';
 import type { Database } from './database/database.js';
 import { atStart, Moved } from './database/refusals.js';
+import { repairAfter } from './format/stamp.js';
 import { Connections, type StoreOpener } from './joining/connections.js';
 import { joinDestination, tryAddresses } from './joining/destination.js';
 import { type JoinOptions, Membership, POLL_MS, type PollHooks } from './joining/membership.js';
@@ -167,7 +169,7 @@ export class Ledger {
     if (next && background && !onlyLooks) void tryAddresses(next, this.#options);
   }
 
-  /** Runs `work`, and if a seal refuses it, runs it again in the new generation. */
+  /** Runs `work`, and if a seal refuses it, runs it again in the new generation. It must read `cluster` and `registry` anew. */
   async following<T>(work: () => Promise<T>): Promise<T> {
     for (;;) {
       const { cluster } = this;
@@ -183,6 +185,8 @@ export class Ledger {
   async moveOn(cluster: Cluster, error: unknown): Promise<void> {
     if (!(error instanceof Moved) || !this.#options.followsMove) throw error;
     if (cluster !== this.cluster) return;
+    // To follow an earlier generation's seal would lead back to this one, again and again.
+    if (error.move.from.generation !== cluster.geometry.generation) throw error;
 
     if (!this.#attempt || cluster.host.monotonicMs() >= this.#attempt.standsUntilMs) {
       this.#attempt = { done: this.#follow(error), standsUntilMs: Number.POSITIVE_INFINITY };
@@ -276,11 +280,9 @@ export class Ledger {
 
   async #follow(refusal: Moved): Promise<void> {
     const { connections } = this.#options;
-    const { host, logger, databases } = this.cluster;
+    const { host, logger } = this.cluster;
     try {
       const joined = await joinDestination(refusal, { present: this.site, next: this.#next }, this.#options);
-      // A fence or a repair that came just before a seal is seen only by reading that database.
-      await Promise.allSettled(databases.map((database) => database.poll()));
       connections.requireOpen();
       this.#switchTo(joined);
     } catch (error) {
@@ -318,11 +320,10 @@ export class Ledger {
   }
 }
 
-/** Whether the process can tell that it has missed no fence or repair, in the old generation, the new or any between. */
+/** Whether the new stamps show that the process has missed no fence or repair, in any generation since its own. */
 function keepsGrants(old: Cluster, joined: Cluster): boolean {
-  return (
-    joined.geometry.generation === old.geometry.generation + 1 &&
-    old.databases.every(({ state }) => state === 'moved') &&
-    joined.databases.every(({ standing }) => standing.trust === '')
-  );
+  const stamps = old.databases.flatMap(({ standing }) => standing.stored?.stamp ?? []);
+  const expected = repairAfter(stamps, old.digest) ?? '';
+  // A migration that leaves no `filledFrom` hands no `repair` on either.
+  return joined.databases.every(({ standing }) => standing.stored?.stamp.filledFrom && standing.trust === expected);
 }

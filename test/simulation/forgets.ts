@@ -68,7 +68,7 @@ export class Forgets {
       if (method === 'remove') this.#raceRemoval(row);
       if (method !== 'reserve' || typeof result !== 'object') return;
       // A migration's early copy knows of no decision. It must have removed such rows by the time that it opens a target.
-      if (process.name.startsWith('migrate') && !JSON.parse(guard.body).filling) return;
+      if (process.name.startsWith('migrate') && JSON.parse(guard.body).filling === 'early') return;
       for (const forget of this.#covering(keyOfRow(row), row.counter)) this.#refuseRow(forget, database, row);
       if (process.name.startsWith('repair') && stage.world.random.chance(0.05)) this.#begin();
     });

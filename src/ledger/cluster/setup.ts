@@ -3,7 +3,16 @@ import type { Database } from '../database/database.js';
 import { type Environment, shareOf } from '../database/environment.js';
 import { IF_A_COPY, listedTwice, mismatch, moved, notSetUp } from '../database/refusals.js';
 import { type Geometry, identitiesOf, sameGeometry } from '../format/geometry.js';
-import { IDENTITY, isInUse, newestFirst, newStamp, type StoredStamp, type Survey, stampFor } from '../format/stamp.js';
+import {
+  IDENTITY,
+  isInUse,
+  newestFirst,
+  newStamp,
+  opened,
+  type StoredStamp,
+  type Survey,
+  stampFor,
+} from '../format/stamp.js';
 import { FORMAT } from '../format/versions.js';
 import { CLUSTER_SECTION } from '../store.js';
 import { type Arrangement, arrange, type Configured, configuredShape, fits, shapeOf } from './configured.js';
@@ -172,6 +181,6 @@ export async function stampPending(databases: Database[], geometry: Geometry, wa
 export async function openPending(databases: Database[], geometry: Geometry): Promise<void> {
   for (const database of databases) {
     const { stamp, version } = await database.readStamp(geometry);
-    if (stamp.state === 'pending') await database.putStamp({ ...stamp, state: 'open' }, version);
+    if (stamp.state === 'pending') await database.putStamp(opened(stamp, database.nowMs()), version);
   }
 }

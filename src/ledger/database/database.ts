@@ -6,6 +6,7 @@ import {
   geometryOf,
   isFenced,
   isOlder,
+  opened,
   readSurvey,
   type Stamp,
   type StoredStamp,
@@ -286,7 +287,8 @@ export class Database {
     }
     if (stamp.state === 'pending') {
       // The cluster was joined through a stamp that is not pending, so all were written and anyone may open the rest.
-      await this.putStamp({ ...stamp, state: 'open' }, version);
+      await this.putStamp(opened(stamp, this.nowMs()), version);
+      if (stamp.filling) roster.losses.noteOlderStamp(this);
       return this.#readOwnStamp(roster);
     }
 

@@ -7,12 +7,15 @@ import { FORMAT } from './versions.js';
 export const IDENTITY = 'identity';
 export const ANNOUNCEMENT = 'revision';
 
+/** A stamp's `filling` while the sources are still in use. */
+export const EARLY = 'early';
+
 /** A database's part in one generation. Every reservation is guarded by its exact text. */
 export interface Stamp extends Geometry {
   format: number;
   index: number;
   state: 'pending' | 'open' | 'fenced' | 'moved';
-  /** Makes the text differ after each repair, even where a restore has wiped out an earlier one. */
+  /** Makes the text differ after each repair, even where a restore has wiped out an earlier one. A migration hands it on. */
   repair?: string;
   /** By the store's clock. A sealed database that has lost commits stays `moved`, and only this shows its fence. */
   fencedAtMs?: number;
@@ -22,8 +25,10 @@ export interface Stamp extends Geometry {
   detachedFrom?: string;
   /** Changes after a decision to forget counters, so that no write which was sent in ignorance of it can commit. */
   forgetting?: { round: number; token: string };
-  /** In a pending stamp: the run that is filling it from sealed sources, and a hash of the seals that the first such run saw. */
-  filling?: { token: string; seals: string };
+  /** In a pending stamp, until a migration's copy is whole: `EARLY`, or the token of the run that fills it after the seal. */
+  filling?: string;
+  /** A hash of where that run found the sources. It tells this cluster from a rehearsal with a copy of them. */
+  filledFrom?: string;
 }
 
 export interface StoredStamp {
@@ -72,6 +77,25 @@ export function isOlder(stamp: Stamp, other: Stamp): boolean {
 /** The stamp with a fence, and with `movedTo` as its seal if that is given. */
 export function withFence(stamp: Stamp, nowMs: number, movedTo: Geometry | undefined): Stamp {
   return { ...stamp, state: movedTo ? 'moved' : 'fenced', fencedAtMs: Math.floor(nowMs), movedTo };
+}
+
+/**
+ * What a pending stamp becomes once another of its generation is open. All were whole by then, so one that is still being
+ * filled has lost commits. A pair survives that.
+ */
+export function opened({ filling, ...stamp }: Stamp, nowMs: number): Stamp {
+  return filling && !stamp.witness ? withFence(stamp, nowMs, undefined) : { ...stamp, state: 'open' };
+}
+
+/** Whether a run has begun to fill it after sealing every source. */
+export function isFilledAfterSeal({ filling }: Stamp): boolean {
+  return filling !== undefined && filling !== EARLY;
+}
+
+/** The `repair` of the generation that follows these stamps. By it a holder of their grants can tell if it missed one. */
+export function repairAfter(stamps: Stamp[], digest: (text: string) => string): string | undefined {
+  const repairs = stamps.flatMap(({ repair }) => repair ?? []).sort();
+  return repairs.length > 0 ? digest(repairs.join()).slice(0, 12) : undefined;
 }
 
 export function stampFor({ stamps }: Survey, geometry: Geometry): StoredStamp | undefined {

@@ -99,8 +99,7 @@ export class Lease implements NodeSource, Observer {
   /** A renewal shows a loss and catches up with the store's clock. If the number is gone, whoever needs one claims it. */
   renewOnce(): Promise<void> {
     return this.#inTurn(async () => {
-      await this.#carryOver();
-      if (this.#claim && !(await this.#renew(this.#claim))) this.#giveUp(this.#claim);
+      if (this.#claim && !(await this.#renew(this.#claim))) this.#giveUp();
     });
   }
 
@@ -167,7 +166,6 @@ export class Lease implements NodeSource, Observer {
 
   /** Renews the number if it fits `need` and is still ours, and otherwise claims another. */
   async #renewOrClaim(need: NodeNeed): Promise<void> {
-    await this.#carryOver();
     const claim = this.#claim;
     if (!claim || claim.window.node >= need.nodes) return this.#claimAnother(need);
 
@@ -180,32 +178,33 @@ export class Lease implements NodeSource, Observer {
       return this.#claimAnother(need, database);
     }
 
-    this.#giveUp(claim);
+    this.#giveUp();
     return this.#claimAnother(need);
   }
 
-  /** Replaces a claim of an earlier generation by one in the present, with the same window, or else gives it up. */
-  async #carryOver(): Promise<void> {
+  /** Replaces a claim of an earlier generation by one in the present, with the same window. Undefined if it may not. */
+  async #carryOver(old: Claim): Promise<Claim | undefined> {
     const cluster = this.#cluster;
-    const old = this.#claim;
-    if (!old || cluster.databases.includes(old.database)) return;
-
     const { window } = old;
-    const candidate = await readCandidate(cluster, window.node);
+    const candidate = this.window === window && (await readCandidate(cluster, window.node));
     if (this.#claim !== old) throw new Interrupted();
-    const wasTrusted = this.window === window;
-    this.#claim = wasTrusted ? old.continueIn(cluster, this.#clock, candidate) : undefined;
-    if (!this.#claim) this.window = undefined;
-    if (!wasTrusted) return;
 
-    // The migration copied the horizon, so a lower one was lost before that.
+    this.#claim = undefined;
+    if (!candidate || this.window !== window) return undefined;
     const { database } = candidate.home.place;
     this.#lastWindows.set(database, window);
+    this.#claim = old.continueIn(cluster, this.#clock, candidate);
+    if (this.#claim) return this.#claim;
+
+    // The migration copied the horizon, so a lower one was lost before that.
+    this.window = undefined;
     if (horizonAt(candidate) < window.horizonMs) await cluster.losses.prove(database, database.guardFor('check'));
+    return undefined;
   }
 
-  #giveUp(claim: Claim): void {
-    this.#cluster.logger.warn({ node: claim.window.node }, 'node number was taken by another process');
+  #giveUp(): void {
+    const node = this.#claim?.window.node;
+    if (node !== undefined) this.#cluster.logger.warn({ node }, 'node number was taken by another process');
     this.#claim = this.window = undefined;
   }
 
@@ -221,7 +220,7 @@ export class Lease implements NodeSource, Observer {
       if (this.#closed) throw closed();
       // The search read the database's clock, and a snapshot since then has made that reading useless.
       if (snapshots !== cluster.snapshots) throw new Interrupted();
-      if (!(await this.#take(candidate))) continue;
+      if (!(await this.#take(cluster, candidate))) continue;
 
       this.#need = need;
       await old?.release();
@@ -229,10 +228,10 @@ export class Lease implements NodeSource, Observer {
     }
   }
 
-  async #take(candidate: Candidate): Promise<boolean> {
-    const { host, logger } = this.#cluster;
+  async #take(cluster: Cluster, candidate: Candidate): Promise<boolean> {
+    const { host, logger } = cluster;
     if (this.#sinceMs === undefined) this.#clock.againstRecords(candidate.seen, this.#holder.host);
-    if (!(await this.#extend(new Claim(this.#cluster, this.#holder, this.#clock, candidate)))) return false;
+    if (!(await this.#extend(new Claim(cluster, this.#holder, this.#clock, candidate)))) return false;
 
     this.#sinceMs ??= host.monotonicMs();
     if (this.#background) this.#scheduleRenewal();
@@ -241,7 +240,10 @@ export class Lease implements NodeSource, Observer {
   }
 
   /** False if the number is someone else's now. */
-  async #renew(claim: Claim): Promise<boolean> {
+  async #renew(held: Claim): Promise<boolean> {
+    const claim = this.#cluster.databases.includes(held.database) ? held : await this.#carryOver(held);
+    if (!claim) return false;
+
     if (claim.database.state !== 'open') await claim.database.refresh();
     return this.#extend(claim);
   }

@@ -29,10 +29,12 @@ export function refuseFenced(stamps: Stamped[]): void {
   throw new MintError('STORE_ROLLED_BACK', message);
 }
 
+/** `origin` is this run's `filledFrom`. */
 export async function planGeometry(
   sources: Generation,
   targets: Database[],
   arrangement: Arrangement,
+  origin: string,
 ): Promise<Geometry> {
   const { geometry } = sources;
   const wanted = (generation: number): Geometry => ({ cluster: geometry.cluster, generation, ...arrangement });
@@ -43,8 +45,12 @@ export async function planGeometry(
   // Read after the targets, so that one which a rival has opened is known to be this move's.
   const stamps = await readStamps(sources);
 
-  // Any seal will do, or a target that was opened, as a restore may have lost the others.
   const targetStamps = [...surveys.values()].flatMap((survey) => survey.stamps.map(({ stamp }) => stamp));
+  const isFromElsewhere = (stamp: Stamp): boolean =>
+    stamp.generation > geometry.generation && isWanted(stamp) && (stamp.filledFrom ?? origin) !== origin;
+  if (!stamps.some(({ stamp }) => stamp.movedTo) && targetStamps.some(isFromElsewhere)) throw filledFromElsewhere();
+
+  // Any seal will do, or a target that was opened, as a restore may have lost the others.
   const isOpened = (stamp: Stamp): boolean =>
     stamp.state !== 'pending' && stamp.generation > geometry.generation && isWanted(stamp);
   const decided = stamps.find(({ stamp }) => stamp.movedTo)?.stamp.movedTo ?? targetStamps.find(isOpened);
@@ -74,6 +80,14 @@ function requireFree({ label }: Database, { stamps }: Survey, source: Geometry):
       throw mismatch(`${label} holds another cluster, or a later state of this one. Migrate to an empty database.`);
     }
   }
+}
+
+function filledFromElsewhere(): MintError {
+  return mismatch(
+    'The targets were filled by a migration on another machine or from other addresses, and the sources have no seal. ' +
+      'If that was a rehearsal with a copy of the store, empty the targets. If it was the real move, the sources have ' +
+      'been restored since and repeat IDs: stop all processes that use them, and run it again where it was first run.',
+  );
 }
 
 export function goneElsewhere(geometry: Geometry): MintError {

@@ -4,7 +4,7 @@ import { identify, openPending, stampPending } from '../cluster/setup.js';
 import type { Database } from '../database/database.js';
 import type { Environment } from '../database/environment.js';
 import { listedTwice } from '../database/refusals.js';
-import { isInUse } from '../format/stamp.js';
+import { EARLY, isFenced, isFilledAfterSeal, isInUse, repairAfter, type Stamp } from '../format/stamp.js';
 import { ROWS_AT_ONCE } from '../store.js';
 import { type Copied, FinalCopy } from './copy.js';
 import { CounterCopy } from './counter-copy.js';
@@ -46,16 +46,17 @@ const NOTHING: Copied = { keys: 0, counters: 0, nodes: 0 };
  * Moves a cluster to other databases, tables or witnesses. Any step can be cut short and run again.
  *
  * 1. The targets are stamped pending, and so grant nothing.
- * 2. Counters are copied while the sources are in use. That only shortens step 5, and nothing rests on it. Keys and
- *    horizons are written with no version, so an early write of one could land on top of the final one.
+ * 2. Counters are copied while the sources are in use, which only shortens step 5. Keys and horizons are written with no
+ *    version, so an early write of one could land on top of the final one.
  * 3. The first source decides where the cluster goes, by naming the targets in its seal. That is final. A source that is
  *    fenced is neither sealed nor copied, as only a repair knows how far its counters had got.
  * 4. The run puts a token of its own in the pending stamps. No write of step 2, or of another run, can land after that.
  * 5. With every source sealed, witnesses included, it compares every row and copies the rest.
- * 6. It opens the first target only if that still has its token.
+ * 6. It takes its token out of the other stamps, and opens the first target if that still has it. So a target that is
+ *    found unfinished beside an open one has lost commits, and its stale rows are not taken for good.
  */
 export async function migrate(
-  from: Configured & { lost: Database[] },
+  from: Configured & { lost: Database[]; hostName: string },
   to: Configured,
   environment: Environment,
   options: MigrationOptions,
@@ -72,7 +73,10 @@ export async function migrate(
     return { generation: sources.geometry.generation, ...plan, seals: [], ...NOTHING, pausedMs: null };
   }
 
-  const targets = { databases, geometry: await planGeometry(sources, databases, arrangement) };
+  const origin = environment
+    .digest(`${from.hostName} ${from.databases.map(({ fullLabel }) => fullLabel).sort()}`)
+    .slice(0, 12);
+  const targets = { databases, geometry: await planGeometry(sources, databases, arrangement, origin) };
   const { generation } = targets.geometry;
   options.onPlan?.(plan);
   if (options.dryRun) return { generation, ...plan, ...(await count(sources, options)), pausedMs: null };
@@ -84,8 +88,9 @@ export async function migrate(
   options.onProgress?.('seal');
   const sealedAtMs = host.monotonicMs();
   await sealAll(sources, targets, host);
-  const copied = await finish(sources, targets, environment, options);
+  const copied = await finish(sources, targets, origin, environment, options);
   await openPending(databases, targets.geometry);
+  await refuseFencedTarget(targets);
   return { generation, ...plan, ...copied, pausedMs: Math.round(host.monotonicMs() - sealedAtMs) };
 }
 
@@ -111,9 +116,12 @@ async function count(sources: Generation, { onProgress }: MigrationOptions): Pro
 async function copyEarly(sources: Generation, targets: Generation, { onProgress }: MigrationOptions): Promise<void> {
   let changedBefore = Number.POSITIVE_INFINITY;
   for (let passes = 0; passes < MOST_EARLY_PASSES; passes++) {
-    // The guards are taken first. If no source is sealed after that, they are not those of a run that has sealed.
-    const stamps = await readStamps(targets);
-    if (stamps.some(isInUse) || (await readStamps(sources)).some(({ stamp }) => stamp.movedTo)) return;
+    // The targets are read first. If no source is sealed after that, nobody had taken them over.
+    const found = await readStamps(targets);
+    const isSealed = (await readStamps(sources)).some(({ stamp }) => stamp.movedTo);
+    if (isSealed || found.some((stored) => isInUse(stored) || isFilledAfterSeal(stored.stamp))) return;
+    const stamps = await mark(targets, found, { filling: EARLY });
+    if (!stamps) return;
 
     const copy = new CounterCopy(await Inventory.take(sources), { geometry: targets.geometry, stamps });
     const { changed } = await copy.run((done) => onProgress?.('copy', done));
@@ -126,47 +134,64 @@ async function copyEarly(sources: Generation, targets: Generation, { onProgress 
 async function finish(
   sources: Generation,
   targets: Generation,
+  origin: string,
   environment: Environment,
   { onProgress }: MigrationOptions,
 ): Promise<Copied> {
-  if (!(await isUnopened(targets))) return NOTHING;
+  const found = await readStamps(targets);
+  if (found.some(isInUse)) return NOTHING;
   const seals = await readSeals(sources);
-  const sealsHash = environment.digest(seals.map(({ guard }) => guard.body).join());
-  const stamps = await takeOver(targets, { token: environment.host.token(6), seals: sealsHash }, formatToWrite(seals));
+  const stamps = await mark(targets, found, {
+    filling: environment.host.token(6),
+    filledFrom: origin,
+    // An upgrade or a repair may have come between the plan and the seals.
+    format: formatToWrite([...seals, ...found]),
+    repair: repairAfter(
+      seals.map(({ stamp }) => stamp),
+      environment.digest,
+    ),
+  });
   if (!stamps) return afterRefusal(targets);
 
   // If a source has lost commits since an earlier run read it, what that run wrote may be all that is left of them.
-  const mayLower = stamps.every(({ stamp }) => stamp.filling?.seals === sealsHash);
+  const mayLower = found.every(({ stamp }) => stamp.filling === EARLY);
   const copy = new FinalCopy(sources, { geometry: targets.geometry, stamps }, environment);
   const copied = await copy.run(mayLower, (done) => onProgress?.('compare', done));
 
   const sealsNow = await readSeals(sources);
   if (sealsNow.some(({ guard }, i) => guard.body !== seals[i]?.guard.body)) throw sourceChanged(sources);
+  if (!copied) return afterRefusal(targets);
 
   onProgress?.('open');
-  const { database, stamp, version } = stamps[0] as Stamped;
-  const isOpen = copied && (await database.putStamp({ ...stamp, state: 'open' }, version));
-  return isOpen ? copied : afterRefusal(targets);
+  for (const { database, stamp, version } of stamps.toReversed()) {
+    const state = stamp.index === 0 ? 'open' : 'pending';
+    if (!(await database.putStamp({ ...stamp, state, filling: undefined }, version))) return afterRefusal(targets);
+  }
+  return copied;
 }
 
 /**
- * Puts this run's token in every pending stamp, in order, and then reads them all. So of two rivals, at most one has them
- * all at any time. Undefined if this one does not. An upgrade may have raised the sources' `format` since the plan.
+ * Changes the pending stamps that were `found`, in order, and then reads them all. So of two rivals, at most one has its
+ * mark in all of them at any time. Undefined if this one does not.
  */
-async function takeOver(
-  targets: Generation,
-  { token, seals }: { token: string; seals: string },
-  format: number,
-): Promise<Stamped[] | undefined> {
-  for (const { database, stamp, version } of await readStamps(targets)) {
-    if (stamp.state !== 'pending') return undefined;
-    const filling = { token, seals: stamp.filling?.seals ?? seals };
-    if (!(await database.putStamp({ ...stamp, format: Math.max(stamp.format, format), filling }, version)))
-      return undefined;
+async function mark(targets: Generation, found: Stamped[], changes: Partial<Stamp>): Promise<Stamped[] | undefined> {
+  for (const { database, stamp, version } of found) {
+    if (stamp.filling !== changes.filling && !(await database.putStamp({ ...stamp, ...changes }, version))) break;
   }
 
   const stamps = await readStamps(targets);
-  return stamps.every(({ stamp }) => stamp.state === 'pending' && stamp.filling?.token === token) ? stamps : undefined;
+  const isOurs = ({ stamp }: Stamped): boolean => stamp.state === 'pending' && stamp.filling === changes.filling;
+  return stamps.every(isOurs) ? stamps : undefined;
+}
+
+async function refuseFencedTarget(targets: Generation): Promise<void> {
+  const fenced = (await readStamps(targets)).find(({ stamp }) => isFenced(stamp));
+  if (!fenced) return;
+  throw new MintError(
+    'STORE_ROLLED_BACK',
+    `The cluster has moved, but ${fenced.database.label} lost commits and is fenced. ` +
+      'Repair it with the new store, tables and witness: see idmint repair --help.',
+  );
 }
 
 async function afterRefusal(targets: Generation): Promise<Copied> {

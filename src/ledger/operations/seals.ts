@@ -4,7 +4,7 @@ import { sleep } from '../../runtime/async.js';
 import type { Host } from '../../runtime/host.js';
 import type { Database } from '../database/database.js';
 import { type Geometry, sameGeometry } from '../format/geometry.js';
-import { isInUse, withFence } from '../format/stamp.js';
+import { isFilledAfterSeal, isInUse, withFence } from '../format/stamp.js';
 import { type Generation, readStamps, type Stamped } from './generation.js';
 import { goneElsewhere, refuseFenced, repairFirst } from './migration-plan.js';
 
@@ -23,12 +23,12 @@ export async function sealAll(sources: Generation, targets: Generation, host: Ho
 }
 
 /**
- * Sources are sealed in order, and targets are opened after that. So a source that has no seal when a later step has been
+ * Sources are sealed in order, and targets are taken over and opened after that. So a source that has no seal when a later step has been
  * taken must have lost it. Each is read after what follows it, so that a rival's progress does not look like that.
  */
 async function fenceLostSeals(sources: Generation, targets: Generation): Promise<void> {
   const next = targets.geometry;
-  let mustBeSealed = !(await isUnopened(targets));
+  let mustBeSealed = (await readStamps(targets)).some((stored) => isInUse(stored) || isFilledAfterSeal(stored.stamp));
   const lost: Database[] = [];
 
   for (const database of sources.databases.toReversed()) {

@@ -212,20 +212,6 @@ describe('a process that follows', () => {
     });
   });
 
-  it('keeps its fixed node number though the seal came between the two writes of a renewal', async () => {
-    const here = world();
-    const options = { store: 'a', witness: 'w:', keys, node: 5 };
-    const through = holding(({ method, args }) => method === 'put' && args[0].section === 'horizons.1');
-    const mint = await here.open(options, through);
-    through.armed = true;
-    await through.reached;
-    await move(here, options, { tables: 2 });
-    through.release();
-    await mint.next('invoices');
-    await sleep(200);
-    expect(mint.status().node).toBe(5);
-  });
-
   it('tells its clients to drop their ranges when it drops its own for a repair that it missed', async () => {
     const here = world();
     const cut = cuttable();
@@ -242,7 +228,7 @@ describe('a process that follows', () => {
     expect(mint.trust()).not.toEqual(before);
   });
 
-  it('drops its grants if it could not read the old database once more', async () => {
+  it('drops its grants for a repair behind the seal that it could not read', async () => {
     const here = world();
     await (await here.open({ ...aToB, keys: { invoices: keys.invoices } })).keys.create('orders', keys.orders);
     const restore = here.backUp('a');
@@ -250,7 +236,7 @@ describe('a process that follows', () => {
     const through = ({ database }, run) => (away[database] ? Promise.reject(new Error('cut off')) : run());
     const mint = await here.open({ ...aToB, keys: [] }, through);
     expect(await mint.next('orders')).toBe('1');
-    await moveUntil(here, (call) => isStamp(call, 'stamp.2', 'filling'), aToB);
+    await moveUntil(here, (call) => isStamp(call, 'stamp.2', 'filledFrom'), aToB);
     const waiting = mint.next('invoices');
     await expect.poll(() => mint.status().lanes[0].state).toBe('moved');
 
