@@ -5,9 +5,16 @@ import { databasesOf, type Shape } from './plan.js';
 /**
  * When a migration opens its first target, every row there must stand for just the level that the sources have, whatever
  * was copied early. A row that is too high shows only as a gap, and one that is too low only if it is used again.
+ * Only the first run after the seal lowers a row, so a later one may leave it too high.
  */
 export function watchLevels(stage: Stage): void {
   const { world, plan, fleet } = stage;
+  const takeovers = new Set<string>();
+  fleet.watch(({ method, args: [write], result }) => {
+    const filling = method === 'put' && write.name === 'stamp.2' && result && JSON.parse(write.body).filling;
+    if (filling && filling !== 'early') takeovers.add(filling);
+  });
+
   fleet.onTargetOpened(() => {
     const levels = new Map<string, bigint>();
     for (const { name, lastId } of rowsOf(stage, plan.shape, 1))
@@ -15,7 +22,7 @@ export function watchLevels(stage: Stage): void {
 
     for (const { name, lastId, nextId } of rowsOf(stage, plan.migration, 2)) {
       const level = levels.get(name);
-      if (level === undefined || (lastId <= level && level < nextId)) continue;
+      if (level === undefined || (level < nextId && (lastId <= level || takeovers.size > 1))) continue;
       world.fail('copy', `${name} goes on with ${nextId} after the migration, though it had got to ${level}`);
     }
   });

@@ -121,9 +121,13 @@ async function finishMigration(stage: Stage, migrated: Promise<void>, { database
   });
   while (!done || [...fleet.live].some(({ shape }) => shape !== fleet.shape)) {
     if (!done && database.isFenced(generation)) await mend();
+    if (!done && generation === 1 && isTargetFenced(stage)) await mendTargets(stage);
     await world.sleep(1000);
   }
 }
+
+const isTargetFenced = ({ plan, fleet }: Stage): boolean =>
+  plan.migration.databases.some((index) => fleet.databases[index].stamp(2) && fleet.databases[index].isFenced(2));
 
 /** A process that follows the migration finds out there what a source had lost before it was copied. */
 async function mendTargets(stage: Stage): Promise<void> {
@@ -134,7 +138,7 @@ async function mendTargets(stage: Stage): Promise<void> {
   };
 
   await pollAll();
-  if (!plan.migration.databases.some((index) => fleet.databases[index].isFenced(2))) return;
+  if (!isTargetFenced(stage)) return;
   world.note('loss found after a migration', '');
   await pollAll();
   await insist(stage, 'repair', (platform) => repair(fleet.options(plan.migration), { margin: 0n }, platform));
@@ -146,18 +150,21 @@ async function mendTargets(stage: Stage): Promise<void> {
 function noteGiven({ judge }: Stage) {
   const given = [];
   judge.rules.add(({ minting, key }, scope, run) => {
-    given.push({ minting, key, scope, run, ...placeOf({ minting, key }, scope, run[1]) });
+    const { snapshots } = minting.ledger.cluster;
+    given.push({ minting, key, scope, run, snapshots, ...placeOf({ minting, key }, scope, run[1]) });
   });
   return given;
 }
 
 /** A process can see a loss for as long as a row of the database lies below an ID that it was given from that row. */
 async function requireNoticed({ world, plan, judge }: Stage, { database, generation }: Loss, given): Promise<void> {
-  const isVisible = ({ minting, key, index, row }) => {
+  const isVisible = ({ minting, key, index, row, snapshots }) => {
     if (!minting.process.alive || minting.closing || minting.ledger.cluster.geometry.generation !== generation)
       return false;
     // With no background it looks only when it is called, which it need not be.
     if (!minting.background) return false;
+    // What it saw before a snapshot proves nothing, as the original may have handed that back.
+    if (minting.ledger.cluster.snapshots !== snapshots) return false;
     if (row?.generation !== generation || index !== database.stamp(generation).index) return false;
     return !judge.mayBeForgotten(key, row.counter) && (database.counter(row) ?? -1n) < row.value;
   };

@@ -140,7 +140,7 @@ async function finish(
 ): Promise<Copied> {
   const found = await readStamps(targets);
   if (found.some(isInUse)) return NOTHING;
-  const seals = await readSeals(sources);
+  const seals = await readSeals(sources, targets.geometry);
   const stamps = await mark(targets, found, {
     filling: environment.host.token(6),
     filledFrom: origin,
@@ -158,8 +158,8 @@ async function finish(
   const copy = new FinalCopy(sources, { geometry: targets.geometry, stamps }, environment);
   const copied = await copy.run(mayLower, (done) => onProgress?.('compare', done));
 
-  const sealsNow = await readSeals(sources);
-  if (sealsNow.some(({ guard }, i) => guard.body !== seals[i]?.guard.body)) throw sourceChanged(sources);
+  const sealsNow = await readSeals(sources, targets.geometry);
+  if (sealsNow.some(({ guard }, i) => guard.body !== seals[i]?.guard.body)) throw sourceChanged();
   if (!copied) return afterRefusal(targets);
 
   onProgress?.('open');

@@ -1,4 +1,3 @@
-import { command } from '../../core/commands.js';
 import { MintError } from '../../core/errors.js';
 import { sleep } from '../../runtime/async.js';
 import type { Host } from '../../runtime/host.js';
@@ -12,8 +11,8 @@ import { goneElsewhere, refuseFenced, repairFirst } from './migration-plan.js';
 const TO_WITNESS_MS = 100;
 
 export async function sealAll(sources: Generation, targets: Generation, host: Host): Promise<void> {
-  // In a pair the other's seal has held meanwhile, so a lost one need only be put back.
-  if (!sources.geometry.witness) await fenceLostSeals(sources, targets);
+  const isPastSeals = (await readStamps(targets)).some((stored) => isInUse(stored) || isFilledAfterSeal(stored.stamp));
+  await fenceLostSeals(sources, targets.geometry, isPastSeals);
 
   let hasSealedALane = false;
   for (const database of sources.databases) {
@@ -23,12 +22,15 @@ export async function sealAll(sources: Generation, targets: Generation, host: Ho
 }
 
 /**
- * Sources are sealed in order, and targets are taken over and opened after that. So a source that has no seal when a later step has been
- * taken must have lost it. Each is read after what follows it, so that a rival's progress does not look like that.
+ * Sources are sealed in order, and targets are taken over and opened after that. So a source that has no seal when a
+ * later step has been taken must have lost it. Each is read after what follows it, so that a rival's progress does not
+ * look like that.
  */
-async function fenceLostSeals(sources: Generation, targets: Generation): Promise<void> {
-  const next = targets.geometry;
-  let mustBeSealed = (await readStamps(targets)).some((stored) => isInUse(stored) || isFilledAfterSeal(stored.stamp));
+async function fenceLostSeals(sources: Generation, next: Geometry, isPastSeals: boolean): Promise<void> {
+  // In a pair the other's seal has held meanwhile, so a lost one need only be put back.
+  if (sources.geometry.witness) return;
+
+  let mustBeSealed = isPastSeals;
   const lost: Database[] = [];
 
   for (const database of sources.databases.toReversed()) {
@@ -37,7 +39,7 @@ async function fenceLostSeals(sources: Generation, targets: Generation): Promise
     if (stamp.movedTo) {
       mustBeSealed = true;
     } else if (mustBeSealed) {
-      if (!(await database.putStamp(withFence(stamp, database.nowMs(), next), version))) throw sourceChanged(sources);
+      if (!(await database.putStamp(withFence(stamp, database.nowMs(), next), version))) throw sourceChanged();
       lost.push(database);
     }
   }
@@ -70,19 +72,17 @@ async function seal(database: Database, sources: Generation, next: Geometry): Pr
   }
 }
 
-/** A source that has lost its seal has lost commits, and may be granting again. */
-export async function readSeals(sources: Generation): Promise<Stamped[]> {
+/** After `sealAll`. A source that has lost its seal has lost commits, and may be granting again. */
+export async function readSeals(sources: Generation, next: Geometry): Promise<Stamped[]> {
   const stamps = await readStamps(sources);
   refuseFenced(stamps);
-  if (stamps.some(({ stamp }) => stamp.state !== 'moved')) throw sourceChanged(sources);
-  return stamps;
+  if (stamps.every(({ stamp }) => stamp.state === 'moved')) return stamps;
+
+  await fenceLostSeals(sources, next, true);
+  throw sourceChanged();
 }
 
-export function sourceChanged({ databases }: Generation): MintError {
-  const { storeFlags } = databases[0] as Database;
-  return new MintError(
-    'STORE_ROLLED_BACK',
-    'A source lost its seal, or was repaired, during the move. Run this migration again. ' +
-      `If the source lost commits and has no witness, first run: ${command('repair', storeFlags)}`,
-  );
+export function sourceChanged(): MintError {
+  const message = 'A source lost its seal, or was repaired, during the move. Run this migration again.';
+  return new MintError('STORE_ROLLED_BACK', message);
 }
