@@ -134,7 +134,7 @@ export function targetTable(results) {
     const { ratios, ours, baseline } = results[name];
     const judged = ratios ? median(ratios) : ours.value;
     const ratio = ratios ? `${short(judged)}x (${short(Math.min(...ratios))}-${short(Math.max(...ratios))})` : '';
-    const bound = least === undefined ? most !== undefined && `≤ ${short(most)}` : `≥ ${least}`;
+    const bound = least === undefined ? most !== undefined && `≤ ${ratios ? most : amount(most, unit)}` : `≥ ${least}`;
     const verdict = judged < least || judged > most ? '**missed**' : 'met';
     return [
       [

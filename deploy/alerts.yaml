@@ -79,6 +79,13 @@ groups:
         annotations:
           summary: "Token {{ $labels.token }} keeps being refused for its {{ $labels.reason }}."
 
+      - alert: IdmintConfigRefused
+        expr: idmint_reload_failed == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has not taken over its config file. Its log says why."
+
       - alert: IdmintClockOff
         expr: abs(idmint_clock_offset_seconds) > 2
         for: 5m

@@ -7,8 +7,12 @@ const LONGEST_NAME = 256;
 
 /** Each way to read `text` as a name, a colon and a scope, which is how a Redis caller names a scope. */
 export function splitsOf(text: string): { name: string; scope: string }[] {
-  const colons = text.slice(0, Math.min(LONGEST_NAME + 1, text.length - 1)).matchAll(/:/g);
-  return Array.from(colons, ({ index }) => ({ name: text.slice(0, index), scope: text.slice(index + 1) }));
+  const splits = [];
+  const last = Math.min(LONGEST_NAME, text.length - 2);
+  for (let colon = text.indexOf(':'); colon >= 0 && colon <= last; colon = text.indexOf(':', colon + 1)) {
+    splits.push({ name: text.slice(0, colon), scope: text.slice(colon + 1) });
+  }
+  return splits;
 }
 
 /**

@@ -6,7 +6,7 @@ import { explain } from '../explain.js';
 import type { Service } from '../service.js';
 import { admitCounter, type Spender, spend, spendOnRun, tryNext } from '../spending.js';
 import { copyOf, failure, fromBytes, type Reply } from './replies.js';
-import { findTarget, keyNamedBy, mayNameScope, type Target } from './targets.js';
+import { findTarget, keyNamedBy, knownTarget, mayNameScope, type Target } from './targets.js';
 
 const MAX_KNOWN_TARGETS = 256;
 /** The memory of a target besides its name, which is held as bytes and as text. */
@@ -52,7 +52,7 @@ export class Increments {
 
   one(word: string): Reply {
     try {
-      const target = this.#known.get(word);
+      const target = this.#known.get(word) ?? this.#findAtOnce(word);
       if (target && (this.#lines.size === 0 || !this.#lines.has(word))) {
         const id = tryNext(this.#service, this.#caller, target.name, target.scope);
         if (id !== undefined) return target.encode(id);
@@ -157,9 +157,20 @@ export class Increments {
       this.#known.clear();
       this.#knownBytes = 0;
     }
+    this.#remember(word, target);
+    return target;
+  }
+
+  /** It makes no room, since a caller who goes round more names than fit would only pay for keeping them. */
+  #findAtOnce(word: string): Target | undefined {
+    const target = knownTarget(this.#service, this.#caller, word);
+    if (target && this.#known.size < MAX_KNOWN_TARGETS) this.#remember(word, target);
+    return target;
+  }
+
+  #remember(word: string, target: Target): void {
     this.#knownBytes += TARGET_BYTES + 3 * word.length;
     this.#known.set(copyOf(word), target);
-    return target;
   }
 
   /** The draw takes its IDs after this tick, when every INCR of the batch has been added to its count. */

@@ -1,6 +1,6 @@
 import { command, SERVER_FLAGS } from '../../core/commands.js';
 import { hasCode, invalid, MintError, show } from '../../core/errors.js';
-import { isScoped } from '../../core/keys/definition.js';
+import { type Definition, isScoped } from '../../core/keys/definition.js';
 import type { KeyKind } from '../../core/keys/kinds.js';
 import { has } from '../../core/keys/kinds.js';
 import { readName } from '../../core/keys/names.js';
@@ -19,6 +19,18 @@ interface Reading {
 export interface Target extends Reading {
   kind: KeyKind;
   encode(id: string): string;
+}
+
+/** The target, if one key that this process knows fits the name and nothing is amiss. Otherwise use `findTarget`. */
+export function knownTarget(service: Service, caller: Caller, bytes: string): Target | undefined {
+  const text = fromBytes(bytes);
+  const readings: Reading[] = [{ name: text }, ...splitsOf(text)];
+  const [reading, rival] = readings.filter((one) => isKnown(service, one));
+  if (!reading || rival || !mayMint(caller, reading.name) || toBytes(text) !== bytes) return undefined;
+
+  const definition = service.engine.knownRecord(reading.name)?.definition;
+  if (!definition || (isScoped(definition) && reading.scope === undefined)) return undefined;
+  return targetOf(service, reading, definition);
 }
 
 /** The search needs the store only if this process knows no key that fits. */
@@ -46,9 +58,12 @@ export async function findTarget(service: Service, caller: Caller, bytes: string
   if (scope === undefined && isScoped(definition)) {
     throw invalid(`Key "${name}" is scoped. Put a colon and the scope after its name, as in ${name}:20261226.`);
   }
-  const { kind } = definition;
-  const numericId = service.settings.respIntegers ? wideNumericId : safeNumericId;
-  return { name, scope, kind, encode: has(definition, 'numbers') ? numericId : textId };
+  return targetOf(service, { name, scope }, definition);
+}
+
+function targetOf({ settings }: Service, { name, scope }: Reading, definition: Definition): Target {
+  const numericId = settings.respIntegers ? wideNumericId : safeNumericId;
+  return { name, scope, kind: definition.kind, encode: has(definition, 'numbers') ? numericId : textId };
 }
 
 /** The key that a Redis caller's name stands for, as far as can be told with no I/O. */

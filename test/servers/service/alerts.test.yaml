@@ -27,6 +27,8 @@ tests:
       - { series: 'idmint_token_refusals_total{instance="a",token="shop",reason="forbidden"}', values: 0+1x30 }
       - { series: 'idmint_token_refusals_total{instance="a",token="shop",reason="idsPerMinute"}', values: 0x15 9x15 }
       - { series: 'idmint_token_refusals_total{instance="b",token="etl",reason="idsPerMinute"}', values: 0x9 1+1x20 }
+      - { series: 'idmint_reload_failed{instance="a"}', values: 0x22 1x2 0x5 }
+      - { series: 'idmint_reload_failed{instance="b"}', values: 0x9 1x20 }
       - { series: 'idmint_clock_offset_seconds{instance="a"}', values: 0.1x30 }
       - { series: 'idmint_clock_offset_seconds{instance="b"}', values: 0x9 -3600x20 }
       - { series: 'idmint_store_losses_total{instance="a",store="mysql://db/ids"}', values: 0x30 }
@@ -93,6 +95,11 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, token: etl, reason: idsPerMinute }
             exp_annotations: { summary: "Token etl keeps being refused for its idsPerMinute." }
+      - alertname: IdmintConfigRefused
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: b }
+            exp_annotations: { summary: "b has not taken over its config file. Its log says why." }
       - alertname: IdmintClockOff
         eval_time: 25m
         exp_alerts:
