@@ -81,3 +81,18 @@ it('after a move to more tables, the file may have the old number or the new', a
   await node.reloads(config({ ...OLD, tables: 3 }));
   await mint();
 });
+
+it("after a move to more tables, Tinyid's segments are cut to one stripe", async (test) => {
+  const cli = commandLine();
+  const file = configWith({ compat: { tinyid: true } }, { ...OLD, keys: { orders: { step: 100 } } });
+  const node = await serveFiles(test, { 'idmint.yaml': file }, { folder: cli.folder });
+  async function segmentLength() {
+    const { data, message } = JSON.parse((await node.ask('GET /tinyid/id/nextSegmentId?bizType=orders')).text);
+    return data ? data.maxId - data.currentId : message;
+  }
+  await cli.output('keys update orders --step 5000');
+  await expect.poll(segmentLength, PATIENT).toBe(5000);
+
+  await node.logged('followed a migration', () => cli.output('migrate --to-tables 2'));
+  expect(await segmentLength()).toBe(100);
+});

@@ -26,7 +26,6 @@ interface Data {
 export async function tinyidRoutes(app: App, service: Service): Promise<void> {
   const { engine, access, waiting, settings } = service;
   if (!settings.compat.tinyid) return;
-  const striped = engine.status().lanes.length > 1;
 
   async function ids(spender: Spender, parameters: URLSearchParams, socket: Socket): Promise<Data> {
     const count = readInteger('batchSize', parameters.get('batchSize') || 1, -JAVA_INTEGER, JAVA_INTEGER - 1);
@@ -40,8 +39,10 @@ export async function tinyidRoutes(app: App, service: Service): Promise<void> {
     const { definition, width } = await waiting.lookUp(key, () => engine.record(key));
     if (!has(definition, 'ranges') || definition.strict)
       throw invalid(`Key "${key}" has no segments: only a sequence key that is not strict does. Use nextId.`);
-    // The IDs on either side of a stripe belong to other lanes.
-    const longest = Math.min(definition.step, striped ? width : definition.step, MAX_RANGE_COUNT);
+    // The IDs on either side of a stripe belong to other lanes. A migration can add lanes while the server runs.
+    const { stores, tables } = engine.site;
+    const isStriped = stores.length * tables > 1;
+    const longest = Math.min(definition.step, isStriped ? width : definition.step, MAX_RANGE_COUNT);
     const take = async (count: number): Promise<Range[]> => [await waiting.run(key, () => engine.run(key, count))];
     const [{ first, last }] = (await spendOnRanges(service, spender, 1, longest, take)) as [Range];
     const [current, loading] = [first - 1n, first - 1n + (last - first + 5n) / 5n];
