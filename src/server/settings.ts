@@ -90,6 +90,13 @@ function readServer(given: Map<string, unknown>): ServerSettings {
       `${host} is not loopback, and there are no tokens. Add server.tokens, or set server.allowAnonymous to let anyone mint.`,
     );
   }
+  // It reads as false, and with no tokens that serves every key: to take the last key off the list would open them all.
+  if (tokens.length === 0 && !allowAnonymous && Array.isArray(given.get('allowAnonymous'))) {
+    throw new FieldError(
+      ['allowAnonymous'],
+      'with an empty list and no tokens, nobody could mint. List some keys, or add server.tokens.',
+    );
+  }
   if (port !== 0 && port === settings.respPort) throw wrong('respPort', port, 'free, as server.port has it');
   return settings;
 }

@@ -11,6 +11,8 @@ const RELOADED: string[] = ['tokens', 'allowAnonymous', 'logLevel'] satisfies (k
 const NEEDS_RESTART = 'changing it needs a restart. Put it back, or restart the server.';
 const NO_TOKENS =
   'there would be none left, as if the file were half-written. To serve with no tokens, restart the server.';
+const NO_LIST =
+  'with no tokens and no list, every key would be open. Put the list back, or to open them all, set it to true.';
 const LEFT_BEHIND =
   'the cluster has moved, and this is where it was. Set store, witness and tables as they are now, or put next back.';
 
@@ -24,6 +26,8 @@ export const hasSameDatabases = (a: Site, b: Site | undefined): boolean =>
 export function checkSettings(before: Plan, after: Plan): void {
   const [old, wanted] = [before.settings, after.settings];
   if (old.tokens.length > 0 && wanted.tokens.length === 0) throw refusal('server.tokens', NO_TOKENS);
+  const losesList = Array.isArray(old.allowAnonymous) && !wanted.allowAnonymous;
+  if (losesList && wanted.tokens.length === 0) throw refusal('server.allowAnonymous', NO_LIST);
   if (!old.tls !== !wanted.tls) throw refusal('server.tls', 'turning it on or off needs a restart.');
 
   const fixed = fixedSettings(before);

@@ -85,6 +85,7 @@ it.each([
   ],
   [{ allowAnonymous: 'orders' }, /true, false or a list of keys/],
   [{ host: '0.0.0.0', allowAnonymous: [] }, /there are no tokens/],
+  [{ allowAnonymous: [] }, /^server\.allowAnonymous: .*empty list and no tokens/],
 ])('refuses %j, and shows no token', (value, message) => {
   const error = faultOf(value);
   expect(error.code).toBe('INVALID_CONFIG');

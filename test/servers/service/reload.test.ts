@@ -202,6 +202,17 @@ describe('with no signal', () => {
   });
 });
 
+it('a server with no tokens does not open every key when its list of open keys goes', async (test) => {
+  const config = (allowAnonymous) => configWith({ allowAnonymous }, { keys: { orders: {}, bills: {} } });
+  const node = await serveFiles(test, { 'idmint.yaml': config(['orders']) });
+  expect(await node.refuses(config([]))).toMatch(/allowAnonymous: with an empty list/);
+  expect(await node.refuses(config(undefined))).toMatch(/allowAnonymous: .*every key would be open/);
+  expect(await node.statuses(undefined, 'bills')).toEqual([403]);
+
+  await node.reloads(config(true));
+  expect(await node.statuses(undefined, 'bills')).toEqual([200]);
+});
+
 it('SIGHUP leaves a server with no config file running', async (test) => {
   const node = await serve(test, tempFolder(), { args: ['--port', '0'] });
   process.kill(node.pid, 'SIGHUP');
