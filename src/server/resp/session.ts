@@ -129,6 +129,11 @@ export class Session {
     if (HTTP.test(command)) return this.#end('');
     const refusal = this.#refusal(command, given);
     const transaction = this.#transaction;
+    // A reload may have removed its token. If the transaction stayed open, AUTH would only be queued.
+    if (transaction && !this.#login.increments && (command === 'EXEC' || command === 'DISCARD')) {
+      this.#finish('DISCARD');
+      return refusal as string;
+    }
     if (!transaction || (!refusal && NEVER_QUEUED.includes(command))) return refusal ?? this.#run(command, given);
 
     transaction.bytes += given.join().length;
@@ -213,7 +218,7 @@ export class Session {
     }
   }
 
-  #finish(command: 'EXEC' | 'DISCARD'): Reply {
+  #finish(command: 'EXEC' | 'DISCARD'): string {
     const transaction = this.#transaction;
     this.#transaction = undefined;
     if (!transaction) return failure('ERR', `${command} without MULTI`);

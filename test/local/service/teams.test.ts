@@ -134,6 +134,16 @@ it('a reload takes a token, or a key of it, from an open Redis connection and it
   expect(await engine.next('open')).toBe('3');
 });
 
+it.each(['EXEC', 'DISCARD'])(
+  'a caller whose token is replaced within a MULTI can log in again after %s',
+  async (end) => {
+    const { redis, reload } = await start();
+    await redis.say('AUTH finance-mint', 'MULTI', 'INCR open');
+    reload({ tokens: [{ name: 'finance', token: 'renewed' }] });
+    expect(firstWords(await redis.say(end, 'AUTH renewed', 'INCR open'))).toEqual(['-NOAUTH', '+OK', ':1']);
+  },
+);
+
 it('the log names the token that got each range', async () => {
   const { call, redis, logs } = await start();
   await call('POST /v1/ranges/search.days?count=1&scope=a', { token: 'search-mint' });
