@@ -7,6 +7,7 @@ import { openEngine, systemPlatform } from '../../engine/open.js';
 import { readOptions, type Settings } from '../../engine/options/options.js';
 import { optionsOf } from '../../engine/options/store-options.js';
 import type { Report } from '../../server/figures/report.js';
+import { KeySet } from '../../server/key-set.js';
 import type { BucketSource } from '../../server/limits/buckets.js';
 import { startServer } from '../../server/server.js';
 import { StrategyModules } from '../config/strategies.js';
@@ -90,9 +91,12 @@ function expectMove(engine: Engine, settings: Settings): void {
 }
 
 /** One that needs no parameter, and in which the gap that a trial leaves does no harm. */
-function sampleKey(engine: Engine, { options }: Plan): string | undefined {
+function sampleKey(engine: Engine, { options, settings: { allowAnonymous } }: Plan): string | undefined {
+  // With such a list, the example sends no token.
+  const open = Array.isArray(allowAnonymous) ? new KeySet(allowAnonymous) : undefined;
   const declared = Object.keys(options.keys ?? {}).flatMap((name) => engine.knownRecord(name) ?? []);
   return [...declared, ...engine.knownRecords()].find(
-    ({ retired, definition }) => !retired && has(definition, 'numbers') && !isStrict(definition),
+    ({ name, retired, definition }) =>
+      !retired && has(definition, 'numbers') && !isStrict(definition) && (!open || open.has(name)),
   )?.name;
 }

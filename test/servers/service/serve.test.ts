@@ -30,6 +30,16 @@ const mint = async ({ port }, key = 'orders') => JSON.parse((await send(port, `P
 const status = async ({ port }) => JSON.parse((await send(port, 'GET /v1/status')).text);
 
 describeWith({ curl: findProgram('curl') }, 'the printed curl line', () => {
+  it('names a key that is open, where only some are', async (test) => {
+    const config = configWith({ allowAnonymous: ['old.*'] }, { keys: { orders: {}, 'old.users': {} } });
+    const node = await serve(test, tempFolder(), { config });
+    const { stdout } = spawnSync('sh', ['-c', /curl .*/.exec(node.stdout)[0]], {
+      env: { PATH: process.env.PATH },
+      encoding: 'utf8',
+    });
+    expect(stdout).toBe('{"ids":["1"]}');
+  });
+
   it('works, and neither it nor the JSON log holds a token or a line for each ID', async (test) => {
     const tokens = [{ name: 'shop', token: '${SHOP_TOKEN}', role: 'mint' }];
     const keys = { bills: { kind: 'template', pattern: '{a}-{seq}' }, 订单: {} };
