@@ -131,7 +131,7 @@ export class Engine extends Calls<LiveKey> implements Mint {
   run(key: string, count: number, scope?: string): Promise<Range> {
     try {
       readCount(count, MAX_RANGE_COUNT);
-      return this.withKey(key, (found) => takeRun(found, this.#ledger.cluster, count, scope));
+      return this.withKey(key, (found) => takeRun(found, () => this.#ledger.cluster, count, scope));
     } catch (error) {
       return Promise.reject(error);
     }

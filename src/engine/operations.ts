@@ -135,8 +135,7 @@ export async function migrate(
 
   const moveFrom = (from: Configured): Promise<MigrationReport> => {
     const lost = [...new Set(to.lost?.map((url) => lostDatabase(url.trim(), databasesOf(settings), from.databases)))];
-    const moveTo = (targets: Configured) =>
-      migrateLedger({ ...from, lost, hostName: platform.hostName }, targets, environment, how);
+    const moveTo = (targets: Configured) => migrateLedger({ ...from, lost }, targets, environment, how);
     return withDatabases(site, settings, platform, moveTo, how.dryRun ? 'inspection' : 'use');
   };
   return withDatabases(settings, settings, platform, moveFrom, how.dryRun ? 'inspection' : 'migration source');

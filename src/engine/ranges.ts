@@ -6,7 +6,7 @@ import { has } from '../core/keys/kinds.js';
 import { adviceOnReplacing } from '../core/keys/replacing.js';
 import type { Cluster } from '../ledger/cluster/cluster.js';
 import type { Counter } from '../ledger/counters/counter.js';
-import { lanesOf } from '../ledger/format/key-record.js';
+import { lacksMarksSince, lanesOf } from '../ledger/format/key-record.js';
 import type { Ask } from '../minting/buffer.js';
 import type { CounterBuffers } from '../minting/buffers.js';
 import { Holdings, type Range } from '../minting/holdings.js';
@@ -44,11 +44,18 @@ function longestRun({ record }: LiveKey, cluster: Cluster): number {
 }
 
 /** `count` consecutive IDs. */
-export function takeRun(key: LiveKey, cluster: Cluster, count: number, scope?: string): Promise<Range> {
+export function takeRun(key: LiveKey, cluster: () => Cluster, count: number, scope?: string): Promise<Range> {
   const { buffers, definition, counter } = sequenceOf(key, scope, 'consecutive IDs');
+  // A migration can add lanes while the call waits, and no grant would then hold so long a run.
+  const requirePossible = (): void => requireRunFits(key, definition, cluster(), count);
+  requirePossible();
+  return buffers.of(counter).takeRun(count, requirePossible);
+}
+
+function requireRunFits(key: LiveKey, definition: CountedDefinition, cluster: Cluster, count: number): void {
   const stripe = longestRun(key, cluster);
   const longest = Math.min(stripe, definition.maxStep ?? Number.POSITIVE_INFINITY);
-  if (count <= longest) return buffers.of(counter).takeRun(count);
+  if (count <= longest) return;
 
   const advice =
     count > stripe
@@ -85,13 +92,15 @@ export async function takeRanges(
     const needsNoLook = after <= source.highestSeen && isSurelyModest(key, counter, fitting);
     const count = needsNoLook ? fitting : Math.min(fitting, await roomAbove(after, key, sequence, cluster, keys));
     const reserved = new Holdings();
+    const before = key.record;
     const wish = { count, need: Math.min(need, count), after: larger(after, pastOf(key, counter)) };
     for (const grant of await source.reserve(wish)) reserved.add(grant);
     // Meanwhile a repair may have put another key in this one's place, whose rows stand for other IDs.
     key.requireRunning();
     // The key may also have been advanced, and the store fenced.
     reserved.dropUpTo(pastOf(key, counter));
-    return reserved.count > 0 ? reserved.takeRanges(count, MAX_RANGES) : takeRanges(key, cluster, keys, ask, scope);
+    const isUsable = reserved.count > 0 && !lacksMarksSince(key.record, before);
+    return isUsable ? reserved.takeRanges(count, MAX_RANGES) : takeRanges(key, cluster, keys, ask, scope);
   } catch (error) {
     const rest = hasCode(error, 'STORE_UNAVAILABLE', 'STORE_MOVED', 'EXHAUSTED')
       ? buffers.of(counter).tryRanges(most, 1, after, MAX_RANGES)

@@ -125,7 +125,7 @@ export class Ledger {
     const options = { ...given, connections: new Connections(given.openStore) };
     const follow = (error: unknown): Promise<Membership> => {
       if (!(error instanceof Moved) || !options.followsMove) throw error;
-      return joinDestination(error, { present: options.site, next: options.next }, options);
+      return joinDestination(error, { present: options.site, next: options.next, configured: options.site }, options);
     };
 
     try {
@@ -282,7 +282,8 @@ export class Ledger {
     const { connections } = this.#options;
     const { host, logger } = this.cluster;
     try {
-      const joined = await joinDestination(refusal, { present: this.site, next: this.#next }, this.#options);
+      const addresses = { present: this.site, next: this.#next, configured: this.#options.site };
+      const joined = await joinDestination(refusal, addresses, this.#options);
       connections.requireOpen();
       this.#switchTo(joined);
     } catch (error) {
@@ -324,6 +325,5 @@ export class Ledger {
 function keepsGrants(old: Cluster, joined: Cluster): boolean {
   const stamps = old.databases.flatMap(({ standing }) => standing.stored?.stamp ?? []);
   const expected = repairAfter(stamps, old.digest) ?? '';
-  // A migration that leaves no `filledFrom` hands no `repair` on either.
-  return joined.databases.every(({ standing }) => standing.stored?.stamp.filledFrom && standing.trust === expected);
+  return joined.databases.every(({ standing }) => standing.stored?.stamp.filled && standing.trust === expected);
 }

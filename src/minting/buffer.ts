@@ -35,6 +35,8 @@ export interface Source<G extends Grant = Grant> {
 interface Caller extends Waiter {
   readonly wants: 'any IDs' | 'one run';
   readonly arrival: number;
+  /** Throws if no grant could serve it any more. */
+  readonly requirePossible?: () => void;
   /** Takes its values and resolves. */
   serve(): void;
 }
@@ -130,8 +132,8 @@ export class CounterBuffer<S extends Source = Source> {
   }
 
   /** `count` consecutive IDs. Shorter runs before them are skipped. */
-  takeRun(count: number): Promise<Range> {
-    return this.#request(count, 'one run', () => this.#held.giveRanges(count, 1)[0] as Range);
+  takeRun(count: number, requirePossible?: () => void): Promise<Range> {
+    return this.#request(count, 'one run', () => this.#held.giveRanges(count, 1)[0] as Range, requirePossible);
   }
 
   /** Up to `count` IDs for another process to mint, if at least `least` are held and the first is above `after`. */
@@ -223,12 +225,12 @@ export class CounterBuffer<S extends Source = Source> {
     return 'Try again, or use await next(). For statements of N rows, get the generator with { hold: N }.';
   }
 
-  #request<T>(count: number, wants: Caller['wants'], read: () => T): Promise<T> {
+  #request<T>(count: number, wants: Caller['wants'], read: () => T, requirePossible?: () => void): Promise<T> {
     const waitsBefore = this.#waits;
     const result = new Promise<T>((resolve, reject) => {
       if (this.#halted) throw this.#halted;
       this.#held.settle();
-      const caller = { count, wants, arrival: ++this.#arrivals, reject, serve: () => resolve(read()) };
+      const caller = { count, wants, arrival: ++this.#arrivals, reject, requirePossible, serve: () => resolve(read()) };
       const turn = this.#context.pacer.overdue();
       if (!turn && this.#queue.size === 0 && this.#canServe(caller)) {
         caller.serve();
@@ -244,7 +246,8 @@ export class CounterBuffer<S extends Source = Source> {
     return this.#waits === waitsBefore ? result : published('wait', this.#key, count, result);
   }
 
-  #canServe({ count, wants, arrival }: Caller): boolean {
+  #canServe({ count, wants, arrival, requirePossible }: Caller): boolean {
+    requirePossible?.();
     if (this.#sizing.strict && arrival > this.#heldFor) return false;
     return wants === 'one run' ? this.#held.alignRun(count) : this.#held.count >= count;
   }

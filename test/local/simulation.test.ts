@@ -66,14 +66,14 @@ describe('a planted bug', () => {
       const { failed, lines } = await simulate(...UNTIL_CAUGHT, '--plant', plant);
       // A plant that merely breaks the code would show nothing.
       expect(lines[0]).toMatch(
-        /^Seed \d+ failed\. (repeat|rising|strict|wait|progress|rule|key|fence|forgotten|report|copy|error: \S+ got STORE_)/,
+        /^Seed \d+ failed\. (repeat|rising|strict|wait|progress|rule|key|fence|forgotten|report|copy|hand-back|error: \S+ got STORE_)/,
       );
       expect(failed).toBe(true);
     },
   );
 
   test.each(Object.keys(WITNESS_PLANTS))('is caught by its witnessed seeds: %s', async (plant) => {
-    const { failed, lines } = await simulate('--witnessed', '--seeds', '166', '--plant', plant);
+    const { failed, lines } = await simulate('--witnessed', '--seeds', '1000', '--plant', plant);
     expect(lines[0]).toMatch(new RegExp(`^Seed \\d+ failed\\..*(${WITNESS_PLANTS[plant][3]})`));
     expect(failed).toBe(true);
   });

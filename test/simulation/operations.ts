@@ -58,7 +58,12 @@ export async function migrateUnderLoad(stage: Stage): Promise<void> {
 
   const move = async (platform) => {
     const options = { ...fleet.options(plan.shape), next: fleet.next() };
-    const { generation } = await migrate(options, { lost: gone && [gone.url] }, undefined, platform);
+    const { generation } = await migrate(
+      options,
+      { lost: gone && [gone.url] },
+      { sealWasLost: plan.restore },
+      platform,
+    );
     if (generation !== 2) world.fail('rule', `one move, run again, made generation ${generation}`);
   };
   // A source that loses its seal during the move has the command say that it must be run again.

@@ -13,7 +13,7 @@ export const WITNESS_PLANTS = {
        const seen = await this.#witness.write(purpose, this.#witness.moveTo(grant.to), true);
        return { grant: { ...grant, witnessVersion: seen.grant.version }, reached: undefined, moved: grant.to > found };
      }`,
-    'witness had not granted',
+    'witness had not granted|repeat: ',
   ],
   'minting-before-witness': [
     'ledger/counters/pair.ts',
@@ -99,7 +99,8 @@ export const SCOPED_PLANTS = {
     'ledger/counters/side.ts',
     'this.#clearedUnder !== guard.body',
     '!this.#clearedUnder',
-    CAME_BACK,
+    // The fence that a vanished row brings can also show as a process that never mints again.
+    `${CAME_BACK}|progress: `,
   ],
   'decisions-read-once': ['ledger/counters/forgotten.ts', 'known?.guard.body === guard.body', 'known', CAME_BACK],
   'forgotten-ids-kept': ['engine/keys/live-key.ts', 'this.#dropForgotten(old);', '', 'though forgotten'],

@@ -90,16 +90,20 @@ function requireCopied({ world, plan }: Stage, windows: Window[]): void {
  */
 export function watchClaims({ world, fleet }: Stage): void {
   /** What each process has read at witnesses: for a node number, its horizon, if that reading was about it. */
-  const readings = new Map<SimulatedProcess, ((node: string) => number | undefined)[]>();
+  const readings = new Map<string, ((node: string) => number | undefined)[]>();
+  const written = new Set<string>();
   const horizonOf = (stored) => (stored ? JSON.parse(stored.body).horizonMs : 0);
 
   fleet.watch(({ process, method, args, result }) => {
-    const earlier = readings.get(process) ?? [];
-    readings.set(process, earlier);
+    // A witness that was left behind by a migration says nothing of the new generation.
+    const section = method === 'put' ? args[0].section : args[0];
+    const reader = `${process.name} ${typeof section === 'string' && section.split('.')[1]}`;
+    const earlier = readings.get(reader) ?? [];
+    readings.set(reader, earlier);
     // A claim that is carried over to the new generation goes on from a horizon of its own.
-    const isOwn = (stored) =>
-      stored && JSON.parse(stored.body).holder?.endsWith(`:${fleet.processes.indexOf(process)}`);
-    if (method === 'get' && args[0] === 'horizons.2' && isOwn(result))
+    const ownHorizon = (node, stored) => `${process.name} ${node} ${horizonOf(stored)}`;
+    if (method === 'put' && section === 'nodes.1') written.add(ownHorizon(args[0].name, args[0]));
+    if (method === 'get' && args[0] === 'horizons.2' && written.has(ownHorizon(args[1], result)))
       earlier.push((node) => (node === args[1] ? 0 : undefined));
     else if (method === 'get' && args[0].startsWith('horizons.'))
       earlier.push((node) => (node === args[1] ? horizonOf(result) : undefined));

@@ -21,6 +21,7 @@ interface MigrateFlags extends SharedFlags {
   toWitness?: string;
   lost?: string[];
   dryRun?: boolean;
+  sealWasLost?: boolean;
 }
 
 const LOST_WARNING =
@@ -51,6 +52,7 @@ export function addMigrate(program: Command): void {
       'a database that is gone for good, and whose pair has the other; repeat it for several',
       repeated,
     )
+    .option('--seal-was-lost', 'go on with a move whose sources were restored to before their seal')
     .option('--dry-run', 'check the move, list what it would seal and count what it would copy; write nothing')
     .action(async (flags: MigrateFlags) => {
       const [{ readConfig }, { migrate }] = await Promise.all([
@@ -68,10 +70,11 @@ export function addMigrate(program: Command): void {
 
       const move = await readMove(flags);
       const { stop, ...progress } = await showProgress(flags);
-      const report = await migrate(options, move, { dryRun: flags.dryRun, ...progress }, platform).finally(stop);
+      const { dryRun, sealWasLost } = flags;
+      const report = await migrate(options, move, { dryRun, sealWasLost, ...progress }, platform).finally(stop);
       if (flags.json) printJson(report);
       else print(describe(report, flags));
-      if (flags.dryRun) return;
+      if (dryRun) return;
 
       tell(
         'Processes go on by themselves if they have the new addresses, as from next. Any other mints only what it holds, ' +

@@ -6,7 +6,7 @@ import { retiredKey } from '../../core/keys/names.js';
 import { resolveLayout } from '../../core/layout.js';
 import type { Strategy } from '../../core/types/api.js';
 import { Counter, type CounterParts } from '../../ledger/counters/counter.js';
-import type { KeyRecord } from '../../ledger/format/key-record.js';
+import { type KeyRecord, lacksMarksSince } from '../../ledger/format/key-record.js';
 import type { Ledger } from '../../ledger/ledger.js';
 import { CounterBuffers } from '../../minting/buffers.js';
 import type { Context } from '../../minting/context.js';
@@ -79,9 +79,7 @@ export class LiveKey extends WiredKey {
     this.record = record;
     this.#applyRecord();
 
-    // A record lists only the latest advances. If more have happened since the old one, any counter may be affected.
-    const missedSome = record.drops - old.drops > record.marks.length;
-    if (record.retired || missedSome) this.held?.dropAll();
+    if (record.retired || lacksMarksSince(record, old)) this.held?.dropAll();
     for (const [counter, past] of record.marks) this.held?.existing(counter)?.dropUpTo(BigInt(past));
     if (record.past !== null) this.held?.existing('')?.dropUpTo(BigInt(record.past));
     this.#dropForgotten(old);

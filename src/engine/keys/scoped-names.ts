@@ -1,4 +1,4 @@
-import { MintError } from '../../core/errors.js';
+import { NameClash } from '../../core/errors.js';
 import { type Definition, isScoped } from '../../core/keys/definition.js';
 import type { Ledger } from '../../ledger/ledger.js';
 
@@ -74,9 +74,9 @@ function possibleOwners(name: string, scoped: boolean): string[] {
   return names.filter((other) => other !== name);
 }
 
-function clash(longer: string, longerIsScoped: boolean, scoped: string): MintError {
-  return new MintError(
-    'KEY_CONFLICT',
+function clash(longer: string, longerIsScoped: boolean, scoped: string): NameClash {
+  return new NameClash(
+    [longer, scoped],
     `A key "${longer}" and a scoped key "${scoped}" cannot both exist, as a Redis caller's ` +
       `"${redisName(longer, longerIsScoped)}" would mean either. Keep to the key that exists, or use another name ` +
       'if your IDs number something else: a new key counts from its own start, and can give the same IDs.',

@@ -37,6 +37,11 @@ export interface KeyRecord {
 
 export const MAX_MARKS = 32;
 
+/** A record lists only the latest advances. If more have happened since `old`, any counter may be affected. */
+export function lacksMarksSince(record: KeyRecord, old: KeyRecord): boolean {
+  return record.drops - old.drops > record.marks.length;
+}
+
 export const parseKey = ({ body }: { body: string }): KeyRecord => JSON.parse(body) as KeyRecord;
 
 /** A key before its first revision. */

@@ -27,8 +27,8 @@ export interface Stamp extends Geometry {
   forgetting?: { round: number; token: string };
   /** In a pending stamp, until a migration's copy is whole: `EARLY`, or the token of the run that fills it after the seal. */
   filling?: string;
-  /** A hash of where that run found the sources. It tells this cluster from a rehearsal with a copy of them. */
-  filledFrom?: string;
+  /** Set in place of that once the copy is whole. Only then does `repair` tell of the sources' repairs. */
+  filled?: true;
 }
 
 export interface StoredStamp {
@@ -87,9 +87,9 @@ export function opened({ filling, ...stamp }: Stamp, nowMs: number): Stamp {
   return filling && !stamp.witness ? withFence(stamp, nowMs, undefined) : { ...stamp, state: 'open' };
 }
 
-/** Whether a run has begun to fill it after sealing every source. */
-export function isFilledAfterSeal({ filling }: Stamp): boolean {
-  return filling !== undefined && filling !== EARLY;
+/** Whether a migration has got so far with this target that it must have sealed every source. */
+export function isPastSeals({ state, filling, filled }: Stamp): boolean {
+  return state !== 'pending' || filled === true || (filling !== undefined && filling !== EARLY);
 }
 
 /** The `repair` of the generation that follows these stamps. By it a holder of their grants can tell if it missed one. */

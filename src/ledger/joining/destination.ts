@@ -14,6 +14,13 @@ import { type JoinOptions, Membership } from './membership.js';
 
 const LOOK_AGAIN_MS = 100;
 
+/** Where a process is now, and the two places that its options name. */
+interface Addresses {
+  present: Site;
+  next: Site | undefined;
+  configured: Site;
+}
+
 /** What one address showed. */
 interface Sighting {
   address: StoreConfig;
@@ -24,23 +31,24 @@ interface Sighting {
 
 /**
  * Joins the generation that the refusal names, once it is open, or a later one if that has moved on too. It rejects with
- * STORE_MOVED if neither site has its databases, and with STORE_UNAVAILABLE if they do not open within `timeoutMs`.
+ * STORE_MOVED if no site has its databases, and with STORE_UNAVAILABLE if they do not open within `timeoutMs`.
  */
 export async function joinDestination(
   refusal: Moved,
-  { present, next }: { present: Site; next: Site | undefined },
+  { present, next, configured }: Addresses,
   options: JoinOptions,
 ): Promise<Membership> {
   const { from, to } = refusal.move;
   const needsNoNewAddress = identitiesOf(to).every((identity) => identitiesOf(from).includes(identity));
+  const wayBack = configured === present ? undefined : configured;
 
-  for (const addresses of [needsNoNewAddress ? present : undefined, next]) {
+  for (const addresses of [needsNoNewAddress ? present : undefined, next, wayBack]) {
     const site = addresses && (await awaitOpening(addresses, to, options));
     if (!site) continue;
 
     return Membership.join(site, options, to).catch((error: unknown) => {
       if (!(error instanceof Moved)) throw error;
-      return joinDestination(error, { present: site, next }, options);
+      return joinDestination(error, { present: site, next, configured }, options);
     });
   }
   throw refusal;

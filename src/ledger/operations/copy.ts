@@ -34,7 +34,8 @@ export class FinalCopy {
   /** Undefined if a guard refused, which leaves the copy unfinished. */
   async run(mayLower: boolean, onPage: (counters: number) => void): Promise<Copied | undefined> {
     const { geometry, stamps } = this.#targets;
-    const inventory = await Inventory.take(this.#sources);
+    const databases = stamps.map(({ database }) => database);
+    const inventory = await Inventory.take(this.#sources, mayLower ? undefined : { databases, geometry });
 
     // These go first, so that a counter is left out only for a decision that has arrived, whatever a source loses.
     const forgotten = await this.#copyDecisions(inventory);

@@ -54,9 +54,11 @@ export class Inventory {
     this.#remembered = new Levels(geometry);
   }
 
-  static async take({ databases, geometry }: Generation): Promise<Inventory> {
+  /** What an `earlierCopy` holds of keys, baselines and horizons counts as remembered. */
+  static async take({ databases, geometry }: Generation, earlierCopy?: Generation): Promise<Inventory> {
     const inventory = new Inventory(geometry);
     for (const database of databases) await inventory.#readRecords(database);
+    if (earlierCopy) await inventory.#remember(earlierCopy);
 
     for (const [{ index }, records] of inventory.#copies) {
       if (index === witnessIndexOf(geometry, 0)) for (const record of records) inventory.#noteKey(record, record);
@@ -196,9 +198,7 @@ export class Inventory {
     for (const record of keys) this.#noteKey(record);
     this.#copies.set(database, keys);
 
-    for (const stored of await database.list(sectionOf(this.#geometry, 'baselines'))) {
-      this.baselines.set(stored.name, higherBaseline(parseBaseline(stored), this.baselines.get(stored.name)));
-    }
+    await this.#readBaselines(database, this.#geometry);
 
     const nodes = (await database.list(sectionOf(this.#geometry, 'nodes'))).map(parseNode);
     for (const node of nodes) this.nodes.set(node.node, node);
@@ -208,6 +208,24 @@ export class Inventory {
 
     const entries = (await database.list(sectionOf(this.#geometry, 'remembered'))).flatMap(parseRemembered);
     for (const entry of entries) this.#noteRemembered(entry);
+  }
+
+  async #remember({ databases, geometry }: Generation): Promise<void> {
+    for (const database of databases) {
+      const keys = (await database.list(sectionOf(geometry, 'keys'))).map(parseKey);
+      for (const record of keys) this.#noteRemembered({ record });
+
+      await this.#readBaselines(database, geometry);
+
+      const nodes = (await database.list(sectionOf(geometry, 'nodes'))).map(parseNode);
+      for (const { node, horizonMs } of nodes) this.#noteRemembered({ node, horizonMs });
+    }
+  }
+
+  async #readBaselines(database: Database, geometry: Geometry): Promise<void> {
+    for (const stored of await database.list(sectionOf(geometry, 'baselines'))) {
+      this.baselines.set(stored.name, higherBaseline(parseBaseline(stored), this.baselines.get(stored.name)));
+    }
   }
 
   #noteKey(record: KeyRecord, accepted?: KeyRecord): void {

@@ -7,7 +7,7 @@ import type { Database } from '../database/database.js';
 import { mismatch } from '../database/refusals.js';
 import { type Geometry, identitiesOf, sameGeometry, sectionOf } from '../format/geometry.js';
 import { parseKey } from '../format/key-record.js';
-import { isFenced, type Stamp, type Survey } from '../format/stamp.js';
+import { isFenced, isPastSeals, type Stamp, type Survey } from '../format/stamp.js';
 import { requireReadable } from '../format/versions.js';
 import { type Generation, readStamps, type Stamped } from './generation.js';
 
@@ -29,12 +29,32 @@ export function refuseFenced(stamps: Stamped[]): void {
   throw new MintError('STORE_ROLLED_BACK', message);
 }
 
-/** `origin` is this run's `filledFrom`. */
+/**
+ * Targets that are filled while no source has a seal were filled from a copy of the sources, or else the sources have
+ * been restored since. Nothing stored tells the two apart. Read the targets first, so that a rival's progress does not
+ * look like either.
+ */
+export function refuseRehearsal(targets: Pick<Stamped, 'database' | 'stamp'>[], sources: Stamped[]): void {
+  const filled = targets.filter(({ stamp }) => isPastSeals(stamp));
+  if (filled.length === 0 || sources.some(({ stamp }) => stamp.movedTo)) return;
+
+  const identityOf = (stamp: Stamp): string | undefined => identitiesOf(stamp)[stamp.index];
+  const isSource = (target: Stamp): boolean => sources.some(({ stamp }) => identityOf(stamp) === identityOf(target));
+  if (filled.some(({ stamp }) => isSource(stamp))) return;
+
+  const labels = filled.map(({ database }) => database.label).join(' and ');
+  throw mismatch(
+    `A migration has filled ${labels}, but the sources have no seal. If that was a rehearsal with a copy of the store, ` +
+      `empty ${labels}, and no other database. If it was the real move, the sources have been restored since, and ` +
+      'can repeat IDs: run this migration again with --seal-was-lost.',
+  );
+}
+
 export async function planGeometry(
   sources: Generation,
   targets: Database[],
   arrangement: Arrangement,
-  origin: string,
+  sealWasLost = false,
 ): Promise<Geometry> {
   const { geometry } = sources;
   const wanted = (generation: number): Geometry => ({ cluster: geometry.cluster, generation, ...arrangement });
@@ -45,15 +65,13 @@ export async function planGeometry(
   // Read after the targets, so that one which a rival has opened is known to be this move's.
   const stamps = await readStamps(sources);
 
-  const targetStamps = [...surveys.values()].flatMap((survey) => survey.stamps.map(({ stamp }) => stamp));
-  const isFromElsewhere = (stamp: Stamp): boolean =>
-    stamp.generation > geometry.generation && isWanted(stamp) && (stamp.filledFrom ?? origin) !== origin;
-  if (!stamps.some(({ stamp }) => stamp.movedTo) && targetStamps.some(isFromElsewhere)) throw filledFromElsewhere();
+  const found = [...surveys].flatMap(([database, survey]) => survey.stamps.map(({ stamp }) => ({ database, stamp })));
+  const wantedOnes = found.filter(({ stamp }) => stamp.generation > geometry.generation && isWanted(stamp));
+  if (!sealWasLost) refuseRehearsal(wantedOnes, stamps);
 
   // Any seal will do, or a target that was opened, as a restore may have lost the others.
-  const isOpened = (stamp: Stamp): boolean =>
-    stamp.state !== 'pending' && stamp.generation > geometry.generation && isWanted(stamp);
-  const decided = stamps.find(({ stamp }) => stamp.movedTo)?.stamp.movedTo ?? targetStamps.find(isOpened);
+  const opened = wantedOnes.find(({ stamp }) => stamp.state !== 'pending');
+  const decided = stamps.find(({ stamp }) => stamp.movedTo)?.stamp.movedTo ?? opened?.stamp;
   if (decided && !isWanted(decided)) throw goneElsewhere(decided);
   if (decided) return wanted(decided.generation);
 
@@ -65,9 +83,9 @@ export async function planGeometry(
   for (const [database, survey] of surveys) requireFree(database, survey, geometry);
 
   // An attempt that was given up before its seal keeps its number, unless this is the same move.
-  const taken = targetStamps
-    .filter((stamp) => stamp.state !== 'pending' || !isWanted(stamp))
-    .map(({ generation }) => generation);
+  const taken = found
+    .filter(({ stamp }) => stamp.state !== 'pending' || !isWanted(stamp))
+    .map(({ stamp }) => stamp.generation);
   let generation = geometry.generation + 1;
   while (taken.includes(generation)) generation++;
   return wanted(generation);
@@ -80,14 +98,6 @@ function requireFree({ label }: Database, { stamps }: Survey, source: Geometry):
       throw mismatch(`${label} holds another cluster, or a later state of this one. Migrate to an empty database.`);
     }
   }
-}
-
-function filledFromElsewhere(): MintError {
-  return mismatch(
-    'The targets were filled by a migration on another machine or from other addresses, and the sources have no seal. ' +
-      'If that was a rehearsal with a copy of the store, empty the targets. If it was the real move, the sources have ' +
-      'been restored since and repeat IDs: stop all processes that use them, and run it again where it was first run.',
-  );
 }
 
 export function goneElsewhere(geometry: Geometry): MintError {

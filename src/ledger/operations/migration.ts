@@ -4,7 +4,7 @@ import { identify, openPending, stampPending } from '../cluster/setup.js';
 import type { Database } from '../database/database.js';
 import type { Environment } from '../database/environment.js';
 import { listedTwice } from '../database/refusals.js';
-import { EARLY, isFenced, isFilledAfterSeal, isInUse, repairAfter, type Stamp } from '../format/stamp.js';
+import { EARLY, isFenced, isInUse, isPastSeals, repairAfter, type Stamp } from '../format/stamp.js';
 import { ROWS_AT_ONCE } from '../store.js';
 import { type Copied, FinalCopy } from './copy.js';
 import { CounterCopy } from './counter-copy.js';
@@ -27,6 +27,8 @@ interface MigrationPlan {
 export interface MigrationOptions {
   /** It checks and counts, and writes nothing. */
   dryRun?: boolean;
+  /** The operator's word that targets which are filled, while no source has a seal, are this move's and no rehearsal's. */
+  sealWasLost?: boolean;
   /** Called once the move is known to be possible, before anything is sealed. */
   onPlan?(plan: MigrationPlan): void;
   /** In a pass over the counters, it tells how many it has got through. How many there are is not known until the end. */
@@ -56,7 +58,7 @@ const NOTHING: Copied = { keys: 0, counters: 0, nodes: 0 };
  *    found unfinished beside an open one has lost commits, and its stale rows are not taken for good.
  */
 export async function migrate(
-  from: Configured & { lost: Database[]; hostName: string },
+  from: Configured & { lost: Database[] },
   to: Configured,
   environment: Environment,
   options: MigrationOptions,
@@ -73,10 +75,7 @@ export async function migrate(
     return { generation: sources.geometry.generation, ...plan, seals: [], ...NOTHING, pausedMs: null };
   }
 
-  const origin = environment
-    .digest(`${from.hostName} ${from.databases.map(({ fullLabel }) => fullLabel).sort()}`)
-    .slice(0, 12);
-  const targets = { databases, geometry: await planGeometry(sources, databases, arrangement, origin) };
+  const targets = { databases, geometry: await planGeometry(sources, databases, arrangement, options.sealWasLost) };
   const { generation } = targets.geometry;
   options.onPlan?.(plan);
   if (options.dryRun) return { generation, ...plan, ...(await count(sources, options)), pausedMs: null };
@@ -87,8 +86,8 @@ export async function migrate(
 
   options.onProgress?.('seal');
   const sealedAtMs = host.monotonicMs();
-  await sealAll(sources, targets, host);
-  const copied = await finish(sources, targets, origin, environment, options);
+  await sealAll(sources, targets, host, options.sealWasLost);
+  const copied = await finish(sources, targets, environment, options);
   await openPending(databases, targets.geometry);
   await refuseFencedTarget(targets);
   return { generation, ...plan, ...copied, pausedMs: Math.round(host.monotonicMs() - sealedAtMs) };
@@ -119,7 +118,7 @@ async function copyEarly(sources: Generation, targets: Generation, { onProgress 
     // The targets are read first. If no source is sealed after that, nobody had taken them over.
     const found = await readStamps(targets);
     const isSealed = (await readStamps(sources)).some(({ stamp }) => stamp.movedTo);
-    if (isSealed || found.some((stored) => isInUse(stored) || isFilledAfterSeal(stored.stamp))) return;
+    if (isSealed || found.some(({ stamp }) => isPastSeals(stamp))) return;
     const stamps = await mark(targets, found, { filling: EARLY });
     if (!stamps) return;
 
@@ -134,7 +133,6 @@ async function copyEarly(sources: Generation, targets: Generation, { onProgress 
 async function finish(
   sources: Generation,
   targets: Generation,
-  origin: string,
   environment: Environment,
   { onProgress }: MigrationOptions,
 ): Promise<Copied> {
@@ -143,7 +141,7 @@ async function finish(
   const seals = await readSeals(sources, targets.geometry);
   const stamps = await mark(targets, found, {
     filling: environment.host.token(6),
-    filledFrom: origin,
+    filled: undefined,
     // An upgrade or a repair may have come between the plan and the seals.
     format: formatToWrite([...seals, ...found]),
     repair: repairAfter(
@@ -165,7 +163,8 @@ async function finish(
   onProgress?.('open');
   for (const { database, stamp, version } of stamps.toReversed()) {
     const state = stamp.index === 0 ? 'open' : 'pending';
-    if (!(await database.putStamp({ ...stamp, state, filling: undefined }, version))) return afterRefusal(targets);
+    if (!(await database.putStamp({ ...stamp, state, filling: undefined, filled: true }, version)))
+      return afterRefusal(targets);
   }
   return copied;
 }

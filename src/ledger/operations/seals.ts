@@ -3,16 +3,23 @@ import { sleep } from '../../runtime/async.js';
 import type { Host } from '../../runtime/host.js';
 import type { Database } from '../database/database.js';
 import { type Geometry, sameGeometry } from '../format/geometry.js';
-import { isFilledAfterSeal, isInUse, withFence } from '../format/stamp.js';
+import { isInUse, isPastSeals, withFence } from '../format/stamp.js';
 import { type Generation, readStamps, type Stamped } from './generation.js';
-import { goneElsewhere, refuseFenced, repairFirst } from './migration-plan.js';
+import { goneElsewhere, refuseFenced, refuseRehearsal, repairFirst } from './migration-plan.js';
 
 /** A reservation that is between its lane and the witness when that is sealed leaves a gap. This is its time to arrive. */
 const TO_WITNESS_MS = 100;
 
-export async function sealAll(sources: Generation, targets: Generation, host: Host): Promise<void> {
-  const isPastSeals = (await readStamps(targets)).some((stored) => isInUse(stored) || isFilledAfterSeal(stored.stamp));
-  await fenceLostSeals(sources, targets.geometry, isPastSeals);
+export async function sealAll(
+  sources: Generation,
+  targets: Generation,
+  host: Host,
+  sealWasLost = false,
+): Promise<void> {
+  const found = await readStamps(targets);
+  const wereSealed = found.some(({ stamp }) => isPastSeals(stamp));
+  if (wereSealed && !sealWasLost) refuseRehearsal(found, await readStamps(sources));
+  await fenceLostSeals(sources, targets.geometry, wereSealed);
 
   let hasSealedALane = false;
   for (const database of sources.databases) {
@@ -26,11 +33,11 @@ export async function sealAll(sources: Generation, targets: Generation, host: Ho
  * later step has been taken must have lost it. Each is read after what follows it, so that a rival's progress does not
  * look like that.
  */
-async function fenceLostSeals(sources: Generation, next: Geometry, isPastSeals: boolean): Promise<void> {
+async function fenceLostSeals(sources: Generation, next: Geometry, wereSealed: boolean): Promise<void> {
   // In a pair the other's seal has held meanwhile, so a lost one need only be put back.
   if (sources.geometry.witness) return;
 
-  let mustBeSealed = isPastSeals;
+  let mustBeSealed = wereSealed;
   const lost: Database[] = [];
 
   for (const database of sources.databases.toReversed()) {
@@ -75,11 +82,12 @@ async function seal(database: Database, sources: Generation, next: Geometry): Pr
 /** After `sealAll`. A source that has lost its seal has lost commits, and may be granting again. */
 export async function readSeals(sources: Generation, next: Geometry): Promise<Stamped[]> {
   const stamps = await readStamps(sources);
-  refuseFenced(stamps);
-  if (stamps.every(({ stamp }) => stamp.state === 'moved')) return stamps;
+  const hasLostASeal = stamps.some(({ stamp }) => stamp.state !== 'moved');
+  if (hasLostASeal) await fenceLostSeals(sources, next, true);
 
-  await fenceLostSeals(sources, next, true);
-  throw sourceChanged();
+  refuseFenced(stamps);
+  if (hasLostASeal) throw sourceChanged();
+  return stamps;
 }
 
 export function sourceChanged(): MintError {

@@ -115,7 +115,7 @@ it('keeps what an earlier run copied from a source that has lost it since', asyn
   await migrateUntil(here, isOpening);
 
   restore();
-  expect(await codeOf(migrate(from, to, undefined, here.platform()))).toBe('STORE_ROLLED_BACK');
+  expect(await codeOf(migrate(from, to, { sealWasLost: true }, here.platform()))).toBe('STORE_ROLLED_BACK');
   await repair(from, { margin: 0n }, hurried(here.platform()));
   await migrate(from, to, undefined, here.platform());
   expect(await (await here.open(to)).next('issues', acme)).toBe('11');

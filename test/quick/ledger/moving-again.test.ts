@@ -7,8 +7,8 @@ import { codeOf, holding, hurried, world } from '../../harness/world.js';
 const keys = { invoices: { strict: true } };
 const aToB = { store: 'a', next: { store: 'b' }, keys };
 
-const move = (here, options, { to = {}, through = undefined, hostName = 'pod-1' } = {}) =>
-  migrate({ ...options, timeoutMs: PATIENT_MS }, to, undefined, { ...here.platform(through), hostName });
+const move = (here, options, { to = {}, through = undefined, sealWasLost = false } = {}) =>
+  migrate({ ...options, timeoutMs: PATIENT_MS }, to, { sealWasLost }, here.platform(through));
 const mend = (here) => repair({ store: 'a' }, { margin: 100n }, hurried(here.platform()));
 const isStamp = ({ method, args }, name, text) =>
   method === 'put' && args[0].name === name && args[0].body.includes(text);
@@ -60,11 +60,11 @@ describe('a pair is not sealed for what a rehearsal left', () => {
     expect(given, `migrate gave ${migrated}`).not.toContain(await firstInvoice(here, options));
   });
 
-  it('if it was made by a version that writes no filledFrom', async () => {
+  it('if it was made by a version that does not mark its targets as filled', async () => {
     const here = world();
     await takeInvoices(here, options, 1);
     await rehearse(here);
-    for (const name of ['b', 'w:b']) here.edit(name, 'cluster', 'stamp.2', ({ filledFrom, ...stamp }) => stamp);
+    for (const name of ['b', 'w:b']) here.edit(name, 'cluster', 'stamp.2', ({ filled, ...stamp }) => stamp);
     const given = await takeInvoices(here, options, 10);
 
     const migrated = await codeOf(move(here, options));
@@ -83,7 +83,7 @@ describe('a pair is not sealed for what a rehearsal left', () => {
   });
 });
 
-it('the refusal of a rehearsal does not say to empty the targets, if one of them is the live store', async () => {
+it('the refusal of a rehearsal does not say to empty a target that is the live store', async () => {
   const here = world();
   await takeInvoices(here, { store: 'a', keys }, 1);
   copy(here, 'a', 'copy');
@@ -91,7 +91,7 @@ it('the refusal of a rehearsal does not say to empty the targets, if one of them
 
   const refusal = await move(here, { store: 'a' }, { to: { store: ['a', 'b'] } }).catch((error) => error);
   expect(refusal.code).toBe('STORE_MISMATCH');
-  expect(refusal.message).not.toContain('empty the targets');
+  expect(refusal.message).toContain('empty b, and no other');
 });
 
 describe('a source with no witness that has lost its seal', () => {
@@ -103,18 +103,22 @@ describe('a source with no witness that has lost its seal', () => {
     return { here, restore };
   }
 
-  it.each(['before the opening', 'after the move'])('is moved on by runs on other hosts: %s', async (when) => {
-    const { here, restore } = await backedUp();
-    await (when === 'after the move' ? move(here, aToB) : moveUntil(here, isOpening, aToB));
-    restore();
+  it.each(['before the opening', 'after the move'])(
+    'is sealed again only at the word of the operator: %s',
+    async (when) => {
+      const { here, restore } = await backedUp();
+      await (when === 'after the move' ? move(here, aToB) : moveUntil(here, isOpening, aToB));
+      restore();
 
-    const outcomes = [];
-    for (const hostName of ['pod-2', 'pod-3', 'pod-4']) {
-      await mend(here).catch(() => undefined);
-      outcomes.push(await codeOf(move(here, aToB, { hostName })));
-    }
-    expect(outcomes).toContain('ok');
-  });
+      expect(await codeOf(move(here, aToB))).toBe('STORE_MISMATCH');
+      expect(here.record('a', 'cluster', 'stamp.1').state).toBe('open');
+
+      expect(await codeOf(move(here, aToB, { sealWasLost: true }))).toBe('STORE_ROLLED_BACK');
+      await mend(here);
+      await move(here, aToB);
+      expect(Number(await firstInvoice(here, aToB))).toBeGreaterThan(10);
+    },
+  );
 
   it('is sealed again by the run that finds it so, even if a process has fenced it first', async () => {
     const { here, restore } = await backedUp();
@@ -144,7 +148,7 @@ describe('a source with no witness that has lost its seal', () => {
     const before = copied();
 
     restore();
-    expect(await codeOf(move(here, aToB))).toBe('STORE_ROLLED_BACK');
+    expect(await codeOf(move(here, aToB, { sealWasLost: true }))).toBe('STORE_ROLLED_BACK');
     await mend(here);
     await move(here, aToB);
     expect(copied()).toEqual(before);
@@ -161,12 +165,12 @@ it('a process follows a move back to the store that its configuration names', as
   expect(await mint.next('invoices')).toBe('2');
 });
 
-it('a cluster moves three times, each time from another host, and can then be repaired', async () => {
+it('a cluster moves three times, each run twice, and can then be repaired', async () => {
   const here = world();
   const ids = await takeInvoices(here, { store: 'a', keys }, 1);
-  for (const [i, [from, to]] of ['ab', 'ba', 'ab'].entries()) {
-    await move(here, { store: from }, { to: { store: to }, hostName: `pod-${i}` });
-    await move(here, { store: from }, { to: { store: to }, hostName: 'another' });
+  for (const [from, to] of ['ab', 'ba', 'ab']) {
+    await move(here, { store: from }, { to: { store: to } });
+    await move(here, { store: from }, { to: { store: to } });
     ids.push(...(await takeInvoices(here, { store: to }, 1)));
   }
   await repair({ store: 'b' }, { margin: 100n }, hurried(here.platform()));
@@ -189,4 +193,19 @@ it.each([1, 2 * MAX_MARKS])('a range that is under way lies above an advance mad
   await mint.keys.get('orders');
   through.release();
   expect(Number((await ranges)[0].first)).toBeGreaterThan(5000);
+});
+
+it('a run that is waiting when a move adds lanes is refused, and burns no IDs', async () => {
+  const here = world();
+  const options = { store: 'a', keys: { orders: { step: 10, runwaySeconds: 0 } } };
+  const mint = await here.open(options);
+  const through = Object.assign(holding(isOpening), { armed: true });
+  const moving = move(here, options, { to: { tables: 2 }, through });
+  await through.reached;
+
+  const run = codeOf(mint.run('orders', 500));
+  through.release();
+  await moving;
+  expect(await run).toBe('INVALID_ARGUMENT');
+  expect(Number(await mint.next('orders'))).toBeLessThan(1100);
 });

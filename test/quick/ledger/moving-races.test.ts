@@ -103,7 +103,10 @@ describe('what an earlier run copied is kept', () => {
   it('if the source has lost its seal, and nobody has noticed', async () => {
     const { here, restore } = await copiedButUnopened();
     restore();
-    if ((await codeOf(move(here, aToB))) !== 'ok') await mend(here).then(() => move(here, aToB));
+    const moving = migrate(aToB, {}, { sealWasLost: true }, here.platform());
+    expect(await codeOf(moving)).toBe('STORE_ROLLED_BACK');
+    await mend(here);
+    await move(here, aToB);
     expect(await (await here.open({ store: 'b' })).next('invoices')).toBe('11');
   });
 
@@ -236,7 +239,7 @@ describe('a process that follows', () => {
     const through = ({ database }, run) => (away[database] ? Promise.reject(new Error('cut off')) : run());
     const mint = await here.open({ ...aToB, keys: [] }, through);
     expect(await mint.next('orders')).toBe('1');
-    await moveUntil(here, (call) => isStamp(call, 'stamp.2', 'filledFrom'), aToB);
+    await moveUntil(here, (call) => isStamp(call, 'stamp.2', 'filling') && !isStamp(call, 'stamp.2', 'early'), aToB);
     const waiting = mint.next('invoices');
     await expect.poll(() => mint.status().lanes[0].state).toBe('moved');
 

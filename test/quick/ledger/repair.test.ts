@@ -202,8 +202,11 @@ describe('a loss in the middle of a migration', () => {
     await (await open(from)).close();
     const first = from.store.find((name) => record(name, 'cluster', 'stamp.1').index === 0);
     const restore = backUp(first);
-    const failsToCopy = ({ method }, run) => (method === 'scan' ? Promise.reject(new Error('gone')) : run());
-    await codeOf(migrate(from, { store: 'c' }, undefined, platform(failsToCopy)));
+    const failsAfterSeals = (call, run) =>
+      call.method === 'put' && /"filling":"(?!early)/.test(call.args[0].body)
+        ? Promise.reject(new Error('gone'))
+        : run();
+    await codeOf(migrate(from, { store: 'c' }, undefined, platform(failsAfterSeals)));
     restore();
 
     expect(await codeOf(migrate(from, { store: 'c' }, undefined, platform()))).toBe('STORE_ROLLED_BACK');
@@ -220,7 +223,8 @@ describe('a loss in the middle of a migration', () => {
     await migrate(options, { store: 'c' }, undefined, platform());
     restore();
 
-    await expect(migrate(options, { store: 'c' }, undefined, platform())).rejects.toThrow('sealed again');
+    await expect(migrate(options, { store: 'c' }, undefined, platform())).rejects.toThrow('with --seal-was-lost');
+    await expect(migrate(options, { store: 'c' }, { sealWasLost: true }, platform())).rejects.toThrow('sealed again');
     expect(await codeOf(open(options))).toBe('STORE_MOVED');
   });
 
@@ -262,7 +266,7 @@ describe('a loss in the middle of a migration', () => {
     await blind.reached;
     if (when === 'before') restore();
 
-    const reading = holding(({ method }) => method === 'scan');
+    const reading = holding(({ method }) => method === 'scan' && record('a', 'cluster', 'stamp.1').movedTo);
     reading.armed = true;
     const moving = codeOf(migrate(options, { store: 'c' }, undefined, platform(reading)));
     await reading.reached;

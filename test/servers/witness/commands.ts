@@ -38,7 +38,9 @@ export function commandTests(stores) {
         to.witness,
         ...(stays ? [] : ['--to', ...to.store]),
       ]);
-      await eventually(() => expect(worker.take('orders', 1000)).rejects.toMatchObject({ code: 'STORE_MOVED' }));
+      // Only the last move needs no address that the worker lacks.
+      if (to.witness === 'none') await eventually(async () => expect((await worker.status()).losses).toEqual([]));
+      else await eventually(() => expect(worker.take('orders', 1000)).rejects.toMatchObject({ code: 'STORE_MOVED' }));
 
       const old = worker;
       [from, worker] = [to, await load.start(to)];
