@@ -143,10 +143,13 @@ export class Forgets {
 
   /** As the command line does, for when no process is running on today's databases. */
   async #openOwn(): Promise<Minting | undefined> {
-    const { fleet, judge } = this.#stage;
+    const { plan, fleet, judge } = this.#stage;
     const { shape } = fleet;
     const process = fleet.spawn('forget');
-    const opening = openWithLedger({ ...fleet.options(shape), strategies }, fleet.platform(process));
+    const opening = openWithLedger(
+      { ...fleet.options(shape), next: plan.migration && fleet.next(), strategies },
+      fleet.platform(process),
+    );
     const opened = await Promise.race([
       opening.catch((error) => void judge.codeOf(error, process.name, ['STORE_MOVED'])),
       process.death,
