@@ -6,6 +6,7 @@ import { has } from '../core/keys/kinds.js';
 import { adviceOnReplacing } from '../core/keys/replacing.js';
 import type { Cluster } from '../ledger/cluster/cluster.js';
 import type { Counter } from '../ledger/counters/counter.js';
+import { laneCount } from '../ledger/format/geometry.js';
 import { lacksMarksSince, lanesOf } from '../ledger/format/key-record.js';
 import type { Ask } from '../minting/buffer.js';
 import type { CounterBuffers } from '../minting/buffers.js';
@@ -40,7 +41,8 @@ function sequenceOf(key: LiveKey, scope: string | undefined, gives: string): Seq
 
 /** The longest run of consecutive IDs that one lane has. */
 function longestRun({ record }: LiveKey, cluster: Cluster): number {
-  return lanesOf(record, cluster.geometry).length > 1 ? record.width : Number.POSITIVE_INFINITY;
+  const isStriped = laneCount(cluster.geometry) > 1 && !isStrict(record.definition);
+  return isStriped ? record.width : Number.POSITIVE_INFINITY;
 }
 
 /** `count` consecutive IDs. */

@@ -35,7 +35,7 @@ export interface Source<G extends Grant = Grant> {
 interface Caller extends Waiter {
   readonly wants: 'any IDs' | 'one run';
   readonly arrival: number;
-  /** Throws if no grant could serve it any more. */
+  /** For one that has had to wait. It throws if no grant could serve it any more. */
   readonly requirePossible?: () => void;
   /** Takes its values and resolves. */
   serve(): void;
@@ -246,8 +246,7 @@ export class CounterBuffer<S extends Source = Source> {
     return this.#waits === waitsBefore ? result : published('wait', this.#key, count, result);
   }
 
-  #canServe({ count, wants, arrival, requirePossible }: Caller): boolean {
-    requirePossible?.();
+  #canServe({ count, wants, arrival }: Caller): boolean {
     if (this.#sizing.strict && arrival > this.#heldFor) return false;
     return wants === 'one run' ? this.#held.alignRun(count) : this.#held.count >= count;
   }
@@ -257,6 +256,7 @@ export class CounterBuffer<S extends Source = Source> {
     for (let caller = this.#queue.head; caller; caller = this.#queue.head) {
       this.#held.settle();
       try {
+        caller.requirePossible?.();
         if (this.#canServe(caller)) caller.serve();
         else {
           const error = failure?.(caller);

@@ -11,7 +11,7 @@ import { CounterCopy } from './counter-copy.js';
 import { formatToWrite, type Generation, readStamps, type Stamped } from './generation.js';
 import { Inventory } from './inventory.js';
 import { planGeometry, requireMovable } from './migration-plan.js';
-import { isUnopened, readSeals, sealAll, sourceChanged } from './seals.js';
+import { readSeals, sealAll, sourceChanged } from './seals.js';
 import { findSurvivors, hasReplacedLost } from './survivors.js';
 
 const MOST_EARLY_PASSES = 5;
@@ -194,7 +194,7 @@ async function refuseFencedTarget(targets: Generation): Promise<void> {
 }
 
 async function afterRefusal(targets: Generation): Promise<Copied> {
-  if (!(await isUnopened(targets))) return NOTHING;
+  if ((await readStamps(targets)).some(isInUse)) return NOTHING;
   throw new MintError(
     'STORE_UNAVAILABLE',
     'A target changed while it was being filled, as when another run of this migration takes over. ' +

@@ -3,7 +3,7 @@ import { sleep } from '../../runtime/async.js';
 import type { Host } from '../../runtime/host.js';
 import type { Database } from '../database/database.js';
 import { type Geometry, sameGeometry } from '../format/geometry.js';
-import { isInUse, isPastSeals, withFence } from '../format/stamp.js';
+import { isPastSeals, withFence } from '../format/stamp.js';
 import { type Generation, readStamps, type Stamped } from './generation.js';
 import { goneElsewhere, refuseFenced, refuseRehearsal, repairFirst } from './migration-plan.js';
 
@@ -58,10 +58,6 @@ async function fenceLostSeals(sources: Generation, next: Geometry, wereSealed: b
     `${lost.map(({ label }) => label).join(' and ')} lost commits, the seal among them, and is sealed again and fenced. ` +
       repairFirst(first),
   );
-}
-
-export async function isUnopened(targets: Generation): Promise<boolean> {
-  return !(await readStamps(targets)).some(isInUse);
 }
 
 /** False if it was sealed already. */
