@@ -21,12 +21,18 @@ if ((${#missing[@]})); then
   "${root[@]}" apt-get install -qy --no-install-recommends "${missing[@]}"
 fi
 
-# Debian does not carry Oracle's MySQL, and Ubuntu's cannot be installed beside MariaDB.
-mysql=${XDG_CACHE_HOME:-$HOME/.cache}/idmint/mysql
-if [[ ! -x $mysql/bin/mysqld ]]; then
+# from_conda_forge FOLDER PROGRAM PACKAGE...
+from_conda_forge() {
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/idmint/$1 program=$2
+  shift 2
+  [[ ! -x $prefix/bin/$program ]] || return 0
   if ! command -v micromamba >/dev/null; then
-    echo "Oracle's MySQL comes from conda-forge, and micromamba is missing. Install micromamba and run this again." >&2
+    echo "$program comes from conda-forge, and micromamba is missing. Install micromamba and run this again." >&2
     exit 1
   fi
-  micromamba create --yes --quiet --prefix "$mysql" --override-channels --channel conda-forge mysql-server
-fi
+  micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
+}
+
+# Debian carries neither of these, and Ubuntu's MySQL cannot be installed beside MariaDB.
+from_conda_forge mysql mysqld mysql-server
+from_conda_forge mongodb mongod mongodb
