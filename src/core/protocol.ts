@@ -3,3 +3,42 @@ export const CLUSTER_HEADER = 'idmint-cluster';
 
 /** Marks a request for ranges that no caller is waiting for. A token's limit gives it only what it can spare. */
 export const AHEAD_HEADER = 'idmint-ahead';
+
+/** The most keys in one poll, and the most requests in one batch. */
+export const MAX_WATCHED = 1000;
+export const MAX_BATCHED = 500;
+
+/** What can end the use of a key's ranges, apart from its store. */
+export interface KeyState {
+  epoch: string;
+  past: string | null;
+  retired: boolean;
+}
+
+/** By database: a text that changes when what it granted must be dropped, or null if that is not known. */
+export type StoreStates = (string | null)[];
+
+/** Changes at each fence and repair. A database that has had neither adds nothing, so one that is unknown seldom does. */
+export function storeTermOf(stores: StoreStates): string {
+  return stores.map((state, index) => (state ? `-${index}.${state}` : '')).join('');
+}
+
+/** The one text under which a key's ranges may be used. Every server of a store arrives at the same. */
+export function termOf({ epoch, past, retired }: KeyState, stores: StoreStates): string {
+  return `${epoch}${past === null ? '' : `-${past}`}${retired ? '-retired' : ''}${storeTermOf(stores)}`;
+}
+
+/** A claim on a node number, as a client names it to have it renewed. */
+export interface HeldClaim {
+  node: number;
+  /** Only its holder knows it, and each renewal gives a new one. */
+  claim: string;
+  horizonMs: number;
+}
+
+/** The time that one write reserved for a client: from `startMs` up to `horizonMs`. */
+export interface Loan extends HeldClaim {
+  startMs: number;
+  /** By the store's clock. */
+  nowMs: number;
+}

@@ -1,17 +1,20 @@
 import { readCount } from '../core/arguments.js';
-import { closed, hasCode, messageOf } from '../core/errors.js';
+import { closed, hasCode, invalid, messageOf } from '../core/errors.js';
 import { readBigInt, under } from '../core/fields.js';
-import { isScoped } from '../core/keys/definition.js';
+import { type Definition, isScoped } from '../core/keys/definition.js';
+import { nodesOf } from '../core/keys/holding.js';
 import { has } from '../core/keys/kinds.js';
 import { readName } from '../core/keys/names.js';
 import { MAX_NODE_BITS } from '../core/layout.js';
+import { type KeyState, type Loan, type StoreStates, storeTermOf } from '../core/protocol.js';
 import type { Mint, NextCluster, NodeInfo } from '../core/types/api.js';
 import type { MintStatus } from '../core/types/status.js';
 import type { ReservationListener } from '../ledger/cluster/lanes.js';
 import type { Site } from '../ledger/cluster/site.js';
-import type { KeyRecord } from '../ledger/format/key-record.js';
+import { type KeyRecord, stateOf } from '../ledger/format/key-record.js';
 import { requireReadable } from '../ledger/format/versions.js';
 import type { Ledger } from '../ledger/ledger.js';
+import type { LoanAsk } from '../ledger/nodes/lender.js';
 import { listNodes } from '../ledger/nodes/search.js';
 import { ROWS_AT_ONCE } from '../ledger/store.js';
 import { Calls, type KeyFormat } from '../minting/calls.js';
@@ -28,7 +31,7 @@ import { Portions } from './keys/portions.js';
 import { Usage } from './keys/usage.js';
 import type { Settings } from './options/options.js';
 import { readNext } from './options/store-options.js';
-import { MAX_RANGE_COUNT, takeRanges, takeRun } from './ranges.js';
+import { type CounterPick, type Granted, MAX_RANGE_COUNT, takeRanges, takeRun } from './ranges.js';
 import { nextExceeds } from './seeds.js';
 
 /** The library. The methods beyond `Mint` serve the service and the command line, and are private to the package. */
@@ -118,12 +121,27 @@ export class Engine extends Calls<LiveKey> implements Mint {
     return this.#call(async () => nextExceeds(await this.#find(key), this.keys, { seed, scope, nowMs: this.nowMs() }));
   }
 
-  /** Ranges of a sequence key that is not strict, all above `after`, for the caller to mint from. */
-  ranges(key: string, count: number, after?: unknown, need = 1, scope?: string): Promise<Range[]> {
+  /** Ranges of one counter, all above `after`, for the caller to mint from. A `count` of 0 gives only the term. */
+  ranges(key: string, count: number, after?: unknown, need = 1, pick: CounterPick = {}): Promise<Granted> {
     return this.#call(async () => {
-      readCount(count, MAX_RANGE_COUNT);
       const floor = after === undefined ? -1n : readBigInt('after', after);
-      return takeRanges(await this.#find(key), this.#ledger.cluster, this.keys, { count, need, after: floor }, scope);
+      return takeRanges(await this.#find(key), this.#ledger, this.keys, { count, need, after: floor }, pick);
+    });
+  }
+
+  /** A node number for a client to mint the key under, if one is free, while the store's term stays the same. */
+  lendNode(name: string, ask: LoanAsk): Promise<{ loan: Loan | undefined; term: string }> {
+    return this.#call(async () => {
+      const key = await this.#find(name);
+      key.requireRunning();
+      const { definition } = key.record;
+      const nodes = nodesOf(definition);
+      if (nodes === 0) throw invalid(`Key "${name}" prints no node number. Ask for IDs or ranges.`);
+
+      // It is read first, so that a fence or a repair during the loan ends it.
+      const term = storeTermOf(this.trust());
+      const need = { key: name, nodes, runwaySeconds: definition.runwaySeconds };
+      return { loan: await this.#ledger.lender.lend(this.#ledger.cluster, need, ask), term };
     });
   }
 
@@ -145,7 +163,13 @@ export class Engine extends Calls<LiveKey> implements Mint {
     );
   }
 
-  /** The same with no I/O at all; undefined if this process has not heard of the key. */
+  /** What those who hold its ranges may know of a key. */
+  async stateOf(key: string): Promise<KeyState & { definition: Definition }> {
+    const record = await this.record(key);
+    return { definition: record.definition, ...stateOf(record) };
+  }
+
+  /** The record with no I/O at all; undefined if this process has not heard of the key. */
   knownRecord(key: string): KeyRecord | undefined {
     return this.#ledger.registry.known(key);
   }
@@ -154,10 +178,8 @@ export class Engine extends Calls<LiveKey> implements Mint {
     return this.#ledger.registry.all();
   }
 
-  /** By database: a text that changes when what it granted must be dropped, or null before its stamp is seen. */
-  trust(): (string | null)[] {
-    const { cluster } = this.#ledger;
-    return cluster.members.map((_, index) => cluster.at(index)?.standing.trust ?? null);
+  trust(): StoreStates {
+    return this.#ledger.trust();
   }
 
   onReservation(listener: ReservationListener): void {

@@ -2,12 +2,15 @@ import { readScope } from '../core/arguments.js';
 import { hasCode, invalid, MintError } from '../core/errors.js';
 import { larger, smaller } from '../core/fields.js';
 import { type CountedDefinition, isStrict, lastValue } from '../core/keys/definition.js';
+import { givesRanges } from '../core/keys/holding.js';
 import { has } from '../core/keys/kinds.js';
 import { adviceOnReplacing } from '../core/keys/replacing.js';
+import { termOf } from '../core/protocol.js';
 import type { Cluster } from '../ledger/cluster/cluster.js';
 import type { Counter } from '../ledger/counters/counter.js';
 import { laneCount } from '../ledger/format/geometry.js';
-import { lacksMarksSince, lanesOf } from '../ledger/format/key-record.js';
+import { lacksMarksSince, lanesOf, stateOf } from '../ledger/format/key-record.js';
+import type { Ledger } from '../ledger/ledger.js';
 import type { Ask } from '../minting/buffer.js';
 import type { CounterBuffers } from '../minting/buffers.js';
 import { Holdings, type Range } from '../minting/holdings.js';
@@ -22,6 +25,21 @@ const MAX_RANGES = 1000;
 const SLACK = 1_000_000n;
 const BLIND_SLACK = 1_000_000_000_000n;
 
+/** What picks one of a key's counters. */
+export interface CounterPick {
+  scope?: string;
+  params?: unknown;
+  /** The time that a template's IDs will show, if not the present. */
+  atMs?: number;
+}
+
+/** Values for another process to mint from, for as long as the key's term stays the same. */
+export interface Granted {
+  ranges: Range[];
+  counter: string;
+  term: string;
+}
+
 interface Sequence {
   definition: CountedDefinition;
   /** The counter's name. */
@@ -30,13 +48,23 @@ interface Sequence {
 }
 
 /** A scoped key is refused with no scope. Clients that ignore `scoped` would otherwise mint from its root counter. */
-function sequenceOf(key: LiveKey, scope: string | undefined, gives: string): Sequence {
+function sequenceOf(key: LiveKey, scope: string | undefined): Sequence {
   const { name, definition } = key.record;
   if (!has(definition, 'ranges') || !key.held) {
-    throw invalid(`Key "${name}" is a ${definition.kind} key. Only a sequence key gives ${gives}.`);
+    throw invalid(`Key "${name}" is a ${definition.kind} key. Only a sequence key gives consecutive IDs.`);
   }
   const counter = readScope(definition, scope);
   return { definition, counter, buffers: key.held };
+}
+
+function pickedForRanges(key: LiveKey, pick: CounterPick): Sequence {
+  const { name, definition } = key.record;
+  if (isStrict(definition)) throw invalid(`Key "${name}" is strict, so nobody may hold a range of it. Ask for IDs.`);
+  if (!has(definition, 'counter') || !givesRanges(definition) || !key.held) {
+    const kind = has(definition, 'scopes') ? 'scrambled' : definition.kind;
+    throw invalid(`Key "${name}" is a ${kind} key, which gives no ranges. Ask for IDs.`);
+  }
+  return { definition, counter: key.counterName(pick), buffers: key.held };
 }
 
 /** The longest run of consecutive IDs that one lane has. */
@@ -47,7 +75,7 @@ function longestRun({ record }: LiveKey, cluster: Cluster): number {
 
 /** `count` consecutive IDs. */
 export function takeRun(key: LiveKey, cluster: () => Cluster, count: number, scope?: string): Promise<Range> {
-  const { buffers, definition, counter } = sequenceOf(key, scope, 'consecutive IDs');
+  const { buffers, definition, counter } = sequenceOf(key, scope);
   // A migration can add lanes while the call waits, and no grant would then hold so long a run.
   const requirePossible = (): void => requireRunFits(key, definition, cluster(), count);
   requirePossible();
@@ -74,21 +102,24 @@ function requireRunFits(key: LiveKey, definition: CountedDefinition, cluster: Cl
  */
 export async function takeRanges(
   key: LiveKey,
-  cluster: Cluster,
+  ledger: Ledger,
   keys: KeyOperations,
   ask: Ask,
-  scope?: string,
-): Promise<Range[]> {
+  pick: CounterPick,
+): Promise<Granted> {
   const { count: wanted, need, after } = ask;
-  const sequence = sequenceOf(key, scope, 'ranges');
+  const { cluster } = ledger;
+  const sequence = pickedForRanges(key, pick);
   const { buffers, definition, counter } = sequence;
   const { source } = buffers.of(counter);
-  if (isStrict(definition))
-    throw invalid(`Key "${key.record.name}" is strict, so nobody may hold a range of it. Ask for IDs.`);
+  // The term is read in the tick in which the ranges were last found good.
+  const grant = (ranges: Range[]): Granted => ({ ranges, counter, term: termOf(stateOf(key.record), ledger.trust()) });
+  if (wanted === 0) return grant([]);
+
   const most = Math.min(wanted, definition.maxStep ?? wanted);
   const storeIsUp = cluster.lanes.anyUp;
   const held = buffers.of(counter).tryRanges(most, storeIsUp ? most : 1, after, MAX_RANGES);
-  if (held.length > 0) return held;
+  if (held.length > 0) return grant(held);
   try {
     const fitting = Math.min(most, (MAX_RANGES - 1) * longestRun(key, cluster));
     const needsNoLook = after <= source.highestSeen && isSurelyModest(key, counter, fitting);
@@ -96,18 +127,19 @@ export async function takeRanges(
     const reserved = new Holdings();
     const before = key.record;
     const wish = { count, need: Math.min(need, count), after: larger(after, pastOf(key, counter)) };
-    for (const grant of await source.reserve(wish)) reserved.add(grant);
+    for (const each of await source.reserve(wish)) reserved.add(each);
     // Meanwhile a repair may have put another key in this one's place, whose rows stand for other IDs.
     key.requireRunning();
-    // The key may also have been advanced, and the store fenced.
+    // The key may also have been advanced, the counter forgotten, and the store fenced.
     reserved.dropUpTo(pastOf(key, counter));
-    const isUsable = reserved.count > 0 && !lacksMarksSince(key.record, before);
-    return isUsable ? reserved.takeRanges(count, MAX_RANGES) : takeRanges(key, cluster, keys, ask, scope);
+    const mayBeForgotten = key.record.forgotten?.count !== before.forgotten?.count;
+    const isUsable = reserved.count > 0 && !lacksMarksSince(key.record, before) && !mayBeForgotten;
+    return isUsable ? grant(reserved.takeRanges(count, MAX_RANGES)) : takeRanges(key, ledger, keys, ask, pick);
   } catch (error) {
     const rest = hasCode(error, 'STORE_UNAVAILABLE', 'STORE_MOVED', 'EXHAUSTED')
       ? buffers.of(counter).tryRanges(most, 1, after, MAX_RANGES)
       : [];
-    if (rest.length > 0) return rest;
+    if (rest.length > 0) return grant(rest);
     throw error;
   }
 }

@@ -22,6 +22,8 @@
  * 8. A node number's time is reserved likewise. Each window starts at the horizon that the last one left, and a tick is
  *    used only if all of it lies in the window. No clock is trusted for this.
  *    nodes/claim.ts, src/minting/snowflake.ts; quick/ledger/nodes.test.ts, simulation/windows.ts
+ *    A client gets only the time that one write, made for it by a server, moved a horizon over.
+ *    nodes/lender.ts, src/client/lease.ts; quick/ledger/lending.test.ts, servers/service/client-nodes.test.ts
  * 9. A migration opens no target until every source is sealed, and every row has been compared with what they hold then.
  *    operations/migration.ts; quick/ledger/migration.test.ts, quick/ledger/early-copy.test.ts
  *    A process that follows it keeps its grants, which the new rows lie above, and never hands them back there.
@@ -56,8 +58,10 @@
  */
 
 import { hasCode, messageOf } from '../core/errors.js';
+import type { StoreStates } from '../core/protocol.js';
 import type { MintStatus } from '../core/types/status.js';
 import { shared } from '../runtime/async.js';
+import { Timeline } from '../runtime/timeline.js';
 import type { Cluster } from './cluster/cluster.js';
 import type { ReservationListener } from './cluster/lanes.js';
 import type { Site } from './cluster/site.js';
@@ -70,7 +74,7 @@ import { type JoinOptions, Membership, POLL_MS, type PollHooks } from './joining
 import type { KeyListener, Registry } from './keys/registry.js';
 import type { Holder } from './nodes/claim.js';
 import { Lease } from './nodes/lease.js';
-import { Timeline } from './nodes/timeline.js';
+import { Lender } from './nodes/lender.js';
 
 /** Whoever mints from the ledger. */
 export interface LedgerListener {
@@ -98,6 +102,7 @@ export interface LedgerOptions extends Omit<JoinOptions, 'connections'> {
 /** One process's view of the store. When a migration moves that, the ledger goes on with the new generation. */
 export class Ledger {
   readonly lease: Lease;
+  readonly lender: Lender;
   readonly #options: LedgerOptions & JoinOptions;
   readonly #time: Timeline;
   readonly #reservationListeners: ReservationListener[] = [];
@@ -117,6 +122,7 @@ export class Ledger {
     this.#membership = membership;
     this.#time = new Timeline(membership.cluster.host);
     this.lease = new Lease(membership.cluster, holder, background, (work) => this.following(work));
+    this.lender = new Lender(holder, this.lease);
     this.#start();
     this.expectMove(options.next);
   }
@@ -156,6 +162,11 @@ export class Ledger {
   /** The time for IDs that need no node number, and for new records. */
   nowMs(): number {
     return this.#sharesClock ? this.cluster.host.wallMs() : Math.floor(this.#time.nowMs());
+  }
+
+  trust(): StoreStates {
+    const { cluster } = this;
+    return cluster.members.map((_, index) => cluster.at(index)?.standing.trust ?? null);
   }
 
   onReservation(listener: ReservationListener): void {

@@ -11,9 +11,8 @@ import type { Figures, Minter, NodeNeed, NodeSource, NodeWindow } from './minter
 import { cannotHold, notHeld, ON_DEMAND_ADVICE } from './not-held.js';
 import { Queue, type Waiter } from './queue.js';
 import { Rate } from './rate.js';
+import { BORROW_MS } from './windows.js';
 
-/** How far ahead of the clock a tick may start. */
-export const BORROW_MS = 1000;
 const RETRY_MS = 100;
 
 interface Caller extends Waiter {

@@ -12,11 +12,14 @@ import { type App, createApp } from './http/app.js';
 import { leafRoutes } from './http/compat/leaf.js';
 import { tinyidRoutes } from './http/compat/tinyid.js';
 import { createHttpServer, listenHttp } from './http/listener.js';
+import { batchRoute } from './http/routes/batch.js';
 import { consoleRoutes } from './http/routes/console.js';
 import { consoleDataRoutes } from './http/routes/console-data.js';
 import { counterRoutes } from './http/routes/counters.js';
 import { idRoutes } from './http/routes/ids.js';
 import { keyRoutes } from './http/routes/keys.js';
+import { leaseRoute } from './http/routes/leases.js';
+import { rangeRoute } from './http/routes/ranges.js';
 import { statusRoutes } from './http/routes/status.js';
 import { watchRoute } from './http/routes/watch.js';
 import type { BucketSource } from './limits/buckets.js';
@@ -31,7 +34,10 @@ const ROUTES: ((app: App, service: Service) => void | Promise<void>)[] = [
   idRoutes,
   keyRoutes,
   counterRoutes,
+  rangeRoute,
   watchRoute,
+  leaseRoute,
+  batchRoute,
   statusRoutes,
   consoleRoutes,
   consoleDataRoutes,

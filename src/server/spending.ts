@@ -2,6 +2,7 @@
 
 import type { Socket } from 'node:net';
 import type { CounterOptions } from '../core/types/api.js';
+import type { CounterPick, Granted } from '../engine/ranges.js';
 import type { Range } from '../minting/holdings.js';
 import type { Caller } from './access.js';
 import { oneSecondOf, type Wish } from './limits/buckets.js';
@@ -14,7 +15,7 @@ const LONG_RUN = 1000;
 export interface Spender {
   caller: Caller;
   key: string;
-  options?: CounterOptions;
+  options?: CounterOptions & Pick<CounterPick, 'atMs'>;
 }
 
 const exactly = (count: number): Wish => ({ least: count, most: count, ifSpare: count });
@@ -61,21 +62,21 @@ export async function spendOnRun(
  * Has `take` get up to `count` IDs, of which callers are waiting for `need`. The rest is runway, which must not use up
  * what the token's other callers need now. So it comes from what the limit can spare, and with no need may be nothing.
  */
-export async function spendOnRanges(
+export async function spendOnRanges<T extends Pick<Granted, 'ranges'>>(
   service: Service,
   spender: Spender,
   need: number,
   count: number,
-  take: (count: number) => Promise<Range[]>,
-): Promise<Range[]> {
+  take: (count: number) => Promise<T>,
+): Promise<T> {
   // A client that is held to its limit then asks about once a second, and not once for each ID.
   const perMinute = spender.caller.account.allowances.idsPerMinute?.perMinute ?? 0;
   const most = need === 0 ? 0 : Math.min(count, Math.max(need, oneSecondOf(perMinute)));
 
-  const takeAny = async (allowed: number): Promise<Range[]> => (allowed > 0 ? take(allowed) : []);
-  const ranges = await spend(service, spender, { least: need, most, ifSpare: count }, takeAny, countIn);
-  logRanges(service, spender, ranges);
-  return ranges;
+  const wish = { least: need, most, ifSpare: count };
+  const granted = await spend(service, spender, wish, take, ({ ranges }) => countIn(ranges));
+  logRanges(service, spender, granted.ranges);
+  return granted;
 }
 
 /** Calls `take` with as much of the wish as the token may have. Only the IDs that it then gets count as used. */
@@ -105,12 +106,12 @@ export async function spend<T>(
 /** If the caller's scope or parameters name a counter that the store lacks, counts it against the token's limit. */
 export async function admitCounter({ engine, waiting }: Service, { caller, key, options }: Spender): Promise<void> {
   const { account } = caller;
-  const namesCounter = options?.scope !== undefined || options?.params !== undefined;
+  const namesCounter = options && (options.scope ?? options.params ?? options.atMs) !== undefined;
   if (!account.allowances.newCountersPerMinute || !namesCounter || engine.portions.isAtHand(key, options)) return;
 
   const admit = (): Promise<void> =>
     engine.portions.admitCounter(key, options, () => account.take('newCountersPerMinute', exactly(1)));
-  const name = JSON.stringify([key, options.scope, options.params]);
+  const name = JSON.stringify([key, options.scope, options.params, options.atMs]);
   await waiting.run(key, () => {
     const admission = account.admissions.get(name) ?? admit().finally(() => account.admissions.delete(name));
     account.admissions.set(name, admission);

@@ -148,7 +148,7 @@ export class Callers {
     // A client may come from the other side of a migration or a restore, with an `after` that this side never gave.
     const allowed = this.#plan.migration || this.#plan.restore ? ['INVALID_ARGUMENT'] : [];
     await this.#call({ minting, key, pick: { scope }, client: name, allowed }, async () => {
-      const ranges = await minting.engine.ranges(key.name, count, client.after, 1, scope);
+      const { ranges } = await minting.engine.ranges(key.name, count, client.after, 1, { scope });
       if (minting.process.alive) client.after = ranges.at(-1).last;
       return { values: [{ scope: counterOf('', scope), runs: ranges.map(({ first, last }): Run => [first, last]) }] };
     });

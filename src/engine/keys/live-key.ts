@@ -62,10 +62,10 @@ export class LiveKey extends WiredKey {
     this.#applyRecord();
   }
 
-  /** The name of the counter that a call picks now. */
-  counterName(options: { params?: unknown; scope?: unknown }): string {
+  /** The name of the counter that a call picks. */
+  counterName(pick: { params?: unknown; scope?: unknown; atMs?: number }): string {
     const { name, definition } = this.record;
-    return counterName(name, definition, this.template, options, this.#ledger.nowMs());
+    return counterName(name, definition, this.template, pick, pick.atMs ?? this.#ledger.nowMs());
   }
 
   counter(name: string): Counter {

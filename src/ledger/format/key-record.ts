@@ -2,6 +2,7 @@ import { isScrambled } from '../../core/keys/counters.js';
 import { type Definition, isStrict } from '../../core/keys/definition.js';
 import { has } from '../../core/keys/kinds.js';
 import { printingOf } from '../../core/keys/printing.js';
+import type { KeyState } from '../../core/protocol.js';
 import { Stripes } from '../../core/stripes.js';
 import type { Host } from '../../runtime/host.js';
 import type { Decision } from './forgotten.js';
@@ -40,6 +41,11 @@ export const MAX_MARKS = 32;
 /** A record lists only the latest advances. If more have happened since `old`, any counter may be affected. */
 export function lacksMarksSince(record: KeyRecord, old: KeyRecord): boolean {
   return record.drops - old.drops > record.marks.length;
+}
+
+/** The key as those who hold its ranges at second hand must know it. */
+export function stateOf({ id, drops, forgotten, past, retired }: KeyRecord): KeyState {
+  return { epoch: `${id}.${drops}${forgotten ? `.${forgotten.count}` : ''}`, past, retired };
 }
 
 export const parseKey = ({ body }: { body: string }): KeyRecord => JSON.parse(body) as KeyRecord;

@@ -1,12 +1,14 @@
 import type { NodeWindow } from '../../minting/minter.js';
 import { Interrupted } from '../../minting/snapshots.js';
-import { BORROW_MS } from '../../minting/snowflake.js';
+import { BORROW_MS } from '../../minting/windows.js';
 import type { Cluster } from '../cluster/cluster.js';
 import type { Database } from '../database/database.js';
 import { horizonOf, type NodeRecord, type StoredNode } from '../format/node-record.js';
 import type { ClockCheck } from './clock-check.js';
 import { type MayReplace, NodeCopy, readNode } from './copy.js';
 import { type Candidate, horizonAt } from './search.js';
+
+type Clock = Pick<ClockCheck, 'read'>;
 
 export interface Holder {
   host: string;
@@ -25,12 +27,12 @@ export interface Holder {
  * 4. After a snapshot it writes no more. Every copy of the process has its id, and would take another's record for its own.
  */
 export class Claim {
+  readonly id: string;
   readonly database: Database;
   readonly window: NodeWindow & { horizonMs: number };
   readonly #cluster: Cluster;
   readonly #holder: Holder;
-  readonly #clock: ClockCheck;
-  readonly #id: string;
+  readonly #clock: Clock;
   /** The count of snapshots when it was made. */
   readonly #snapshots: number;
   readonly #home: NodeCopy;
@@ -41,7 +43,7 @@ export class Claim {
   #leastMs = 0;
 
   /** Only `continueIn` gives `earlier`. */
-  constructor(cluster: Cluster, holder: Holder, clock: ClockCheck, { home, witness }: Candidate, earlier?: Claim) {
+  constructor(cluster: Cluster, holder: Holder, clock: Clock, { home, witness }: Candidate, earlier?: Claim) {
     const { database, node } = home.place;
     // Starting a little back lets the tick that is under way be used.
     const nowMs = Math.floor(database.nowMs()) - BORROW_MS;
@@ -51,7 +53,7 @@ export class Claim {
     this.#cluster = cluster;
     this.#holder = holder;
     this.#clock = clock;
-    this.#id = cluster.host.token(8);
+    this.id = cluster.host.token(8);
     this.#snapshots = cluster.snapshots;
     this.#home = new NodeCopy(home.place, home.previous);
     this.#witness = witness && new NodeCopy(witness.place, witness.previous);
@@ -62,7 +64,7 @@ export class Claim {
    * not ours, as another process may then have been given the time that follows. The record's id would not tell,
    * since a migration joins the record at the home with the horizon at the witness.
    */
-  continueIn(cluster: Cluster, clock: ClockCheck, candidate: Candidate): Claim | undefined {
+  continueIn(cluster: Cluster, clock: Clock, candidate: Candidate): Claim | undefined {
     if (horizonAt(candidate) !== this.window.horizonMs) return undefined;
 
     const claim = new Claim(cluster, this.#holder, clock, candidate, this);
@@ -91,7 +93,7 @@ export class Claim {
 
     try {
       for (const copy of this.#copies().reverse()) {
-        if (!(await this.#write(copy, record, (stored) => stored?.claim === this.#id))) return;
+        if (!(await this.#write(copy, record, (stored) => stored?.claim === this.id))) return;
       }
     } catch {
       // The number comes back when its horizon passes.
@@ -116,7 +118,7 @@ export class Claim {
   #record(horizonMs: number, holder: string | null): NodeRecord {
     const nowMs = this.database.nowMs();
     const times = { horizonMs, renewedAtMs: Math.floor(nowMs), ...this.#clock.read(nowMs) };
-    return { holder, claim: this.#id, host: this.#holder.host, ...times };
+    return { holder, claim: this.id, host: this.#holder.host, ...times };
   }
 
   /** False if the database holds a record that must not be replaced. */
@@ -136,7 +138,7 @@ export class Claim {
    * no harm if what it holds instead grants no time past our window.
    */
   #mayWriteOver(stored: StoredNode | undefined): boolean {
-    if (stored?.claim === this.#id) return true;
+    if (stored?.claim === this.id) return true;
     return this.#witness !== undefined && horizonOf(stored) <= this.window.horizonMs;
   }
 

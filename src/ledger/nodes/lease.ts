@@ -1,20 +1,17 @@
 import { closed, MintError } from '../../core/errors.js';
 import type { NodeNeed, NodeSource, NodeWindow } from '../../minting/minter.js';
 import { Interrupted } from '../../minting/snapshots.js';
-import { BORROW_MS } from '../../minting/snowflake.js';
+import { BORROW_MS, FIRST_WINDOW_MS, LEAST_LEFT_MS, RENEWAL_MS } from '../../minting/windows.js';
+import { Timeline } from '../../runtime/timeline.js';
 import type { Cluster } from '../cluster/cluster.js';
 import type { Database } from '../database/database.js';
 import type { Remembered } from '../format/remembered.js';
 import type { Observer } from '../losses/observers.js';
 import { Claim, type Holder } from './claim.js';
 import { ClockCheck } from './clock-check.js';
-import { type Candidate, fixedNumber, freeNumbers, horizonAt, RENEWAL_MS, readCandidate } from './search.js';
-import { Timeline } from './timeline.js';
+import { type Candidate, fixedNumber, freeNumbers, horizonAt, readCandidate } from './search.js';
 
-const FIRST_WINDOW_MS = 5000;
 const FIXED_WINDOW_MS = 10_000;
-/** Room for a borrowed tick of the longest unit. */
-const LEAST_LEFT_MS = 2 * BORROW_MS + 100;
 
 /** Runs work again in the new generation, if a seal refuses it. */
 type Following = (work: () => Promise<void>) => Promise<void>;
@@ -151,7 +148,6 @@ export class Lease implements NodeSource, Observer {
     return this.window ? this.window.horizonMs - this.nowMs() : 0;
   }
 
-  /** It grows with uptime, so that a crash loop parks each number only briefly. */
   #windowMs(): number {
     const now = this.#cluster.host.monotonicMs();
     const longest = this.#holder.node === undefined ? this.#runwayMs + RENEWAL_MS : FIXED_WINDOW_MS;
@@ -213,7 +209,7 @@ export class Lease implements NodeSource, Observer {
     const cluster = this.#cluster;
     const { snapshots } = cluster;
     const search =
-      node === undefined ? freeNumbers(cluster, need, avoid) : fixedNumber(cluster, node, () => this.#closed);
+      node === undefined ? freeNumbers(cluster, need, { avoid }) : fixedNumber(cluster, node, () => this.#closed);
 
     for await (const candidate of search) {
       const old = this.#claim;

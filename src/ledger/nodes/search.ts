@@ -2,7 +2,7 @@ import { command } from '../../core/commands.js';
 import { closed, MintError } from '../../core/errors.js';
 import type { NodeInfo } from '../../core/types/api.js';
 import type { NodeNeed } from '../../minting/minter.js';
-import { BORROW_MS } from '../../minting/snowflake.js';
+import { BORROW_MS, RENEWAL_MS } from '../../minting/windows.js';
 import { sleep } from '../../runtime/async.js';
 import type { Cluster } from '../cluster/cluster.js';
 import type { Database } from '../database/database.js';
@@ -11,7 +11,6 @@ import { indexOfNode, type Section, sectionOf, witnessIndexOf } from '../format/
 import { furthest, horizonOf, parseNode, type StoredNode } from '../format/node-record.js';
 import { type NodePlace, readNode } from './copy.js';
 
-export const RENEWAL_MS = 2000;
 /** Long enough for a live holder to renew, and short enough to fit the default `timeoutMs`. */
 const WATCH_MS = 1.75 * RENEWAL_MS;
 const WATCH_PAUSE_MS = 100;
@@ -46,7 +45,7 @@ interface Reading {
  * Safety does not rest on this, as the next holder starts at the horizon whenever it comes. A clean stop may leave a
  * horizon as far ahead as a borrowed tick ends.
  */
-function isFree(record: StoredNode | undefined, nowMs: number): boolean {
+export function isFree(record: StoredNode | undefined, nowMs: number): boolean {
   return !record || record.horizonMs <= nowMs + (record.holder === null ? 2 * BORROW_MS : 0);
 }
 
@@ -69,8 +68,12 @@ async function requireOpen(cluster: Cluster, database: Database): Promise<Databa
   return index === undefined ? undefined : cluster.ready(index, 'mint');
 }
 
-/** The free numbers that fit, lowest first, and then NO_FREE_NODE. */
-export async function* freeNumbers(cluster: Cluster, need: NodeNeed, avoid?: Database): AsyncGenerator<Candidate> {
+/** The free numbers that fit, from `first` up, and then NO_FREE_NODE. */
+export async function* freeNumbers(
+  cluster: Cluster,
+  need: NodeNeed,
+  { avoid, first = 0 }: { avoid?: Database; first?: number },
+): AsyncGenerator<Candidate> {
   const answers = await cluster.ask(async (database) => {
     const witness = await requireOpen(cluster, database);
     if (database === avoid) throw database.refusal;
@@ -79,7 +82,7 @@ export async function* freeNumbers(cluster: Cluster, need: NodeNeed, avoid?: Dat
   }, cluster.members);
 
   const seen = [...answers.values()].flatMap(({ own }) => [...own.records.values()]);
-  for (let node = 0; node < need.nodes; node++) {
+  for (let node = first; node < need.nodes; node++) {
     const database = cluster.at(indexOfNode(cluster.geometry, node));
     const answer = database && answers.get(database);
     if (!answer) continue;

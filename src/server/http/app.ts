@@ -63,8 +63,8 @@ export async function createApp(service: Service, server: Server): Promise<App> 
     if (request.headers['content-type'] !== undefined) delete request.headers['content-type'];
     done();
   });
-  app.addContentTypeParser('*', { parseAs: 'buffer' }, ({ socket }: FastifyRequest, body: Buffer) =>
-    readBody(turns, budget.holderOf(socket), body),
+  app.addContentTypeParser('*', { parseAs: 'buffer' }, (request: FastifyRequest, body: Buffer) =>
+    readBody(turns, budget.holderOf(request.socket), request, body),
   );
   app.setValidatorCompiler<ZodType>(({ schema, httpPart }) => validator(schema, httpPart));
   // The schemas of replies are checked by the compiler and the tests, not on every request.

@@ -1,13 +1,15 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { invalid } from '../../core/errors.js';
+import { MAX_WATCHED } from '../../core/protocol.js';
 import type { Holder } from '../budget/holder.js';
 import type { Turns } from '../budget/turns.js';
+import { wantsText } from './plain-text.js';
 import { Refusal } from './problem.js';
 
 /** Room for the longest definition of a key, or the longest parameters, with every character escaped. */
 const MAX_BODY_BYTES = 2 ** 14;
-/** Room for the most and longest names in `/v1/watch`, escaped too. */
-const MAX_WATCH_BYTES = 2 ** 20;
+/** Room for the most and longest names in `/v1/watch`, escaped too, and for a full batch. */
+const MAX_LIST_BYTES = 2 ** 20;
 /** A longer body may not hold more values than a short one can, as it is values that take the time to parse. */
 const MAX_VALUES = MAX_BODY_BYTES / 2;
 /** A body of up to this size is parsed at once. */
@@ -16,7 +18,7 @@ const SMALL_BYTES = 512;
 const PIECES_BYTES = 2 ** 16;
 
 export function bodyLimitOf(route: string): number {
-  return route === '/v1/watch' ? MAX_WATCH_BYTES : MAX_BODY_BYTES;
+  return route === '/v1/watch' || route === '/v1/batch' ? MAX_LIST_BYTES : MAX_BODY_BYTES;
 }
 
 export function bodyTooLong(limit: number): Refusal {
@@ -36,7 +38,7 @@ export function countBody(holder: Holder, request: FastifyRequest, reply: Fastif
   reply.raw.once('prefinish', () => holder.count(-bytes));
 }
 
-export async function readBody(turns: Turns, holder: Holder, body: Buffer): Promise<unknown> {
+export async function readBody(turns: Turns, holder: Holder, request: FastifyRequest, body: Buffer): Promise<unknown> {
   if (body.length > SMALL_BYTES) await turns.wait(holder);
   if (holder.socket.destroyed) throw invalid('The connection has closed.');
   if (body.length > MAX_BODY_BYTES && hasTooManyValues(body)) {
@@ -44,11 +46,21 @@ export async function readBody(turns: Turns, holder: Holder, body: Buffer): Prom
   }
 
   try {
-    const text = new TextDecoder('utf-8', { fatal: true }).decode(body);
-    return text.trim() === '' ? undefined : JSON.parse(text);
+    const text = new TextDecoder('utf-8', { fatal: true }).decode(body).trim();
+    if (text === '') return undefined;
+    return isListOfNames(request, text) ? { keys: namesIn(text) } : JSON.parse(text);
   } catch {
     throw invalid('The body is not JSON in UTF-8. Check its quotes and commas.');
   }
+}
+
+function isListOfNames({ routeOptions, headers }: FastifyRequest, text: string): boolean {
+  return routeOptions.url === '/v1/watch' && wantsText(headers.accept) && !text.startsWith('{');
+}
+
+/** One name too many is enough to have the list refused. */
+function namesIn(text: string): string[] {
+  return text.split(/\s+/, MAX_WATCHED + 1);
 }
 
 /** Every value but the outermost follows one of these marks, and no key's name has any. */

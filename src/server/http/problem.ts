@@ -1,9 +1,10 @@
 import { STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
-import type { FastifyReply } from 'fastify';
+import type { FastifyReply, FastifyRequest } from 'fastify';
 import { httpStatus, MintError, messageOf, RateLimited } from '../../core/errors.js';
 import { errorFor } from '../access.js';
 import type { Service } from '../service.js';
+import { asLines, TEXT_TYPE, wantsTextErrors } from './plain-text.js';
 
 export const MAX_URL_BYTES = 8000;
 export const MAX_HEADER_BYTES = 16_384;
@@ -20,19 +21,34 @@ export class Refusal extends MintError {
 }
 
 /** Answers with the RFC 9457 form of any error. */
-export function sendProblem({ logger, countError }: Service, error: unknown, reply: FastifyReply): void {
-  const { method, routeOptions, caller } = reply.request;
+export function sendProblem(service: Service, error: unknown, reply: FastifyReply): void {
+  const { retryAfter, ...problem } = reportProblem(service, error, reply.request);
+  if (retryAfter) reply.header('retry-after', retryAfter);
+  if (problem.status === 401) reply.header('www-authenticate', 'Bearer realm="idmint"');
+  reply.code(problem.status).header('cache-control', 'no-store');
+
+  if (wantsTextErrors(reply.request.headers.accept))
+    reply.type(TEXT_TYPE).send(asLines([[problem.code, problem.detail]]));
+  else reply.type(PROBLEM_TYPE).send(JSON.stringify(problem));
+}
+
+/** Counts the error, logs it if it is a fault of ours, and gives what the caller may know. `retryAfter` is in seconds. */
+export function reportProblem(
+  { logger, countError }: Service,
+  error: unknown,
+  { method, routeOptions, caller }: FastifyRequest,
+): Problem & { retryAfter: number | undefined } {
   const known = error instanceof MintError ? errorFor(caller, error) : fromFastify(error);
   if (!known) {
     // The route and not the URL, whose query may hold a token.
     const stack = error instanceof Error ? error.stack : undefined;
     logger.error({ method, route: routeOptions.url, reason: messageOf(error), stack }, 'request failed');
   }
+
   const problem = problemOf(known);
   if (routeOptions.url !== '/readyz') countError(problem.code);
-  if (problem.retryable) reply.header('retry-after', known instanceof RateLimited ? known.retryAfterSeconds : 1);
-  if (problem.status === 401) reply.header('www-authenticate', 'Bearer realm="idmint"');
-  reply.code(problem.status).header('cache-control', 'no-store').type(PROBLEM_TYPE).send(JSON.stringify(problem));
+  const retryAfter = known instanceof RateLimited ? known.retryAfterSeconds : 1;
+  return { ...problem, retryAfter: problem.retryable ? retryAfter : undefined };
 }
 
 /** Answers bytes that never became a request. */

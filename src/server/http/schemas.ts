@@ -9,7 +9,7 @@ import type { KeyChanges as Changes } from '../../core/types/key-definition.js';
 // An `id` names a schema in the OpenAPI document, and so a class in generated clients. A request's gains `Input`.
 // An input's `error` finishes the sentence "VALUE is not ...". What a value means is checked by the engine.
 export const text = z.string('text');
-const body = <T extends z.ZodRawShape>(shape: T) => z.looseObject(shape, 'a JSON object');
+export const body = <T extends z.ZodRawShape>(shape: T) => z.looseObject(shape, 'a JSON object');
 const whole = z.union([z.number(), z.string()], 'a whole number');
 const inAnyCase = <T extends z.ZodType>(words: T) => z.preprocess(asWord, words);
 const flag = inAnyCase(z.union([z.boolean(), z.enum(['true', 'false'])], 'true or false'));
@@ -24,11 +24,11 @@ export function count(most: number) {
 
 export const KeyParam = z.object({ key: text.describe("The key's name.") });
 
-const Params = z
+export const Params = z
   .record(z.string(), z.union([z.string(), z.number()], 'text or a number'), 'a map of names to values')
   .meta({ id: 'Params', description: "A template's parameters." });
 
-const MAX_COUNT = 100_000;
+export const MAX_COUNT = 100_000;
 /** With no default, which a generated client would send in the query beside another count in the body. */
 export const idCount = count(MAX_COUNT).optional().describe('How many IDs. One if it is left out.');
 
@@ -92,7 +92,7 @@ export const Preview = body({ definition: KeyDefinition, scope: text.optional(),
   id: 'Preview',
 });
 
-const decimal = z.string().regex(/^\d+$/);
+export const decimal = z.string().regex(/^\d+$/);
 const share = z.number().min(0).max(1);
 
 const Layout = z
@@ -108,7 +108,7 @@ const Layout = z
 
 const ofEveryKind = { kind: Kind, description: z.string(), runwaySeconds: z.number() };
 
-const Definition = z
+export const Definition = z
   .object({
     start: decimal,
     max: decimal,
@@ -178,12 +178,6 @@ export const Key = Definition.extend({
 
 export const Ids = z.object({ ids: z.array(z.string()) }).meta({ id: 'Ids' });
 
-const Range = z.object({ first: decimal, last: decimal }).meta({ id: 'IdRange' });
-
-export const Ranges = z
-  .object({ ranges: z.array(Range) })
-  .meta({ id: 'Ranges', description: 'Ranges with both ends included. They may hold fewer IDs than were asked for.' });
-
 export const Bounds = z
   .object({ first: decimal, last: decimal })
   .meta({ id: 'Bounds', description: 'Both ends are included.' });
@@ -197,36 +191,9 @@ export const Decoded = z
   ])
   .meta({ id: 'Decoded', description: 'The fields of the ID.' });
 
-const ErrorCode = z
+export const ErrorCode = z
   .enum([...ERROR_CODES, 'INTERNAL'])
   .meta({ id: 'ErrorCode', description: 'Why a request failed. A later version may add codes.' });
-
-export const Watched = z.union([
-  z
-    .object({
-      name: z.string(),
-      definition: Definition,
-      retired: z.boolean(),
-      past: decimal.nullable().describe('Drop what you hold at or below this.'),
-      epoch: z.string().describe('When this changes, drop all that you hold of the key.'),
-    })
-    .meta({ id: 'WatchedKey' }),
-  z.object({ name: z.string(), error: z.object({ code: ErrorCode, detail: z.string() }) }).meta({ id: 'UnwatchedKey' }),
-]);
-
-const MAX_WATCHED = 1000;
-const keyNames = `a list of at most ${MAX_WATCHED} key names`;
-
-export const Watch = body({ keys: z.array(text, keyNames).max(MAX_WATCHED, keyNames) }).meta({ id: 'Watch' });
-
-export const News = z
-  .object({
-    keys: z.array(Watched),
-    stores: z
-      .array(z.string().nullable())
-      .describe('By database: null if not seen yet, "fenced", or a text that changes with each repair.'),
-  })
-  .meta({ id: 'News', description: 'The keys in the order asked, and the databases.' });
 
 export const Node = z
   .object({

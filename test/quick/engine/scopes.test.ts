@@ -67,7 +67,7 @@ describe('a scoped key', () => {
       reserved.open();
       return advanced.opened;
     };
-    const ranges = mint.ranges('k', 10, undefined, 1, 'a');
+    const ranges = mint.ranges('k', 10, undefined, 1, { scope: 'a' }).then(({ ranges }) => ranges);
     await reserved.opened;
     await mint.keys.advance('k', 6, { scope: 'a' });
     advanced.open();

@@ -202,7 +202,7 @@ describe('after a snapshot', () => {
       const scene = await start({ witness: 'db:w', keys: { k: {} } });
       const held = holding(({ method }) => method === 'reserve', 'reply');
       scene.through = Object.assign(held, { armed: true });
-      const pending = outcome(scene.mint.ranges('k', 5000).then(([{ first }]) => first > 6000n));
+      const pending = outcome(scene.mint.ranges('k', 5000).then(({ ranges }) => ranges[0].first > 6000n));
       await held.reached;
       held.release();
       for (let n = 0; n < microtasks; n++) await undefined;

@@ -171,9 +171,9 @@ describe('a healthy database is not fenced', () => {
     const through = holding(({ method }) => method === 'reserve', 'reply');
     const mint = await open({ store: 'a', keys: { k: { step: 100 } } }, through);
     through.armed = true;
-    const slow = mint.ranges('k', 500);
+    const slow = mint.ranges('k', 500).then(({ ranges }) => ranges);
     await through.reached;
-    expect(await mint.ranges('k', 500)).toEqual([{ first: 601n, last: 1100n }]);
+    expect((await mint.ranges('k', 500)).ranges).toEqual([{ first: 601n, last: 1100n }]);
     through.release();
     expect(await slow).toEqual([{ first: 101n, last: 600n }]);
     expect(mint.status().lanes[0].state).toBe('up');

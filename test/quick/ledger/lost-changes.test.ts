@@ -93,7 +93,7 @@ describe('after a restore', () => {
     await admin.close();
     const mint = await open(store);
     restore();
-    expect(await mint.ranges('k', 1000)).toEqual([{ first: 10n ** 12n + 1n, last: 10n ** 12n + 1000n }]);
+    expect((await mint.ranges('k', 1000)).ranges).toEqual([{ first: 10n ** 12n + 1n, last: 10n ** 12n + 1000n }]);
   });
 
   it('a fence that goes up between the plan and the seal stops a migration', async () => {

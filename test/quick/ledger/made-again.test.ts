@@ -289,7 +289,7 @@ it.each([
 
   expect(await codeOf(server.ranges(name, 1000, undefined, 1000))).toBe(FENCED);
 
-  const ranges = await server.ranges('k', 1000, undefined, 1000);
+  const { ranges } = await server.ranges('k', 1000, undefined, 1000);
   const others = [...staged.given.map(BigInt), ...(await (await staged.open()).take('k', 5000, { as: 'bigint' }))];
   expect(others.filter((id) => ranges.some(({ first, last }) => first <= id && id <= last))).toEqual([]);
 });

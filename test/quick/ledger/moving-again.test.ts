@@ -184,7 +184,7 @@ it.each([1, 2 * MAX_MARKS])('a range that is under way lies above an advance mad
   const mint = await here.open(options, through);
   await mint.keys.advance('orders', 1, { scope: 'first' });
   through.armed = true;
-  const ranges = mint.ranges('orders', 100, undefined, 1, 'first');
+  const ranges = mint.ranges('orders', 100, undefined, 1, { scope: 'first' }).then(({ ranges }) => ranges);
   await through.reached;
 
   const other = await here.open(options);

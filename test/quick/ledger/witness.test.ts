@@ -196,7 +196,7 @@ describe('a counter with a witness', () => {
     const mint = await open({ store: 'a', witness: 'w:' });
     expect((await mint.keys.get('k')).maxId).toBe('50000000');
     expect((await mint.keys.list())[0].maxId).toBe('50000000');
-    expect(await mint.ranges('k', 1, 50_000_000n, 1)).toMatchObject([{ first: 50_000_001n }]);
+    expect((await mint.ranges('k', 1, 50_000_000n, 1)).ranges).toMatchObject([{ first: 50_000_001n }]);
   });
 
   it('is fenced if both lose what a process remembers, until a repair with a margin', async () => {

@@ -43,8 +43,10 @@ export async function tinyidRoutes(app: App, service: Service): Promise<void> {
     const { stores, tables } = engine.site;
     const isStriped = stores.length * tables > 1;
     const longest = Math.min(definition.step, isStriped ? width : definition.step, MAX_RANGE_COUNT);
-    const take = async (count: number): Promise<Range[]> => [await waiting.run(key, () => engine.run(key, count))];
-    const [{ first, last }] = (await spendOnRanges(service, spender, 1, longest, take)) as [Range];
+    const take = async (count: number): Promise<{ ranges: [Range] }> => ({
+      ranges: [await waiting.run(key, () => engine.run(key, count))],
+    });
+    const [{ first, last }] = (await spendOnRanges(service, spender, 1, longest, take)).ranges;
     const [current, loading] = [first - 1n, first - 1n + (last - first + 5n) / 5n];
     return {
       json: `{"maxId":${last},"loadingId":${loading},"currentId":${current},"delta":1,"remainder":0}`,

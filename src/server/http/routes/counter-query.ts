@@ -6,7 +6,7 @@ import type { CounterOptions } from '../../../core/types/api.js';
 const PARAM = 'param.';
 const oneValue = z.string('one value');
 
-export const scopeField = oneValue.optional().describe('For a scoped key, which needs one.');
+const scopeField = oneValue.optional().describe('For a scoped key, which needs one.');
 
 /** A query that picks one of a key's counters, and has the fields of `shape` besides. */
 export const counterQuery = <T extends z.ZodRawShape>(shape: T) =>
@@ -21,7 +21,7 @@ interface Request {
  * Fastify leaves a value that it cannot decode as it is. The scope `caf%E9` would then get a counter of its own beside
  * that of `café`, though both mean one tenant.
  */
-export function scopeOf({ url, query }: Request): string | undefined {
+function scopeOf({ url, query }: Request): string | undefined {
   try {
     if (query.scope?.includes('%')) decodeURIComponent(url);
     return query.scope;

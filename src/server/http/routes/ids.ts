@@ -1,21 +1,17 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { z } from 'zod';
-import { invalid, show } from '../../../core/errors.js';
-import { readMap } from '../../../core/fields.js';
-import { AHEAD_HEADER } from '../../../core/protocol.js';
-import { MAX_RANGE_COUNT } from '../../../engine/ranges.js';
 import { mayMint } from '../../access.js';
 import type { Service } from '../../service.js';
-import { spendOnRanges, takeIds, tryNext } from '../../spending.js';
+import { takeIds, tryNext } from '../../spending.js';
 import type { App } from '../app.js';
 import { bearerToken } from '../guard.js';
-import { Bounds, count, Decoded, Ids, idCount, KeyParam, Mint, Ranges, text } from '../schemas.js';
-import { counterQuery, scopeField, scopeOf } from './counter-query.js';
+import { TEXT_TYPE, wantsText } from '../plain-text.js';
+import { Bounds, Decoded, Ids, idCount, KeyParam, Mint, text } from '../schemas.js';
+import { counterQuery } from './counter-query.js';
 import { readMintRequest } from './mint-request.js';
 
 const IDS_PATH = '/v1/ids/';
 const JSON_TYPE = 'application/json; charset=utf-8';
-const TEXT_TYPE = 'text/plain; charset=utf-8';
 const DESCRIPTIONS = {
   GET: "A template's parameters go in the query, as `param.region=110105`. A generated client should use POST.",
   POST: 'The count, parameters and scope go in the body or in the query. A value that is in both must be equal.',
@@ -56,36 +52,6 @@ export function idRoutes(app: App, service: Service): void {
       },
     });
   }
-
-  app.route({
-    method: 'POST',
-    url: '/v1/ranges/:key',
-    config,
-    schema: {
-      operationId: 'takeRanges',
-      summary: 'Take ranges of a sequence key, to mint from yourself',
-      params: KeyParam,
-      querystring: z.looseObject({
-        count: count(MAX_RANGE_COUNT).default(1000),
-        need: count(MAX_RANGE_COUNT)
-          .default(1)
-          .describe("How much of `count` you need now. The rest may be cut by a limit, or near the key's end."),
-        after: text.optional().describe('Every range lies above this ID.'),
-        scope: scopeField,
-      }),
-      response: { 200: Ranges },
-    },
-    handler: async ({ params: { key }, url, query, body, headers, caller }) => {
-      refuseBody(body);
-      readMap({ ...query }, ['count', 'need', 'after', 'scope']);
-      const scope = scopeOf({ url, query });
-      const need = headers[AHEAD_HEADER] ? 0 : Math.min(query.need, query.count);
-      const ranges = await spendOnRanges(service, { caller, key, options: { scope } }, need, query.count, (count) =>
-        waiting.run(key, () => engine.ranges(key, count, query.after, query.need, scope)),
-      );
-      return { ranges: ranges.map(({ first, last }) => ({ first: `${first}`, last: `${last}` })) };
-    },
-  });
 
   app.route({
     method: 'GET',
@@ -150,20 +116,4 @@ function sendId(response: ServerResponse, id: string, plain: boolean): void {
   const type = plain ? TEXT_TYPE : JSON_TYPE;
   const bytes = `${Buffer.byteLength(body)}`;
   response.writeHead(200, ['content-type', type, 'cache-control', 'no-store', 'content-length', bytes]).end(body);
-}
-
-/** Some HTTP clients list both types by default, and their users expect JSON. */
-function wantsText(accept: string | undefined): boolean {
-  if (accept === undefined || !/text\/plain/i.test(accept)) return false;
-  const weight = (type: string): number => {
-    const entry = accept.split(',').find((part) => part.toLowerCase().includes(type));
-    return entry === undefined ? 0 : Number(/;\s*q=([\d.]+)/i.exec(entry)?.[1] ?? 1);
-  };
-  return weight('text/plain') > weight('application/json');
-}
-
-/** A count sent in the body would otherwise be ignored without a word. */
-function refuseBody(body: unknown): void {
-  if (body === undefined || body === null || show(body) === '{}') return;
-  throw invalid('This route takes no body. Put its options in the query, as in ?count=10.');
 }

@@ -1,4 +1,4 @@
-import type { Host } from '../../runtime/host.js';
+import type { Host } from './host.js';
 
 /** A store's clock, carried forward by the monotonic clock. It never goes back: when ahead, it runs at half speed. */
 export class Timeline {
