@@ -1,11 +1,12 @@
 import { closed } from '../core/errors.js';
 import { readName } from '../core/keys/names.js';
 import { Calls, type KeyFormat } from '../minting/calls.js';
-import { type Context, newContext } from '../minting/context.js';
+import { newContext } from '../minting/context.js';
 import { Pacer } from '../minting/pacer.js';
 import { inParallel } from '../runtime/async.js';
 import { type Host, systemHost } from '../runtime/host.js';
 import type { Settings } from './options.js';
+import { type ClientParts, newParts } from './parts.js';
 import type { RemoteKey } from './remote-key.js';
 import { Servers } from './servers.js';
 import { Watch } from './watch.js';
@@ -15,8 +16,7 @@ const TICK_HOST: Host = { ...systemHost, turn: () => Promise.resolve() };
 
 /** What `connect` returns. Its fields are private, so that logging a client does not print its token. */
 export class RemoteMint extends Calls<RemoteKey> {
-  readonly #context: Context;
-  readonly #servers: Servers;
+  readonly #parts: ClientParts;
   readonly #watch: Watch;
   #closed = false;
 
@@ -26,18 +26,18 @@ export class RemoteMint extends Calls<RemoteKey> {
     const context = newContext({ host, background, timeoutMs, refill: () => this.#refill() });
     // The pacer is there to give the event loop a real turn, which `TICK_HOST` does not.
     context.pacer = new Pacer(systemHost, background);
-    const servers = new Servers(settings, systemHost);
-    const watch = new Watch(servers, context);
+    const parts = newParts(new Servers(settings, systemHost), context);
+    const watch = new Watch(parts);
     super(watch.keys, context);
-    this.#context = context;
-    this.#servers = servers;
+    this.#parts = parts;
     this.#watch = watch;
   }
 
   async close(): Promise<void> {
     this.#closed = true;
     this.#watch.close();
-    this.#servers.close();
+    this.#parts.leases.close();
+    this.#parts.servers.close();
   }
 
   protected withKey<T>(name: string, work: (key: RemoteKey) => Promise<T>): Promise<T> {
@@ -61,13 +61,14 @@ export class RemoteMint extends Calls<RemoteKey> {
   }
 
   protected dropAfterSnapshot(): void {
-    this.#servers.afterSnapshot();
+    const { servers, leases, clock } = this.#parts;
+    for (const part of [servers, leases, clock]) part.afterSnapshot();
     for (const key of this.#watch.keys.all()) key.afterSnapshot();
   }
 
   async #refill(): Promise<void> {
     // News that came later could drop the ranges that have just been fetched.
-    if (this.#context.background) await this.#watch.checkAll();
+    if (this.#parts.context.background) await this.#watch.checkAll();
     await inParallel(this.#watch.keys.all(), 32, async ({ freshness, fills }) => {
       await freshness?.ensure();
       await fills.repeat();
@@ -76,14 +77,14 @@ export class RemoteMint extends Calls<RemoteKey> {
 
   /** Learning the key and using it share one `timeoutMs`. */
   #call<T>(name: string, work: (key: RemoteKey) => Promise<T>): Promise<T> {
-    const { host, timeoutMs } = this.#context;
+    const { host, timeoutMs } = this.#parts.context;
     return new Promise((resolve, reject) => {
       this.requireOpen();
       readName(name);
       let waiting = true;
       const expire = (): void => {
         waiting = false;
-        reject(this.#servers.timedOut(name));
+        reject(this.#parts.servers.timedOut(name));
       };
       const cancel = host.after(timeoutMs, expire, 'foreground');
       this.#watch

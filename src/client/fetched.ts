@@ -1,51 +1,47 @@
 import { readCount, readScope, refuseParams, requireText } from '../core/arguments.js';
 import type { MintError } from '../core/errors.js';
-import { readMap } from '../core/fields.js';
 import type { Definition } from '../core/keys/definition.js';
 import { has } from '../core/keys/kinds.js';
 import type { Template } from '../core/template/template.js';
 import type { Id, IdFormat, SyncIdGenerator } from '../core/types/api.js';
-import type { Context } from '../minting/context.js';
 import { requireSafe } from '../minting/cursor.js';
 import { cannotHold, notHeld, ON_DEMAND_ADVICE } from '../minting/not-held.js';
-import { Slots } from '../runtime/slots.js';
 import { published } from '../runtime/tracing.js';
 import { Merger, type MergerParts } from './merger.js';
-import type { Servers } from './servers.js';
+import type { ClientParts } from './parts.js';
+import { type ArgumentTexts, textsOf } from './requests.js';
 import type { Stock } from './stock.js';
 
 /** The most that a server gives in one reply. */
 const MAX_COUNT = 100_000;
 /** A call for more gets requests of its own, so that others neither wait for it nor fail with it. */
 const MOST_SHARED = 1000;
-/** Each scope needs a request of its own, and each request under way a socket. Thousands would exhaust both ends. */
-const MOST_REQUESTS = 128;
-const NEVER_HELD = 'A client holds only sequences that are neither strict nor scoped. Use await next() or take().';
+const NEVER_HELD =
+  'A client holds IDs only of a key that is not strict, scrambled or custom, and of a template or a scoped key only if ' +
+  'its step is above 1. For a snowflake it needs a node number from the servers. Use await next() or take().';
 
-export interface FetchedParts {
+/** A scope and parameters. Calls with the same `text` can share a request. */
+interface Target {
+  pick: ArgumentTexts;
+  text: string;
+}
+
+export interface FetchedParts extends ClientParts {
   key: string;
   definition: Definition;
   template: Template | undefined;
   stock: Stock | undefined;
-  servers: Servers;
-  context: Context;
 }
 
-/**
- * A key whose IDs are fetched when callers ask for them. Those that carry a time, must rise across processes or have a
- * scope are never held. With `background: false`, a plain sequence is fetched too, into its `stock`.
- */
+/** A key whose IDs are fetched when callers ask for them. With `background: false`, a plain sequence's go into `stock`. */
 export class FetchedMinter {
   readonly #parts: FetchedParts;
-  /** By query, while they take callers. */
+  /** By what they pick, while they take callers. */
   readonly #mergers = new Map<string, Merger>();
-  readonly #requests: Slots;
   #halted: MintError | undefined;
 
   constructor(parts: FetchedParts) {
     this.#parts = parts;
-    // In a Worker, no request may wait for another's fetch.
-    this.#requests = new Slots(parts.context.background ? MOST_REQUESTS : Number.POSITIVE_INFINITY);
   }
 
   generator(as: IdFormat, params: unknown, scope?: string): SyncIdGenerator<Id> {
@@ -57,10 +53,11 @@ export class FetchedMinter {
       readScope(definition, scope);
     }
 
-    const query = queryOf(params, scope);
+    const pick = textsOf(params, scope);
+    const target = { pick, text: JSON.stringify(pick) };
     const take = async (count: number): Promise<Id[]> => {
       const snapshots = context.snapshots.count;
-      const ids = await this.#take(readCount(count), query);
+      const ids = await this.#take(readCount(count), target);
       // Some of them may have been in memory when a snapshot was taken, and so be in every copy of it.
       return snapshots === context.snapshots.count ? inFormat(ids, as) : take(count);
     };
@@ -96,24 +93,24 @@ export class FetchedMinter {
     return this.#parts.stock?.tryTake(count);
   }
 
-  #take(count: number, query: string): string[] | Promise<string[]> {
+  #take(count: number, target: Target): string[] | Promise<string[]> {
     const held = this.#tryTake(count);
     if (held) return this.#parts.context.pacer.overdue()?.then(() => held) ?? held;
 
-    const fetching = count > MOST_SHARED ? this.#takeAlone(count, query) : this.#takeShared(count, query);
+    const fetching = count > MOST_SHARED ? this.#takeAlone(count, target) : this.#takeShared(count, target);
     return published('wait', this.#parts.key, count, fetching);
   }
 
-  #takeShared(count: number, query: string): Promise<string[]> {
-    const merger = this.#mergers.get(query) ?? this.#merger(query, () => this.#mergers.delete(query));
-    this.#mergers.set(query, merger);
+  #takeShared(count: number, target: Target): Promise<string[]> {
+    const merger = this.#mergers.get(target.text) ?? this.#merger(target, () => this.#mergers.delete(target.text));
+    this.#mergers.set(target.text, merger);
     return merger.take(count, this.#parts.context.timeoutMs);
   }
 
-  async #takeAlone(count: number, query: string): Promise<string[]> {
+  async #takeAlone(count: number, target: Target): Promise<string[]> {
     const { host, timeoutMs } = this.#parts.context;
     const until = host.monotonicMs() + timeoutMs;
-    const merger = this.#merger(query);
+    const merger = this.#merger(target);
     let ids: string[] = [];
     while (ids.length < count) {
       const leftMs = Math.max(0, until - host.monotonicMs());
@@ -122,15 +119,15 @@ export class FetchedMinter {
     return ids;
   }
 
-  #merger(query: string, onFull?: () => void): Merger {
-    const { key, servers, stock } = this.#parts;
+  #merger(target: Target, onFull?: () => void): Merger {
+    const { key, requests, servers, context, stock } = this.#parts;
+    const { scope, params } = target.pick;
     const fetch: MergerParts['fetch'] = (count, isWanted) => {
       if (stock) return stock.take(count, isWanted);
-      const path = `/v1/ids/${encodeURIComponent(key)}?count=${count}${query}`;
       const read = (reply: unknown): string[] => readIds(reply, count);
-      return this.#requests.run(async () => (isWanted() ? servers.post({ path, read }) : []));
+      return requests.send({ fields: { route: 'ids', key, count, scope, params }, read, isWanted });
     };
-    return new Merger({ ...this.#parts, fetch, onFull });
+    return new Merger({ key, servers, context, fetch, onFull });
   }
 }
 
@@ -138,16 +135,6 @@ function readIds(reply: unknown, count: number): string[] {
   const { ids } = Object(reply);
   if (Array.isArray(ids) && ids.length === count && ids.every((id) => typeof id === 'string')) return ids;
   throw new Error(`its reply does not hold the ${count} IDs asked for`);
-}
-
-/** The same for calls that can share a request. */
-function queryOf(params: unknown, scope: string | undefined): string {
-  const pairs = Array.from(readMap(params ?? {}), ([name, value]) => {
-    const text = value instanceof Date ? value.toISOString() : `${value}`;
-    return `&param.${name}=${encodeURIComponent(text)}`;
-  });
-  if (scope !== undefined) pairs.push(`&scope=${encodeURIComponent(scope)}`);
-  return pairs.sort().join('');
 }
 
 function inFormat(ids: string[], as: IdFormat): Id[] {

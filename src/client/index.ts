@@ -20,8 +20,8 @@ export type { ClientOptions, IdSource, TypedClient };
 export type Client = IdSource;
 
 /**
- * A client of idmint servers. It mints sequence keys in this process from ranges, and fetches other IDs as they are
- * asked for. It sends nothing until a key is first used, so there is no need to await it.
+ * A client of idmint servers. It mints in this process from ranges and a leased node number, and fetches what it may
+ * not hold. It sends nothing until a key is first used, so there is no need to await it.
  * With `keys` from `defineKeys`, the compiler checks each call against them. They are not sent or created.
  *
  * @example

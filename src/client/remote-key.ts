@@ -1,72 +1,143 @@
 import { SERVER_FLAGS } from '../core/commands.js';
 import { MintError } from '../core/errors.js';
-import { larger } from '../core/fields.js';
+import type { Definition } from '../core/keys/definition.js';
+import { givesRanges, isPlainSequence, mustRise, nodesOf } from '../core/keys/holding.js';
 import { has } from '../core/keys/kinds.js';
 import { retiredKey } from '../core/keys/names.js';
 import { printingOf } from '../core/keys/printing.js';
-import { CounterBuffer } from '../minting/buffer.js';
-import type { Context } from '../minting/context.js';
+import { CounterBuffers, type CounterCall, type CounterSource } from '../minting/buffers.js';
 import { Freshness } from '../minting/freshness.js';
-import { SequenceMinter } from '../minting/sequence.js';
+import { minterOf } from '../minting/minter-of.js';
 import { sizingOf } from '../minting/sizing.js';
-import { WiredKey } from '../minting/wired-key.js';
+import { type KeyMinter, WiredKey } from '../minting/wired-key.js';
 import { FetchedMinter } from './fetched.js';
-import { Latest } from './latest.js';
+import type { RemoteLease } from './lease.js';
+import { LocalFirstMinter } from './local-first.js';
 import type { KeyNews } from './news.js';
-import { bufferSource, rangeSource } from './ranges.js';
-import type { Servers } from './servers.js';
+import type { ClientParts } from './parts.js';
+import { bufferSource, type RemoteCounter, rangeSource } from './ranges.js';
+import { textsOf } from './requests.js';
+import { Setback } from './setback.js';
 import { Stock } from './stock.js';
+import { Terms } from './terms.js';
 
 /** A key that a client uses: its minter, wired to the servers and kept in step with what they say of it. */
 export class RemoteKey extends WiredKey {
-  readonly minter: SequenceMinter | FetchedMinter;
+  readonly minter: KeyMinter;
   /** Set while the servers have another key under its name, whose IDs `definition` does not describe. */
   clash: MintError | undefined;
-  protected readonly held: CounterBuffer | Stock | undefined;
-  readonly #state = new Latest();
+  protected readonly held: CounterBuffers | Stock | undefined;
+  readonly #parts: ClientParts;
+  readonly #terms: Terms;
+  readonly #setback: Setback;
+  /** Set if it is minted here, and prints a node number. */
+  readonly #lease: RemoteLease | undefined;
+  /** Whether the latest news of it allows minting here. */
+  #mayMint = false;
+  #sizing = '';
   #past = -1n;
 
   /** `check` asks the servers for news of it. */
-  constructor(name: string, news: KeyNews, servers: Servers, context: Context, check: () => Promise<unknown>) {
+  constructor(name: string, news: KeyNews, parts: ClientParts, check: () => Promise<unknown>) {
     const { definition } = news;
+    const { context, leases, clock } = parts;
     super(name, definition, context, context.background ? undefined : new Freshness(context, check));
+    this.#parts = parts;
+    this.#terms = new Terms(context.host, () => this.held?.dropRevoked({ refillIdle: false }));
+    this.#setback = new Setback(context.host);
 
-    // A client gives nothing back, so to hold ranges of a scoped key would leave a gap in every scope.
-    if (has(definition, 'ranges') && !definition.strict && !definition.scoped) {
-      const sizing = sizingOf(definition);
-      const isEmpty = (): boolean => (this.held as CounterBuffer).counts().held === 0;
-      this.held = context.background
-        ? new CounterBuffer(name, context, bufferSource(servers, name, context, isEmpty), sizing)
-        : new Stock(name, rangeSource(servers, name), sizing);
+    const { template } = this;
+    const isPlain = isPlainSequence(definition);
+    const fetched = (stock?: Stock): KeyMinter =>
+      new FetchedMinter({ ...parts, key: name, definition, template, stock });
+
+    if (context.background && (has(definition, 'layout') || givesRanges(definition))) {
+      const sourceOf = (counter: string, call?: CounterCall): CounterSource => this.#sourceOf(counter, call);
+      const buffers = has(definition, 'counter')
+        ? new CounterBuffers(name, context, sourceOf, sizingOf(definition))
+        : undefined;
+      const nodeCount = nodesOf(definition);
+      const nodes = leases.of(nodeCount);
+      const time = { nodes, nowMs: () => clock.nowMs(), runwaySeconds: () => definition.runwaySeconds };
+      const local = minterOf({ key: name, definition, template, buffers, context, ...time });
+
+      this.held = buffers;
+      this.#lease = nodeCount > 0 ? nodes : undefined;
+      const isOffered = (): boolean => this.#mayMint && nodes.isOffered && clock.isKnown && !this.#setback.isOn;
+      this.minter = isPlain ? local : new LocalFirstMinter({ local, fetched: fetched(), isOffered, context });
+    } else {
+      const hasStock = isPlain && has(definition, 'counter');
+      this.held = hasStock ? new Stock(name, rangeSource(parts, this.#counter('')), sizingOf(definition)) : undefined;
+      this.minter = fetched(this.held);
     }
-    const parts = { key: name, definition, template: this.template, servers, context };
-    this.minter =
-      this.held instanceof CounterBuffer
-        ? new SequenceMinter(name, this.held)
-        : new FetchedMinter({ ...parts, stock: this.held });
     this.follow(news);
   }
 
-  follow({ definition, retired, past, dropToken }: KeyNews): void {
-    const heard = this.#state.hear(`${dropToken} ${retired}`, this.context.host.monotonicMs());
-    if (heard !== 'stale') {
-      this.clash = printingOf(definition) === printingOf(this.definition) ? undefined : madeAgain(this.name);
-      this.stop(this.clash ?? (retired ? retiredKey(this.name, SERVER_FLAGS) : undefined));
-      if (has(definition, 'ranges')) this.held?.resize(sizingOf(definition));
+  follow({ definition, retired, past, term }: KeyNews): void {
+    // What was advanced past stays ruled out, also in the ranges of a server that lags.
+    if (past > this.#past) {
+      this.#past = past;
+      (this.held instanceof Stock ? this.held : this.held?.existing(''))?.dropUpTo(past);
     }
-    if (heard === 'changed') this.dropAll();
-    if (past > this.#past) this.held?.dropUpTo(past);
-    this.#past = larger(this.#past, past);
+    if (!this.#terms.hear(term)) return;
+
+    this.clash = printingOf(definition) === printingOf(this.definition) ? undefined : madeAgain(this.name);
+    const error = this.clash ?? (retired ? retiredKey(this.name, SERVER_FLAGS) : undefined);
+    this.#halt(error);
+    this.#resize(definition);
+
+    // A client gives nothing back, so it holds a counter for each scope or period only where the step accepts gaps.
+    this.#mayMint = !has(definition, 'counter') || definition.step > 1;
+    this.#setback.endIfDue();
+    if (error) this.#lease?.removeKey(this.name);
+    else this.#lease?.addKey(this.name, definition.runwaySeconds);
   }
 
   /** The key needs a newer version, of the server or of this client. */
   refuse(error: MintError): void {
-    this.stop(error);
+    this.#halt(error);
+    this.disown();
+  }
+
+  /** The store has lost the key, or its changes are hidden from this token. The next request brings the error. */
+  disown(): void {
+    this.#mayMint = false;
+    this.#lease?.removeKey(this.name);
     this.dropAll();
   }
 
   dropAll(): void {
-    this.held?.dropAll();
+    this.#terms.endAll();
+  }
+
+  /** Each poll reports the key's state, and a change of it has to visit every buffer. */
+  #halt(error: MintError | undefined): void {
+    if (error || this.isStopped) this.stop(error);
+  }
+
+  #resize(definition: Definition): void {
+    const sizing = JSON.stringify(definition);
+    if (sizing !== this.#sizing && has(definition, 'counter')) this.held?.resize(sizingOf(definition));
+    this.#sizing = sizing;
+  }
+
+  #sourceOf(counter: string, call: CounterCall | undefined): CounterSource {
+    const isEmpty = (): boolean => !(this.held as CounterBuffers).existing(counter)?.counts().held;
+    return bufferSource(this.#parts, this.#counter(counter, call), isEmpty);
+  }
+
+  /** A sequence's counter is named by its scope. A template's is picked by the call that first needed it. */
+  #counter(name: string, call?: CounterCall): RemoteCounter {
+    const { definition } = this;
+    const at = call && new Date(call.atMs).toISOString();
+    const pick = call ? { ...textsOf(call.params, call.scope), at } : { scope: name || undefined };
+    return {
+      name,
+      pick: { key: this.name, ...pick },
+      rising: mustRise(definition),
+      terms: this.#terms,
+      setback: isPlainSequence(definition) ? undefined : this.#setback,
+    };
   }
 }
 

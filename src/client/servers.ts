@@ -4,6 +4,7 @@ import { Interrupted } from '../minting/snapshots.js';
 import { sleep } from '../runtime/async.js';
 import { type Backoff, jitteredMs } from '../runtime/backoff.js';
 import type { Host } from '../runtime/host.js';
+import { newToken } from '../runtime/tokens.js';
 import type { Server, Settings } from './options.js';
 import { Sockets } from './sockets.js';
 
@@ -13,6 +14,8 @@ export interface Post<T> {
   headers?: Record<string, string>;
   /** Checks a reply. If it throws, the server has failed. */
   read(reply: unknown): T;
+  /** If set, a good reply is lines of JSON. It gets each as it arrives, and `read` is called after the last. */
+  readLine?(line: unknown): void;
   /** A poll costs no ID, so the next server is asked soon; and the one that answers has not shown that it can mint. */
   poll?: boolean;
 }
@@ -54,10 +57,15 @@ export class Servers {
    * next rather than cut off, as it may only be slow. The first answer wins, and what the others reserved is a gap.
    */
   post<T>(request: Post<T>): Promise<T> {
+    return this.postAnew(() => request, request.poll);
+  }
+
+  /** The same with a request that is made anew for each server. */
+  postAnew<T>(compose: () => Post<T>, poll = false): Promise<T> {
     if (this.#closed) return Promise.reject(closed());
     const { servers } = this.#settings;
-    const timeoutMs = Math.min(this.#settings.timeoutMs, request.poll ? LONGEST_POLL_MS : Number.POSITIVE_INFINITY);
-    const shareMs = Math.min(timeoutMs / (servers.length + 1), request.poll ? POLL_PATIENCE_MS : timeoutMs);
+    const timeoutMs = Math.min(this.#settings.timeoutMs, poll ? LONGEST_POLL_MS : Number.POSITIVE_INFINITY);
+    const shareMs = Math.min(timeoutMs / (servers.length + 1), poll ? POLL_PATIENCE_MS : timeoutMs);
     const first = this.#preferred;
     const abort = new AbortController();
     const asked = new Map<Server, MintError | undefined>();
@@ -86,13 +94,13 @@ export class Servers {
         const answered = (settle: () => void): void => {
           asked.delete(server);
           finish(() => {
-            if (!request.poll && this.#preferred === first) this.#preferred = index;
+            if (!poll && this.#preferred === first) this.#preferred = index;
             settle();
           });
         };
         asked.set(server, undefined);
         cancelShare = this.#after(shareMs, askNext);
-        this.#ask(server, request, abort.signal).then(
+        this.#ask(server, compose(), abort.signal).then(
           (value) => answered(() => resolve(value)),
           (error: MintError) => {
             // Every server would refuse what the caller got wrong.
@@ -179,7 +187,7 @@ export class Servers {
   /** It rejects only with a `MintError`, which has no `cause`, as that could hold the request's headers. */
   async #ask<T>(
     { base, authorization, secrets }: Server,
-    { path, body, headers, read }: Post<T>,
+    { path, body, headers, read, readLine }: Post<T>,
     signal: AbortSignal,
   ): Promise<T> {
     const { fetch } = this.#settings;
@@ -199,16 +207,21 @@ export class Servers {
         signal,
       });
       retryAfter = response.headers.get('retry-after');
-      const reply = parseJson(await response.text());
       const cluster = response.headers.get(CLUSTER_HEADER);
-      this.#requireSameCluster(base, cluster);
-      if (!response.ok || reply === undefined) {
-        throw problemOf(reply) ?? new Error(`HTTP ${response.status}, which is not a reply of idmint`);
-      }
+      const accept = <Value>(text: string, check: (reply: unknown) => Value): Value => {
+        const reply = parseJson(text);
+        this.#requireSameCluster(base, cluster);
+        if (!response.ok || reply === undefined) {
+          throw problemOf(reply) ?? new Error(`HTTP ${response.status}, which is not a reply of idmint`);
+        }
+        const value = check(reply);
+        if (cluster !== null) this.#cluster ??= { id: cluster, base };
+        return value;
+      };
 
-      const value = read(reply);
-      if (cluster !== null) this.#cluster ??= { id: cluster, base };
-      return value;
+      if (!readLine || !response.ok || !response.body) return accept(await response.text(), read);
+      for await (const line of linesOf(response.body)) if (!signal.aborted) accept(line, readLine);
+      return read(undefined);
     } catch (error) {
       const hide = (text: string): string =>
         secrets.reduce((rest, secret) => (secret ? rest.replaceAll(secret, '***') : rest), text);
@@ -222,6 +235,28 @@ export class Servers {
   }
 }
 
+/** The whole lines of a body, as they arrive. */
+async function* linesOf(body: ReadableStream<Uint8Array>): AsyncGenerator<string> {
+  const decoder = new TextDecoder();
+  let rest = '';
+  for await (const chunk of body) {
+    const lines = (rest + decoder.decode(chunk, { stream: true })).split('\n');
+    rest = lines.pop() as string;
+    yield* lines;
+  }
+}
+
+/** No copy of this process draws the same. */
+export function newNonce(): string {
+  return newToken(12);
+}
+
+/** A reply that a proxy has kept from another request would give again what that request was given. */
+export function requireEcho(reply: unknown, nonce: string): unknown {
+  if (Object(reply).nonce === nonce) return reply;
+  throw new Error("its reply does not echo the request's nonce, so it may be an old one");
+}
+
 function parseJson(text: string): unknown {
   try {
     return JSON.parse(text);
@@ -232,10 +267,11 @@ function parseJson(text: string): unknown {
 
 /** The error that a server's problem document stands for. */
 export function problemOf(reply: unknown): MintError | undefined {
-  const { code, detail } = Object(reply) as Record<string, unknown>;
+  const { code, detail, retryAfter } = Object(reply) as Record<string, unknown>;
   // That is the server's state, and must not read as the client's.
   if (code === 'CLOSED') return new MintError('STORE_UNAVAILABLE', 'The server is stopping.');
-  return isErrorCode(code) && typeof detail === 'string' ? new MintError(code, detail) : undefined;
+  if (!isErrorCode(code) || typeof detail !== 'string') return undefined;
+  return code === 'RATE_LIMITED' ? new RateLimited(detail, Number(retryAfter) || 1) : new MintError(code, detail);
 }
 
 function mostTelling(asked: Map<Server, MintError | undefined>, timeoutMs: number): MintError {

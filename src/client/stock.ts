@@ -19,8 +19,8 @@ export class Stock {
   #sizing: Sizing;
   /** The highest ID ever granted, or ruled out by an advance. */
   #highest = -1n;
-  /** Rises when all is dropped, so that a grant in flight is dropped too. */
-  #clearings = 0;
+  /** A grant that was in flight at a snapshot is dropped too. */
+  #snapshots = 0;
 
   constructor(key: string, source: Source, sizing: Sizing) {
     this.#key = key;
@@ -63,19 +63,19 @@ export class Stock {
     this.#held.dropUpTo(mark);
   }
 
-  dropAll(): void {
-    this.#clearings++;
-    this.#held.clear();
+  dropRevoked(): void {
+    this.#held.dropUpTo(-1n);
   }
 
   afterSnapshot(): void {
-    this.dropAll();
+    this.#snapshots++;
+    this.#held.clear();
   }
 
   /** False if none of the reply could be kept. */
   async #reserve(need: number): Promise<boolean> {
     const { first, last } = this.#sizing;
-    const clearings = this.#clearings;
+    const snapshots = this.#snapshots;
     // It takes no runway, as many requests may each be reserving one.
     const load = { need, ahead: 0, minted: 0, perSecond: 0, left: last - larger(this.#highest, first - 1n) };
     const count = refillSize(this.#sizing, load, 'fill');
@@ -86,7 +86,7 @@ export class Stock {
     for (const grant of grants) {
       grant.from = larger(grant.from, this.#highest);
       this.#highest = larger(this.#highest, grant.to);
-      if (grant.from < grant.to && clearings === this.#clearings) this.#held.add(grant);
+      if (grant.from < grant.to && snapshots === this.#snapshots && !grant.revoked?.()) this.#held.add(grant);
     }
     return this.#held.count > before;
   }

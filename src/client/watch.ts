@@ -1,8 +1,9 @@
 import { closed, hasCode, MintError } from '../core/errors.js';
+import { MAX_WATCHED } from '../core/protocol.js';
 import type { Context } from '../minting/context.js';
 import { KeysInUse } from '../minting/keys-in-use.js';
-import { Latest } from './latest.js';
-import { fetchNews, MAX_WATCHED, type News, type Occasion } from './news.js';
+import { fetchNews, type News, type Occasion } from './news.js';
+import type { ClientParts } from './parts.js';
 import { RemoteKey } from './remote-key.js';
 import type { Servers } from './servers.js';
 
@@ -12,17 +13,18 @@ const POLL_MS = 1000;
 /** The keys that a client uses: it learns each on first use, and then polls for changes to all of them, if it may. */
 export class Watch {
   readonly keys = new KeysInUse<RemoteKey>();
+  readonly #parts: ClientParts;
   readonly #servers: Servers;
   readonly #context: Context;
-  readonly #stores: Latest[] = [];
   /** The names first used in this turn of the event loop, which share a request. */
   #gathering: { names: Set<string>; news: Promise<News> } | undefined;
   #cancelPoll: (() => void) | undefined;
   #closed = false;
 
-  constructor(servers: Servers, context: Context) {
-    this.#servers = servers;
-    this.#context = context;
+  constructor(parts: ClientParts) {
+    this.#parts = parts;
+    this.#servers = parts.servers;
+    this.#context = parts.context;
   }
 
   /** It tries until `isWanted` says that the caller has gone. */
@@ -69,8 +71,7 @@ export class Watch {
     const news = keys.get(name);
     if (this.#closed) throw closed();
     if (!news || news instanceof MintError) throw news;
-    const key =
-      this.keys.get(name) ?? new RemoteKey(name, news, this.#servers, this.#context, () => this.#lookUp(name));
+    const key = this.keys.get(name) ?? new RemoteKey(name, news, this.#parts, () => this.#lookUp(name));
     this.keys.add(name, key);
     if (this.#context.background && !this.#cancelPoll) this.#schedulePoll();
     return key;
@@ -80,17 +81,19 @@ export class Watch {
   async #hear(names: string[], occasion: Occasion): Promise<News> {
     const news = await fetchNews(this.#servers, names, occasion);
     if (this.#closed) throw closed();
-    const now = this.#context.host.monotonicMs();
-    const changes = news.stores.map((text, i) => {
-      this.#stores[i] ??= new Latest();
-      return text !== null && this.#stores[i].hear(text, now);
-    });
-    if (changes.includes('changed')) for (const key of this.keys.all()) key.dropAll();
+
+    const { requests, leases, clock } = this.#parts;
+    if (news.nowMs === undefined) requests.oldServer.note();
+    else clock.hear(news.nowMs);
+    requests.oldServer.endIfDue();
+
+    const hasStoreChanged = leases.hear(news.stores);
     for (const [name, entry] of news.keys) {
-      if (!(entry instanceof MintError)) this.keys.get(name)?.follow(entry);
-      // The store has lost the key, or its changes are hidden from this token. The next refill brings the error.
-      else if (hasCode(entry, 'UNKNOWN_KEY', 'FORBIDDEN', 'UNAUTHORIZED')) this.keys.get(name)?.dropAll();
-      else if (hasCode(entry, 'KEY_CONFLICT')) this.keys.get(name)?.refuse(entry);
+      const key = this.keys.get(name);
+      if (!(entry instanceof MintError)) key?.follow(entry);
+      else if (hasCode(entry, 'UNKNOWN_KEY', 'FORBIDDEN', 'UNAUTHORIZED')) key?.disown();
+      else if (hasCode(entry, 'KEY_CONFLICT')) key?.refuse(entry);
+      else if (hasStoreChanged) key?.dropAll();
     }
     return news;
   }

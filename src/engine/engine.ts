@@ -17,6 +17,7 @@ import type { Ledger } from '../ledger/ledger.js';
 import type { LoanAsk } from '../ledger/nodes/lender.js';
 import { listNodes } from '../ledger/nodes/search.js';
 import { ROWS_AT_ONCE } from '../ledger/store.js';
+import type { CounterCall } from '../minting/buffers.js';
 import { Calls, type KeyFormat } from '../minting/calls.js';
 import { newContext } from '../minting/context.js';
 import { Freshness } from '../minting/freshness.js';
@@ -31,7 +32,7 @@ import { Portions } from './keys/portions.js';
 import { Usage } from './keys/usage.js';
 import type { Settings } from './options/options.js';
 import { readNext } from './options/store-options.js';
-import { type CounterPick, type Granted, MAX_RANGE_COUNT, takeRanges, takeRun } from './ranges.js';
+import { type Granted, MAX_RANGE_COUNT, takeRanges, takeRun } from './ranges.js';
 import { nextExceeds } from './seeds.js';
 
 /** The library. The methods beyond `Mint` serve the service and the command line, and are private to the package. */
@@ -122,7 +123,7 @@ export class Engine extends Calls<LiveKey> implements Mint {
   }
 
   /** Ranges of one counter, all above `after`, for the caller to mint from. A `count` of 0 gives only the term. */
-  ranges(key: string, count: number, after?: unknown, need = 1, pick: CounterPick = {}): Promise<Granted> {
+  ranges(key: string, count: number, after?: unknown, need = 1, pick: Partial<CounterCall> = {}): Promise<Granted> {
     return this.#call(async () => {
       const floor = after === undefined ? -1n : readBigInt('after', after);
       return takeRanges(await this.#find(key), this.#ledger, this.keys, { count, need, after: floor }, pick);

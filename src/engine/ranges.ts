@@ -12,7 +12,7 @@ import { laneCount } from '../ledger/format/geometry.js';
 import { lacksMarksSince, lanesOf, stateOf } from '../ledger/format/key-record.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { Ask } from '../minting/buffer.js';
-import type { CounterBuffers } from '../minting/buffers.js';
+import type { CounterBuffers, CounterCall } from '../minting/buffers.js';
 import { Holdings, type Range } from '../minting/holdings.js';
 import { SHARE_OF_WHAT_IS_LEFT } from '../minting/sizing.js';
 import type { KeyOperations } from './keys/key-operations.js';
@@ -24,14 +24,6 @@ const MAX_RANGES = 1000;
 /** How far `after` may lie above all that was seen granted: with every database answering, and with one silent. */
 const SLACK = 1_000_000n;
 const BLIND_SLACK = 1_000_000_000_000n;
-
-/** What picks one of a key's counters. */
-export interface CounterPick {
-  scope?: string;
-  params?: unknown;
-  /** The time that a template's IDs will show, if not the present. */
-  atMs?: number;
-}
 
 /** Values for another process to mint from, for as long as the key's term stays the same. */
 export interface Granted {
@@ -57,7 +49,7 @@ function sequenceOf(key: LiveKey, scope: string | undefined): Sequence {
   return { definition, counter, buffers: key.held };
 }
 
-function pickedForRanges(key: LiveKey, pick: CounterPick): Sequence {
+function pickedForRanges(key: LiveKey, pick: Partial<CounterCall>): Sequence {
   const { name, definition } = key.record;
   if (isStrict(definition)) throw invalid(`Key "${name}" is strict, so nobody may hold a range of it. Ask for IDs.`);
   if (!has(definition, 'counter') || !givesRanges(definition) || !key.held) {
@@ -105,7 +97,7 @@ export async function takeRanges(
   ledger: Ledger,
   keys: KeyOperations,
   ask: Ask,
-  pick: CounterPick,
+  pick: Partial<CounterCall>,
 ): Promise<Granted> {
   const { count: wanted, need, after } = ask;
   const { cluster } = ledger;

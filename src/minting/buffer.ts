@@ -172,6 +172,11 @@ export class CounterBuffer<S extends Source = Source> {
     this.#refillIfDue();
   }
 
+  /** Starts no refill. */
+  dropRevoked(): void {
+    this.#held.ruleOut(-1n);
+  }
+
   /** Drops all that is held or in flight. */
   dropAll(): void {
     this.#held.dropAll();

@@ -12,6 +12,15 @@ export interface CounterSource extends Source {
   unwatch(): void;
 }
 
+/** A call that picks one of a template's counters. A server is asked for a counter in these terms, and not by name. */
+export interface CounterCall {
+  params: unknown;
+  scope: string | undefined;
+  atMs: number;
+}
+
+type SourceOf<S> = (counter: string, call?: CounterCall) => S;
+
 /** Enough for hand-backs to share a few large writes. */
 const AT_ONCE = 1000;
 
@@ -23,14 +32,14 @@ interface Entry<S extends Source> extends Kept {
 export class CounterBuffers<S extends CounterSource = CounterSource> {
   readonly #key: string;
   readonly #context: Context;
-  readonly #sourceOf: (counter: string) => S;
+  readonly #sourceOf: SourceOf<S>;
   readonly #byCounter = new Map<string, Entry<S>>();
   readonly #leaving = new Set<Promise<void>>();
   readonly #evicted = { minted: 0, waits: 0 };
   #sizing: Sizing;
   #halted: MintError | undefined;
 
-  constructor(key: string, context: Context, sourceOf: (counter: string) => S, sizing: Sizing) {
+  constructor(key: string, context: Context, sourceOf: SourceOf<S>, sizing: Sizing) {
     this.#key = key;
     this.#context = context;
     this.#sourceOf = sourceOf;
@@ -38,10 +47,10 @@ export class CounterBuffers<S extends CounterSource = CounterSource> {
   }
 
   /** Use the buffer at once: after an await it may have been evicted, unless it is the root counter's. */
-  of(counter: string): CounterBuffer<S> {
+  of(counter: string, call?: CounterCall): CounterBuffer<S> {
     if (this.#halted) throw this.#halted;
     const entry = this.#byCounter.get(counter);
-    if (!entry) return this.#open(counter);
+    if (!entry) return this.#open(counter, call);
 
     if (counter !== '') this.#context.bufferBudget.noteUse(entry);
     return entry.buffer;
@@ -60,8 +69,12 @@ export class CounterBuffers<S extends CounterSource = CounterSource> {
     for (const buffer of this.#all()) buffer.resize(sizing);
   }
 
-  dropRevoked(): void {
-    for (const buffer of this.#all()) buffer.dropUpTo(-1n);
+  /** Where nothing can be handed back, a refill of a counter that is never used again would be one more gap. */
+  dropRevoked({ refillIdle }: { refillIdle: boolean }): void {
+    for (const [counter, { buffer }] of this.#byCounter) {
+      if (refillIdle || counter === '' || buffer.inUse) buffer.dropUpTo(-1n);
+      else buffer.dropRevoked();
+    }
   }
 
   dropAll(): void {
@@ -99,8 +112,8 @@ export class CounterBuffers<S extends CounterSource = CounterSource> {
     return Array.from(this.#byCounter.values(), ({ buffer }) => buffer);
   }
 
-  #open(counter: string): CounterBuffer<S> {
-    const buffer = new CounterBuffer(this.#key, this.#context, this.#sourceOf(counter), this.#sizing);
+  #open(counter: string, call: CounterCall | undefined): CounterBuffer<S> {
+    const buffer = new CounterBuffer(this.#key, this.#context, this.#sourceOf(counter, call), this.#sizing);
     const tryEvict = (): boolean => this.#tryEvict(counter, buffer);
     const entry = { buffer, tryEvict, movedAt: 0, older: undefined, newer: undefined };
     if (counter !== '') this.#context.bufferBudget.add(entry);

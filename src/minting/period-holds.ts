@@ -1,5 +1,6 @@
 import type { Host } from '../runtime/host.js';
 import type { CounterBuffers } from './buffers.js';
+import type { CounterPrinter } from './printers.js';
 
 const LOOK_MS = 1000;
 /** A period's counter is filled this long before the period begins. */
@@ -7,7 +8,7 @@ const AHEAD_MS = 60_000;
 
 interface Hold {
   count: number;
-  counterAt(ms: number): string;
+  counterAt(ms: number): Pick<CounterPrinter, 'counter' | 'call'>;
 }
 
 /** The holds on a key whose counter can change with the date. Each follows it into the next period. */
@@ -29,8 +30,8 @@ export class PeriodHolds {
 
   /** Resolves once the present period's counter has its IDs. */
   async add(name: string, { count, counterAt }: Hold): Promise<void> {
-    const counter = counterAt(this.#nowMs());
-    await this.#buffers.of(counter).hold(count);
+    const { counter, call } = counterAt(this.#nowMs());
+    await this.#buffers.of(counter, call).hold(count);
 
     const hold = { count: Math.max(count, this.#holds.get(name)?.count ?? 0), counterAt };
     this.#holds.set(name, hold);
@@ -60,10 +61,10 @@ export class PeriodHolds {
 
   #apply({ count, counterAt }: Hold): void {
     const nowMs = this.#nowMs();
-    for (const counter of [counterAt(nowMs), counterAt(nowMs + AHEAD_MS)]) {
+    for (const { counter, call } of [counterAt(nowMs), counterAt(nowMs + AHEAD_MS)]) {
       const most = Math.max(count, this.#counts.get(counter) ?? 0);
       this.#counts.set(counter, most);
-      this.#buffers.of(counter).setHold(most);
+      this.#buffers.of(counter, call).setHold(most);
     }
   }
 }

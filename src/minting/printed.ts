@@ -3,6 +3,7 @@ import { MintError } from '../core/errors.js';
 import type { Id, IdFormat, SyncIdGenerator } from '../core/types/api.js';
 import { deadline } from '../runtime/async.js';
 import { Throttle } from '../runtime/throttle.js';
+import type { CounterBuffer } from './buffer.js';
 import type { CounterBuffers } from './buffers.js';
 import type { Context } from './context.js';
 import type { Figures, Minter, NodeNeed, NodeSource } from './minter.js';
@@ -73,15 +74,15 @@ export class PrintedMinter implements Minter {
   }
 
   async fill(params: unknown, scope?: unknown): Promise<void> {
-    const { printer, buffers, nowMs } = this.#parts;
+    const { printer, nowMs } = this.#parts;
     const form = printer.bind(params, scope);
     const node = await this.#acquire();
-    await buffers.of(form(nowMs(), node).counter).fill();
+    await this.#bufferOf(form(nowMs(), node)).fill();
   }
 
   async hold(count: number, params: unknown, scope?: unknown): Promise<void> {
     const form = this.#parts.printer.bind(params, scope);
-    const counterAt = (ms: number): string => form(ms, 0).counter;
+    const counterAt = (ms: number): CounterPrinter => form(ms, 0);
     const name = JSON.stringify([params, scope]);
     await this.#acquire();
     await this.#holds.add(name, { count, counterAt });
@@ -145,7 +146,7 @@ export class PrintedMinter implements Minter {
     }
 
     const printer = this.#counterPrinter(form, node);
-    const buffer = this.#parts.buffers.of(printer.counter);
+    const buffer = this.#bufferOf(printer);
     const { cursor } = buffer;
     return cursor.at < cursor.end || buffer.reload() ? printer.printNext(cursor) : undefined;
   }
@@ -158,7 +159,7 @@ export class PrintedMinter implements Minter {
       if (node === undefined || isSlow) return this.#take(form, 1, always).then(([id]) => id as string);
 
       const printer = this.#counterPrinter(form, node);
-      const buffer = this.#parts.buffers.of(printer.counter);
+      const buffer = this.#bufferOf(printer);
       const { cursor } = buffer;
       return cursor.at < cursor.end ? Promise.resolve(printer.printNext(cursor)) : buffer.next(printer.printNext);
     } catch (error) {
@@ -171,12 +172,16 @@ export class PrintedMinter implements Minter {
     return form(printer.showsTime ? nowMs() : 0, node);
   }
 
+  #bufferOf({ counter, call }: CounterPrinter): CounterBuffer {
+    return this.#parts.buffers.of(counter, call);
+  }
+
   #notHeld(form: Form): never {
-    const { key, buffers, context } = this.#parts;
+    const { key, context } = this.#parts;
     const node = this.#node();
     const awaited = context.snapshots.isBehind ? 'the store' : 'a node number';
     if (node === undefined) return notHeld(key, `It is waiting for ${awaited}. Try again, or use await next().`);
-    return buffers.of(this.#counterPrinter(form, node).counter).notHeld();
+    return this.#bufferOf(this.#counterPrinter(form, node)).notHeld();
   }
 
   async #take(form: Form, count: number, wanted: () => boolean): Promise<string[]> {
@@ -200,11 +205,11 @@ export class PrintedMinter implements Minter {
 
   /** Takes counter values, within `timeoutMs`. */
   #draw(form: Form, count: number): Promise<Drawn> {
-    const { buffers, context } = this.#parts;
+    const { context } = this.#parts;
     const drawAs = async (node: number): Promise<Drawn> => {
-      const { counter, print } = this.#counterPrinter(form, node);
-      const values = (await buffers.of(counter).take(count, 'bigint')) as bigint[];
-      return { values, print };
+      const printer = this.#counterPrinter(form, node);
+      const values = (await this.#bufferOf(printer).take(count, 'bigint')) as bigint[];
+      return { values, print: printer.print };
     };
     const node = this.#node();
     return node === undefined ? deadline(context.host, context.timeoutMs, this.#acquire().then(drawAs)) : drawAs(node);

@@ -4,12 +4,14 @@ import { numeral } from '../core/template/numerals.js';
 import type { BlockCipher } from '../core/template/scramble.js';
 import type { Bound, Template } from '../core/template/template.js';
 import type { Strategy } from '../core/types/api.js';
+import type { CounterCall } from './buffers.js';
 import type { Cursor } from './cursor.js';
 import { ScrambledValues } from './scrambled-values.js';
 
 /** For one instant and node number: the counter to draw on, and how to print its values. */
 export interface CounterPrinter {
   counter: string;
+  call?: CounterCall;
   print(values: bigint[]): string[];
   /** Reads one value from the cursor, and prints it. */
   printNext(cursor: Cursor): string;
@@ -29,16 +31,17 @@ export interface Printer {
   bind(params: unknown, scope?: unknown): Form;
 }
 
-export function templatePrinter(template: Template, cipher: BlockCipher): Printer {
+export function templatePrinter(template: Template, cipher: BlockCipher | undefined): Printer {
   const { base, steadyMs } = template;
-  const scrambled = template.scrambled && new ScrambledValues(cipher, template.scrambled);
+  const scrambled = template.scrambled && new ScrambledValues(cipher as BlockCipher, template.scrambled);
 
-  function printerAt(bound: Bound, nowMs: number, node: number): CounterPrinter {
-    const around = template.surround(bound, nowMs);
+  function printerAt(bound: Bound, call: CounterCall, node: number): CounterPrinter {
+    const around = template.surround(bound, call.atMs);
     const { counter } = around;
     const stencil = template.stencil(around, node);
     return {
       counter,
+      call,
       print: (values) => (scrambled?.of(counter, values) ?? values).map((value) => stencil(numeral(value, base))),
       printNext(cursor) {
         if (scrambled) return stencil(numeral(scrambled.next(counter, cursor), base));
@@ -56,7 +59,10 @@ export function templatePrinter(template: Template, cipher: BlockCipher): Printe
       let last: { time: string; node: number; printer: CounterPrinter } | undefined;
       return (nowMs, node) => {
         const time = template.timeText(nowMs);
-        if (last?.time !== time || last.node !== node) last = { time, node, printer: printerAt(bound, nowMs, node) };
+        if (last?.time !== time || last.node !== node) {
+          const call = { params, scope: bound.scope || undefined, atMs: nowMs };
+          last = { time, node, printer: printerAt(bound, call, node) };
+        }
         return last.printer;
       };
     },

@@ -11,6 +11,9 @@ import { GeneratorCache } from './generator-cache.js';
 import type { Minter } from './minter.js';
 import { Interrupted } from './snapshots.js';
 
+/** What calls need of a minter. A client neither hands back nor reports figures. */
+export type KeyMinter = Pick<Minter, 'generator' | 'fill' | 'hold' | 'halt'>;
+
 /** A key that a mint or a client uses. A subclass gives it a minter, and keeps that in step with the key's changes. */
 export abstract class WiredKey {
   /** As it was when the key was wired. Only its frozen fields can be relied on. */
@@ -18,7 +21,7 @@ export abstract class WiredKey {
   readonly template: Template | undefined;
   /** Set if nothing polls. */
   readonly freshness: Freshness | undefined;
-  abstract readonly minter: Pick<Minter, 'generator' | 'fill' | 'hold' | 'halt'>;
+  abstract readonly minter: KeyMinter;
   protected readonly name: string;
   protected readonly context: Context;
   /** What is in memory for the key, if it holds anything. */
@@ -39,6 +42,10 @@ export abstract class WiredKey {
   get fills(): Fills {
     this.#fills ??= new Fills(this.minter, this.context.snapshots);
     return this.#fills;
+  }
+
+  protected get isStopped(): boolean {
+    return (this.#stopped ?? this.context.snapshots.refusal) !== undefined;
   }
 
   generator(as: IdFormat, params: unknown, scope?: unknown): SyncIdGenerator<Id> {

@@ -2,7 +2,7 @@
 
 import type { Socket } from 'node:net';
 import type { CounterOptions } from '../core/types/api.js';
-import type { CounterPick, Granted } from '../engine/ranges.js';
+import type { Granted } from '../engine/ranges.js';
 import type { Range } from '../minting/holdings.js';
 import type { Caller } from './access.js';
 import { oneSecondOf, type Wish } from './limits/buckets.js';
@@ -15,7 +15,8 @@ const LONG_RUN = 1000;
 export interface Spender {
   caller: Caller;
   key: string;
-  options?: CounterOptions & Pick<CounterPick, 'atMs'>;
+  /** Only a request for ranges names a time. */
+  options?: CounterOptions & { atMs?: number };
 }
 
 const exactly = (count: number): Wish => ({ least: count, most: count, ifSpare: count });

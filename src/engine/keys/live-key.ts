@@ -3,18 +3,16 @@ import { counterName } from '../../core/keys/counters.js';
 import { isScoped } from '../../core/keys/definition.js';
 import { has } from '../../core/keys/kinds.js';
 import { retiredKey } from '../../core/keys/names.js';
-import { resolveLayout } from '../../core/layout.js';
 import type { Strategy } from '../../core/types/api.js';
 import { Counter, type CounterParts } from '../../ledger/counters/counter.js';
 import { type KeyRecord, lacksMarksSince } from '../../ledger/format/key-record.js';
 import type { Ledger } from '../../ledger/ledger.js';
 import { CounterBuffers } from '../../minting/buffers.js';
 import type { Context } from '../../minting/context.js';
-import { countedMinter } from '../../minting/counted-minter.js';
 import type { Freshness } from '../../minting/freshness.js';
 import type { Minter } from '../../minting/minter.js';
+import { minterOf } from '../../minting/minter-of.js';
 import { sizingOf } from '../../minting/sizing.js';
-import { SnowflakeMinter } from '../../minting/snowflake.js';
 import { WiredKey } from '../../minting/wired-key.js';
 import { aes } from './aes.js';
 
@@ -48,17 +46,15 @@ export class LiveKey extends WiredKey {
     this.root = this.counter('');
     this.hasManyCounters = this.template?.hasManyCounters ?? isScoped(definition);
 
-    const nodes = ledger.lease;
+    const sourceOf = (counter: string): Counter => (counter ? this.counter(counter) : this.root);
+    this.held = has(definition, 'counter')
+      ? new CounterBuffers(key, context, sourceOf, sizingOf(definition))
+      : undefined;
+
     const runwaySeconds = (): number => this.record.definition.runwaySeconds;
-    if (has(definition, 'layout')) {
-      this.minter = new SnowflakeMinter(key, resolveLayout(definition.layout), runwaySeconds, context, nodes);
-    } else {
-      const sourceOf = (counter: string): Counter => (counter ? this.counter(counter) : this.root);
-      const buffers = new CounterBuffers(key, context, sourceOf, sizingOf(definition));
-      const printing = { template: this.template, cipher: aes(secret), strategies, nowMs: () => ledger.nowMs() };
-      this.held = buffers;
-      this.minter = countedMinter({ key, definition, buffers, context, nodes, runwaySeconds, ...printing });
-    }
+    const time = { nodes: ledger.lease, nowMs: () => ledger.nowMs(), runwaySeconds };
+    const printing = { template: this.template, cipher: aes(secret), strategies };
+    this.minter = minterOf({ key, definition, buffers: this.held, context, ...time, ...printing });
     this.#applyRecord();
   }
 
@@ -86,7 +82,7 @@ export class LiveKey extends WiredKey {
   }
 
   dropRevoked(): void {
-    this.held?.dropRevoked();
+    this.held?.dropRevoked({ refillIdle: true });
   }
 
   /** The buffers keep what they hold, and their counters go on in the new generation. */

@@ -2,7 +2,7 @@ import { command } from '../../core/commands.js';
 import { hasCode, MintError } from '../../core/errors.js';
 import { larger, MAX_VALUE, smaller } from '../../core/fields.js';
 import { type CountedDefinition, lastValue } from '../../core/keys/definition.js';
-import { has } from '../../core/keys/kinds.js';
+import { mustRise } from '../../core/keys/holding.js';
 import { adviceOnReplacing } from '../../core/keys/replacing.js';
 import type { Ask, Source } from '../../minting/buffer.js';
 import { SHARE_OF_WHAT_IS_LEFT } from '../../minting/sizing.js';
@@ -58,9 +58,7 @@ export class Counter implements Source<LaneGrant> {
     this.#root = other?.root;
     this.#cluster = parts.ledger.cluster;
     this.#rows = this.#newRows();
-    // A floor skips values, which a template with a bounded counter cannot spare. A sequence's runs and ranges need one.
-    this.rising =
-      other?.root.rising ?? (!has(this.#definition, 'pattern') || lastValue(this.#definition) === MAX_VALUE);
+    this.rising = other?.root.rising ?? mustRise(this.#definition);
   }
 
   timedOut(): MintError | undefined {
