@@ -1,7 +1,7 @@
 import { httpStatus, MintError } from '../core/errors.js';
 import type { Definition } from '../core/keys/definition.js';
 import { problemWithDefinition } from '../core/keys/newer-keys.js';
-import { type StoreStates, termOf } from '../core/protocol.js';
+import { type StoreStates, termOf, withoutPast } from '../core/protocol.js';
 import { readValue } from './ranges.js';
 import { problemOf, type Servers } from './servers.js';
 
@@ -52,6 +52,6 @@ function readKey(name: string, entry: unknown, stores: StoreStates): KeyNews | M
     retired: retired === true,
     past: past === null ? -1n : readValue(past),
     // A server before 0.2.0 gives only the parts.
-    term: typeof term === 'string' ? term : termOf({ epoch, past, retired }, stores),
+    term: withoutPast(typeof term === 'string' ? term : termOf({ epoch, past, retired }, stores)),
   };
 }

@@ -1,5 +1,6 @@
 import { hasCode, RateLimited } from '../core/errors.js';
 import { MAX_VALUE } from '../core/fields.js';
+import { withoutPast } from '../core/protocol.js';
 import { Stripes } from '../core/stripes.js';
 import type { Ask, Source } from '../minting/buffer.js';
 import type { CounterSource } from '../minting/buffers.js';
@@ -98,7 +99,7 @@ async function fetchRanges(parts: ClientParts, counter: RemoteCounter, ask: Ask)
     if (setback && reply.counter !== counter.name) throw refuse(setback);
     if (reply.ranges.length === 0) throw new RateLimited(NONE_TO_SPARE, 1);
 
-    const term = terms.ofGrant(reply.term, sentIn);
+    const term = terms.ofGrant(reply.term && withoutPast(`${reply.term}`), sentIn);
     const revoked = (): boolean => term.isOver;
     return reply.ranges.map(({ first, last }: Range) => ({ stripes: UNSTRIPED, from: first - 1n, to: last, revoked }));
   } catch (error) {

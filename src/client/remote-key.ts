@@ -74,7 +74,7 @@ export class RemoteKey extends WiredKey {
   }
 
   follow({ definition, retired, past, term }: KeyNews): void {
-    // What was advanced past stays ruled out, also in the ranges of a server that lags.
+    // It stays ruled out, also in the ranges of a server that lags.
     if (past > this.#past) {
       this.#past = past;
       (this.held instanceof Stock ? this.held : this.held?.existing(''))?.dropUpTo(past);

@@ -25,7 +25,12 @@ export function storeTermOf(stores: StoreStates): string {
 
 /** The one text under which a key's ranges may be used. Every server of a store arrives at the same. */
 export function termOf({ epoch, past, retired }: KeyState, stores: StoreStates): string {
-  return `${epoch}${past === null ? '' : `-${past}`}${retired ? '-retired' : ''}${storeTermOf(stores)}`;
+  return `${epoch}${retired ? '-retired' : ''}${storeTermOf(stores)}${past === null ? '' : `_${past}`}`;
+}
+
+/** The term for a holder that itself drops what the key was advanced past, and so keeps the rest of its ranges. */
+export function withoutPast(term: string): string {
+  return term.replace(/_\d+$/, '');
 }
 
 /** A claim on a node number, as a client names it to have it renewed. */

@@ -20,8 +20,8 @@ export function startLoad(mint, journal, plans) {
   const file = openSync(journal, 'a');
   let running = true;
   const tally = setInterval(() => {
-    // The release of format 1 has no losses in its status.
-    const { lanes, losses = [] } = mint.status();
+    // The release of format 1 has no losses in its status, and a client has no status.
+    const { lanes = [], losses = [] } = mint.status?.() ?? {};
     const totals = { reservations: sumOf(lanes, 'reservations'), losses: sumOf(losses, 'count') };
     writeSync(file, `${JSON.stringify({ totals })}\n`);
   }, 250);

@@ -12,8 +12,11 @@ let stopLoad;
 const scope = {
   mint: undefined,
   warnings,
-  async open(options) {
-    scope.mint = await openMint({ initialize: true, ...options, logger, strategies });
+  /** With `urls`, its `mint` is a client of those servers. */
+  async open({ urls, ...options }) {
+    scope.mint = urls
+      ? (await import('../../dist/client/index.js')).connect({ urls, timeoutMs: options.timeoutMs })
+      : await openMint({ initialize: true, ...options, logger, strategies });
   },
   load(journal, plans) {
     stopLoad = startLoad(scope.mint, journal, plans);

@@ -14,9 +14,9 @@ export function runs(pid) {
 }
 
 /** Writes `config`, if there is one, to idmint.yaml in `folder`, and runs there until the test ends. */
-export function spawnServe({ onTestFinished, expect }, folder, { config, args = [], env } = {}) {
+export function spawnServe({ onTestFinished, expect }, folder, { config, args = [], env, main = MAIN } = {}) {
   if (config) writeFileSync(join(folder, 'idmint.yaml'), typeof config === 'string' ? config : JSON.stringify(config));
-  const child = spawn(process.execPath, [MAIN, 'serve', ...args], {
+  const child = spawn(process.execPath, [main, 'serve', ...args], {
     cwd: folder,
     env: { ...process.env, IDMINT_INITIALIZE: 'true', ...env },
   });

@@ -31,7 +31,7 @@ test('the guarantees hold on every seed of the quick run, which meets every faul
     ['burst', 'write of several rows', 'row that fails alone', 'batch cut short', 'scan of several pages'],
     ['list of counters', 'forgotten by scope', 'forgotten by shop', 'forgotten by before', 'forget run again'],
     ['process that follows a migration', 'migration with no fault', 'ID from a grant of the generation before'],
-    ['pause beside a forget', 'call for a forgotten counter'],
+    ['pause beside a forget', 'call for a forgotten counter', 'loan', 'loan renewed'],
   ];
   expect(faults.flat().filter((fault) => !met.includes(fault))).toEqual([]);
 });
@@ -66,7 +66,7 @@ describe('a planted bug', () => {
       const { failed, lines } = await simulate(...UNTIL_CAUGHT, '--plant', plant);
       // A plant that merely breaks the code would show nothing.
       expect(lines[0]).toMatch(
-        /^Seed \d+ failed\. (repeat|rising|strict|wait|progress|rule|key|fence|forgotten|report|copy|hand-back|error: \S+ got STORE_)/,
+        /^Seed \d+ failed\. (repeat|rising|strict|wait|progress|rule|key|fence|forgotten|loan|report|copy|hand-back|error: \S+ got STORE_)/,
       );
       expect(failed).toBe(true);
     },

@@ -70,6 +70,8 @@ export interface Plan {
   holds?: boolean;
   /** Whether a process that was paused may wake as the copy of a snapshot. */
   snapshots?: boolean;
+  /** Whether clients borrow node numbers. */
+  loans?: boolean;
   /** Whether some key is scoped, and has its counters listed and forgotten. */
   manyCounters?: boolean;
 }

@@ -165,6 +165,11 @@ export const MOVE_PLANTS = {
 
 /** Bugs that the simulation must catch: a file in src, a text that it holds once, and what to put there. */
 export const PLANTS = {
+  'loan-from-the-present': [
+    'ledger/nodes/lender.ts',
+    'claim: claim.id, startMs, horizonMs',
+    'claim: claim.id, startMs: Math.floor(database.nowMs()), horizonMs',
+  ],
   'range-used-before-commit': [
     'ledger/counters/side.ts',
     RESERVE,

@@ -50,13 +50,14 @@ function allNumbersAreParked({ plan, fleet }: Stage): boolean {
 
 export const hasWitness = (seed: number): boolean => seed % 3 === 0;
 export const hasScopes = (seed: number): boolean => seed % 5 === 0;
+export const hasLoans = (seed: number): boolean => seed % 13 === 0;
 
 export const hasMigration = (seed: number): boolean => planOf(seed, new World(seed)).migration !== undefined;
 
 function planOf(seed: number, { random }: World): Plan {
   const plain = makePlan(random);
   const unscoped = withNext(hasWitness(seed) ? withWitness(plain, random) : plain, random);
-  const uses = { onDemand: seed % 7 === 0, holds: seed % 4 === 0, snapshots: seed % 2 === 0 };
+  const uses = { onDemand: seed % 7 === 0, holds: seed % 4 === 0, snapshots: seed % 2 === 0, loans: hasLoans(seed) };
   return { ...(hasScopes(seed) ? withScopes(unscoped, random) : unscoped), ...uses };
 }
 

@@ -11,7 +11,7 @@ function whole(text) {
   throw new InvalidArgumentError('Give a whole number.');
 }
 
-const { seeds, from, seed, witnessed, scoped, moving, plant, trace, digests, keepGoing } = program
+const { seeds, from, seed, witnessed, scoped, moving, lending, plant, trace, digests, keepGoing } = program
   .name('npm run simulate --')
   .description('Runs the engine on virtual time under seeded faults, and stops at the first seed that fails.')
   .option('--seeds <count>', 'how many seeds to run', whole, 300)
@@ -20,6 +20,7 @@ const { seeds, from, seed, witnessed, scoped, moving, plant, trace, digests, kee
   .option('--witnessed', 'run only seeds that have a witness, which every third has')
   .option('--scoped', 'run only seeds that have scoped keys, which every fifth has')
   .option('--moving', 'run only seeds that have a migration')
+  .option('--lending', 'run only seeds in which clients borrow node numbers, which is every thirteenth')
   .addOption(new Option('--plant <bug>', 'put a bug in the code as it loads').choices(Object.keys(PLANTS)))
   .option('--trace', 'print every store call, fault and result')
   .option('--digests', "print a digest of each seed's events, to compare runs")
@@ -48,18 +49,17 @@ async function load() {
   }
 }
 
-const { hasMigration, hasScopes, hasWitness, runSeed } = await load();
+const { hasLoans, hasMigration, hasScopes, hasWitness, runSeed } = await load();
 
 // Stack traces would take much of the time, and a replay of the one seed has them.
 if (seed === undefined) Error.stackTraceLimit = 0;
 const [first, count] = seed === undefined ? [from, seeds] : [seed, 1];
+const required = [witnessed && hasWitness, scoped && hasScopes, moving && hasMigration, lending && hasLoans].filter(Boolean);
 const totals = {};
 const startCpu = process.cpuUsage();
 let [ran, failed, virtualMs] = [0, 0, 0];
 for (let current = first; ran < count && (failed === 0 || keepGoing); current++) {
-  const isLeftOut =
-    (witnessed && !hasWitness(current)) || (scoped && !hasScopes(current)) || (moving && !hasMigration(current));
-  if (isLeftOut && seed === undefined) continue;
+  if (seed === undefined && !required.every((has) => has(current))) continue;
   ran++;
   const world = await runSeed(current, trace ? console.log : undefined);
   virtualMs += world.nowMs;

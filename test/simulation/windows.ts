@@ -1,4 +1,5 @@
 import { resolveLayout } from '../../src/core/layout.js';
+import { borrowUnderLoad, type Lent } from './loans.js';
 import type { Stage } from './operations.js';
 import { geometriesOf } from './places.js';
 import type { SimulatedProcess } from './process.js';
@@ -24,12 +25,14 @@ interface Window {
  * breach seldom shows as a repeat, since that takes a rival in the very same tick.
  */
 export function watchWindows(stage: Stage): void {
-  const { plan, fleet, judge } = stage;
+  const { world, plan, fleet, judge } = stage;
   const windows: Window[] = [];
+  const loans: Lent[] = [];
   if (!plan.restore) fleet.onTargetOpened(() => requireCopied(stage, windows));
   for (const database of fleet.databases) {
     database.onNodeWritten = (process, { section, name, body }, previous) => {
-      const { claim, horizonMs: endMs } = JSON.parse(body);
+      const { claim, host, horizonMs: endMs } = JSON.parse(body);
+      if (isOfClient(host)) return;
       const startMs = previous?.horizonMs ?? 0;
       const node = Number(name);
       const window = windows.findLast(
@@ -64,6 +67,8 @@ export function watchWindows(stage: Stage): void {
     if (!reservedIn('horizons')) return `${tick} it had not reserved at the witness`;
     if (plan.restore) return false;
 
+    if (loans.some((loan) => overlaps(loan, node, [tickMs, tickMs + unitMs]))) return `${tick} was lent to a client`;
+
     const [fromMs, toMs] = home.used ?? [tickMs, tickMs];
     home.used = [Math.min(fromMs, tickMs), Math.max(toMs, tickMs + unitMs)];
     const rival = ofNode.find(
@@ -71,7 +76,18 @@ export function watchWindows(stage: Stage): void {
     );
     return rival && `${tick} lies in a window that overlaps one of ${rival.process.name}`;
   });
+
+  function requireUnused(loan: Lent): void {
+    const user = windows.find(({ node, used }) => used && overlaps(loan, node, used));
+    if (user) world.fail('loan', `node ${loan.node} was lent for time that ${user.process.name} has used`);
+  }
+  if (plan.loans) void borrowUnderLoad(stage, loans, requireUnused);
 }
+
+const isOfClient = (host: string) => host.startsWith('client@');
+
+const overlaps = (loan: Lent, node: number, [fromMs, toMs]: [number, number]) =>
+  loan.node === node && loan.startMs < toMs && fromMs < loan.horizonMs;
 
 /** Either database of a new pair may be the next to lose commits, so each must have a horizon past all used time. */
 function requireCopied({ world, plan }: Stage, windows: Window[]): void {
@@ -112,7 +128,9 @@ export function watchClaims({ world, fleet }: Stage): void {
 
     const isClaim = method === 'put' && args[0].section.startsWith('nodes.') && args[0].version !== 'any';
     if (!isClaim || earlier.length === 0) return;
-    const { holder, horizonMs } = JSON.parse(args[0].body);
+    const { holder, host, horizonMs } = JSON.parse(args[0].body);
+    // Each renewal of a loan is a claim, and adds only the time that has passed.
+    if (isOfClient(host)) return;
     // It started from one of these readings, and so from no less than the lowest.
     const seen = earlier.flatMap((reading) => reading(args[0].name) ?? []);
     if (holder && seen.length > 0 && horizonMs < Math.min(...seen) + SHORTEST_WINDOW_MS)

@@ -10,6 +10,6 @@ describe.each([true, false])('with background: %s', (background) => {
       const { url } = await rig.serve(options);
       return rig.connect({ urls: [url], timeoutMs: options.timeoutMs ?? PATIENT_MS, background });
     },
-    { isRemote: true },
+    { isRemote: true, mintsAll: background },
   );
 });

@@ -120,7 +120,7 @@ describe('idmint/client', () => {
 
     const { url } = await new Rig().serve({ keys: { k: {}, events: { kind: 'snowflake' } } });
     const timers = { setTimeout: (action, ms) => Number(setTimeout(action, ms)), clearTimeout };
-    const browser = { fetch, URL, AbortController, performance, ...timers };
+    const browser = { fetch, URL, AbortController, performance, crypto, TextDecoder, ...timers };
     const client = runInNewContext(`${output[0].code}; idmint`, browser).connect({ urls: [url], timeoutMs: 60_000 });
     onTestFinished(() => client.close());
     expect(await client.next('k')).toBe('1');

@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { newParts } from '../../../src/client/parts.js';
 import { RemoteKey } from '../../../src/client/remote-key.js';
 import { define } from '../../../src/core/keys/definition.js';
 import { newContext } from '../../../src/minting/context.js';
@@ -9,11 +10,12 @@ import { outcome } from '../../harness/rig.js';
 async function after(polls) {
   let [now, granted] = [0, 0];
   const host = { ...systemHost, monotonicMs: () => now };
-  const servers = {
-    post: async ({ read }) => read({ ranges: [{ first: `${granted++ * 1000 + 1}`, last: `${granted * 1000}` }] }),
+  const requests = {
+    send: async ({ read }) => read({ ranges: [{ first: `${granted++ * 1000 + 1}`, last: `${granted * 1000}` }] }),
   };
-  const news = (fields) => ({ definition: define({}), retired: false, past: -1n, dropToken: 'a', ...fields });
-  const key = new RemoteKey('k', news(), servers, newContext({ host, timeoutMs: 60_000, background: true }));
+  const parts = { ...newParts({}, newContext({ host, timeoutMs: 60_000, background: true })), requests };
+  const news = (fields) => ({ definition: define({}), retired: false, past: -1n, term: 'a', ...fields });
+  const key = new RemoteKey('k', news(), parts);
   await key.minter.fill();
   const results = [];
   for (const poll of polls) {
@@ -25,7 +27,7 @@ async function after(polls) {
 }
 
 describe('a client whose servers lag each other', () => {
-  const [old, retired, revived] = [{}, { retired: true }, { dropToken: 'b' }];
+  const [old, retired, revived] = [{}, { retired: true, term: 'r' }, { term: 'b' }];
 
   it('drops what it holds once for one change, however long the lag lasts', async () => {
     const polls = [revived, old, revived, old, revived, old, revived, old];

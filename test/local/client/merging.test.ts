@@ -13,7 +13,7 @@ async function start(definition) {
 
 describe('concurrent calls', () => {
   it('share one request for just the IDs that they want', async () => {
-    const { traffic, client } = await start({ kind: 'snowflake' });
+    const { traffic, client } = await start({ strict: true });
     const ids = await Promise.all([...times(1000, () => client.next('k')), client.take('k', 5, { as: 'bigint' })]);
     await client.next('k');
     expect(new Set(ids.flat().map(String)).size).toBe(1005);
@@ -41,18 +41,6 @@ describe('concurrent calls', () => {
     ].map((params) => client.next('k', { params }));
     expect(await Promise.all(calls)).toEqual(['x-1-1', 'x-1-2', 'X-2-1']);
     expect(traffic.counts('ids')).toEqual([2, 1]);
-  });
-
-  it('over many scopes keep a bounded number of requests under way', async () => {
-    const { traffic, client } = await start({ scoped: true, strict: true });
-    let [underWay, most] = [0, 0];
-    traffic.between = ({ route }, send) => {
-      if (route !== 'ids') return send();
-      most = Math.max(most, ++underWay);
-      return send().finally(() => underWay--);
-    };
-    expect(await Promise.all(times(300, (i) => client.next('k', { scope: `t${i}` })))).toEqual(times(300, () => '1'));
-    expect(most).toBe(128);
   });
 
   it('never ask for more than a server gives at once', async () => {

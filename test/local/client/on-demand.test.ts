@@ -123,8 +123,9 @@ describe("a client's hold", () => {
     }
     expectRising(taken);
 
-    await failure(ids.generator('flake', { hold: 5 }), 'INVALID_ARGUMENT', 'is fetched for each call');
+    await failure(ids.generator('flake', { hold: 5 }), 'INVALID_ARGUMENT', 'is a snowflake');
     await failure(ids.generator('scoped', { hold: 5, scope: 'a' }), 'INVALID_ARGUMENT', 'is fetched for each call');
-    await failure(async () => (await ids.generator('flake')).nextSync(), 'STORE_UNAVAILABLE', 'Use await next()');
+    const scoped = await ids.generator('scoped', { scope: 'a' });
+    await failure(() => scoped.nextSync(), 'STORE_UNAVAILABLE', 'Use await next()');
   });
 });

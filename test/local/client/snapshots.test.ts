@@ -35,9 +35,11 @@ describe.for([true, false])("with background: %s, a client's afterSnapshot", (ba
     const { traffic, client } = await start({ background });
     const options = key === 'scoped' ? { scope: 'acme' } : undefined;
     const [granted, held] = [gate(), gate()];
-    traffic.between = async ({ route }, send) => {
+    traffic.between = async ({ route, body }, send) => {
       const reply = await send();
       if (route === 'watch') return reply;
+      // With no number, the client asks for IDs.
+      if (route === 'leases') return Response.json({ nonce: body.nonce });
       traffic.between = (_, send) => send();
       granted.open(await idsIn(reply));
       return held.opened.then(() => reply);

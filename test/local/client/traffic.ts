@@ -1,8 +1,8 @@
 /** A `fetch` that notes each request, and lets a test stand between a client and its servers as a proxy would. */
 export class Traffic {
-  /** Each as `{ origin, route, key, query, body, headers }`, where `route` is 'watch', 'ranges' or 'ids'. */
+  /** Each as `{ origin, route, key, query, body, headers }`, where `route` is 'watch', 'ranges', 'ids', 'batch' or 'leases'. */
   requests = [];
-  /** Gets a request and a function that sends it on, perhaps to another origin. */
+  /** Gets a request and a function that sends it on, perhaps to another origin, and one that sends another body. */
   between = (_request, send) => send();
 
   fetch = async (href, init) => {
@@ -18,7 +18,8 @@ export class Traffic {
       headers: init.headers,
     };
     this.requests.push(request);
-    return this.between(request, (origin = url.origin) => fetch(origin + url.pathname + url.search, init));
+    const send = (origin = url.origin) => fetch(origin + url.pathname + url.search, init);
+    return this.between(request, send, (body) => fetch(href, { ...init, body: JSON.stringify(body) }));
   };
 
   of(route) {

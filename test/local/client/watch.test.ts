@@ -1,4 +1,5 @@
 import { describe, it } from 'vitest';
+import { termOf } from '../../../src/core/protocol.js';
 import { repair } from '../../../src/engine/operations.js';
 import { failure, gate, outcome, Rig, times } from '../../harness/rig.js';
 import { Traffic } from './traffic.js';
@@ -13,12 +14,16 @@ async function start({ expect, onTestFinished }) {
   /** Has one poll after another rewritten by each of `edits`, and holds back the one after them. */
   const hear = async (...edits) => {
     const over = gate();
+    let term;
     traffic.between = async ({ route }, send) => {
+      // A range has the term of the poll before it.
+      if (route === 'ranges') return Response.json({ ...(await (await send()).json()), term });
       if (route !== 'watch') return send();
       if (edits.length === 0) return over.open() ?? gate().opened;
       const edit = edits.shift();
       const news = await (await send()).json();
       edit(news);
+      term = news.keys[0].term = termOf(news.keys[0], news.stores);
       return Response.json(news);
     };
     await over.opened;
@@ -38,7 +43,7 @@ describe.concurrent('a client', () => {
   it.for([
     ['nothing changes', 0, [same, same]],
     ['a store is unknown for a while', 0, [withStores(null), same]],
-    ['a store is seen for the first time', 0, [withStores('', 'r1')]],
+    ['a store is seen for the first time', 0, [withStores('', '')]],
     ['the server cannot look the key up', 0, [withKey({ error: { code: 'STORE_UNAVAILABLE', detail: '' } })]],
     ['the epoch changes', 1, [withKey({ epoch: 'new' }), withKey({ epoch: 'new' })]],
     ['a store changes while it is unknown', 1, [withStores(null), withStores('r1')]],
@@ -54,7 +59,7 @@ describe.concurrent('a client', () => {
     await server.engine.keys.create('events', { kind: 'snowflake' });
     await client.next('events');
     await hear(same);
-    expect(traffic.requests.at(-1).body).toEqual({ keys: ['k', 'events'] });
+    expect(traffic.of('watch').at(-1).body).toEqual({ keys: ['k', 'events'] });
     await client.close();
     const sent = traffic.requests.length;
     // Another client's polls show that enough time has passed.
