@@ -3,7 +3,6 @@ import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { createConnection } from 'node:net';
 import { DatabaseSync } from '@photostructure/sqlite';
-import { connect } from '../dist/client/index.js';
 import { gaplessSync, gaplessTable } from '../dist/gapless/index.js';
 import { openMint } from '../dist/index.js';
 import { compare, MAIN, rate, run } from './measure.mjs';
@@ -75,7 +74,6 @@ export async function featureRows(servers, mysql, folder) {
   const rows = {
     ...(await printingRows(mint)),
     ...(await managingRows(mint, mysql)),
-    ...(await clientRows(service, mint)),
     ...(await routeRows(service, mint)),
     ...(await redisRows(service)),
     ...(await seriesRows()),
@@ -132,21 +130,6 @@ async function managingRows(mint, mysql) {
     status: await atTenTimes((one) => one.status().keys),
   };
   await Promise.all([many.close(), few.close()]);
-  return rows;
-}
-
-async function clientRows({ url }, mint) {
-  const client = connect({ ...PATIENT, urls: [url], token: TOKEN });
-  const overScopes = (source, count) => together(count, (i) => source.next('tenants', { scope: SCOPES[i] }));
-  const rows = {
-    clientDated: await compare(
-      together(256, (i) => client.next('plain', dated(i))),
-      together(256, () => client.next('plain')),
-    ),
-    clientTake: await compare(...[client, mint].map((source) => taking(() => source.take('plain', 100_000)))),
-    clientScopes: await compare(overScopes(client, 3000), overScopes(mint, 3000), FEW_ROUNDS),
-  };
-  await client.close();
   return rows;
 }
 

@@ -61,6 +61,8 @@ async function measurePeers() {
 const groups = {
   library: async () =>
     (await inProcess('library.mjs', { store: await store(), url: (await idmint()).url, token: TOKEN })).rows,
+  client: async () =>
+    (await inProcess('client.mjs', { store: await store(), url: (await idmint()).url, token: TOKEN })).rows,
   printed: async () => (await inProcess('printed.mjs', { store: await store() })).rows,
   http: async () => httpRows(servers, await idmint()),
   resp: async () => respRows(servers, await idmint()),

@@ -26,7 +26,7 @@ export async function borrowUnderLoad(stage: Stage, loans: Lent[], requireUnused
     const key = random.pick(keys);
     let held: HeldClaim | undefined;
     while (!world.calm) {
-      await world.sleep(random.pick([50, 500, 2000, 2000, 2000, 9000]));
+      await world.sleep(random.pick([20, 100, 300, 1000, 2000, 7000]));
       const minting = random.pick([...fleet.live]);
       if (!minting?.background) continue;
 

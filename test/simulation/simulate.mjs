@@ -54,7 +54,9 @@ const { hasLoans, hasMigration, hasScopes, hasWitness, runSeed } = await load();
 // Stack traces would take much of the time, and a replay of the one seed has them.
 if (seed === undefined) Error.stackTraceLimit = 0;
 const [first, count] = seed === undefined ? [from, seeds] : [seed, 1];
-const required = [witnessed && hasWitness, scoped && hasScopes, moving && hasMigration, lending && hasLoans].filter(Boolean);
+const required = [witnessed && hasWitness, scoped && hasScopes, moving && hasMigration, lending && hasLoans].filter(
+  Boolean,
+);
 const totals = {};
 const startCpu = process.cpuUsage();
 let [ran, failed, virtualMs] = [0, 0, 0];

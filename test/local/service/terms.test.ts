@@ -60,7 +60,7 @@ it('changes the term at each thing that ends a range, and at nothing else', asyn
       await failure(engine.take('orders', 100_000), 'STORE_ROLLED_BACK');
     },
     async () => {
-      await repair({ store: 'memory:' }, {}, rig.platform());
+      await repair({ store: 'memory:' }, { margin: 10_000n }, rig.platform());
       await expect.poll(() => engine.trust()).not.toEqual(['fenced']);
     },
   ]) {

@@ -93,7 +93,7 @@ it('does not give a client the time of a successor whom only the witness remembe
   await server.close();
   restore();
 
-  await migrate({ store: 'a', witness: 'w:' }, { store: 'b', witness: null }, hurried(platform()));
+  await migrate({ store: 'a', witness: 'w:' }, { store: 'b', witness: 'none' }, {}, platform());
   const loan = await lend(await open({ store: 'b' }), 'flake', held);
   expect(successor.node).toBe(held.node);
   expect(loan.node).not.toBe(held.node);
