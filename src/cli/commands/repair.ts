@@ -116,6 +116,7 @@ function explain({ fenced, keys, created, madeTwice, nodes }: RepairReport, stor
 
 function nextStep({ migrating }: RepairReport): string {
   return migrating
-    ? 'Repaired. Now run the migration again. If it copies nothing, the move had finished: repair the new store too.'
+    ? 'Repaired. Now run the migration again. If it copies nothing, the move had finished: repair the new store too, ' +
+        'with a margin that takes each counter past the plan above.'
     : 'Repaired. Running processes carry on by themselves.';
 }

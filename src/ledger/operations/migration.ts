@@ -10,7 +10,7 @@ import { type Copied, FinalCopy } from './copy.js';
 import { CounterCopy } from './counter-copy.js';
 import { formatToWrite, type Generation, readStamps, type Stamped } from './generation.js';
 import { Inventory } from './inventory.js';
-import { planGeometry, requireMovable } from './migration-plan.js';
+import { planGeometry, refuseFenced, requireMovable } from './migration-plan.js';
 import { readSeals, sealAll, sourceChanged } from './seals.js';
 import { findSurvivors, hasReplacedLost } from './survivors.js';
 
@@ -90,6 +90,8 @@ export async function migrate(
   const copied = await finish(sources, targets, environment, options);
   await openPending(databases, targets.geometry);
   await refuseFencedTarget(targets);
+  // A move that had finished copies nothing, but what a fenced source has granted since may be missing from it.
+  refuseFenced(await readStamps(sources));
   return { generation, ...plan, ...copied, pausedMs: Math.round(host.monotonicMs() - sealedAtMs) };
 }
 

@@ -2,8 +2,8 @@ import { MintError } from '../../core/errors.js';
 import { sleep } from '../../runtime/async.js';
 import type { Host } from '../../runtime/host.js';
 import type { Database } from '../database/database.js';
-import { type Geometry, sameGeometry } from '../format/geometry.js';
-import { isPastSeals, withFence } from '../format/stamp.js';
+import { type Geometry, sameGeometry, witnessIndexOf } from '../format/geometry.js';
+import { isPastSeals, type Stamp, withFence } from '../format/stamp.js';
 import { type Generation, readStamps, type Stamped } from './generation.js';
 import { goneElsewhere, refuseFenced, refuseRehearsal, repairFirst } from './migration-plan.js';
 
@@ -34,30 +34,39 @@ export async function sealAll(
  * look like that.
  */
 async function fenceLostSeals(sources: Generation, next: Geometry, wereSealed: boolean): Promise<void> {
-  // In a pair the other's seal has held meanwhile, so a lost one need only be put back.
-  if (sources.geometry.witness) return;
-
   let mustBeSealed = wereSealed;
-  const lost: Database[] = [];
+  const unsealed: Stamped[] = [];
 
   for (const database of sources.databases.toReversed()) {
-    const { stamp, version } = await database.readStamp(sources.geometry);
-    if (stamp.movedTo && !sameGeometry(stamp.movedTo, next)) throw goneElsewhere(stamp.movedTo);
-    if (stamp.movedTo) {
-      mustBeSealed = true;
-    } else if (mustBeSealed) {
-      if (!(await database.putStamp(withFence(stamp, database.nowMs(), next), version))) throw sourceChanged();
-      lost.push(database);
-    }
+    const stored = await database.readStamp(sources.geometry);
+    const { movedTo } = stored.stamp;
+    if (movedTo && !sameGeometry(movedTo, next)) throw goneElsewhere(movedTo);
+    if (movedTo) mustBeSealed = true;
+    else if (mustBeSealed) unsealed.push({ database, ...stored });
+  }
+
+  const lost = unsealed.filter(({ stamp }) => couldGrantAgain(stamp, unsealed));
+  for (const { database, stamp, version } of lost) {
+    if (!(await database.putStamp(withFence(stamp, database.nowMs(), next), version))) throw sourceChanged();
   }
 
   const [first] = lost;
   if (!first) return;
+  const labels = lost.map(({ database }) => database.label).join(' and ');
   throw new MintError(
     'STORE_ROLLED_BACK',
-    `${lost.map(({ label }) => label).join(' and ')} lost commits, the seal among them, and is sealed again and fenced. ` +
-      repairFirst(first),
+    `${labels} lost commits, the seal among them, and ${lost.length > 1 ? 'are' : 'is'} sealed again and fenced. ` +
+      'If the move had finished, IDs may have been granted here that the new store knows nothing of, so that will ' +
+      `need a repair too. ${repairFirst(first.database)}`,
   );
+}
+
+/** While the other of its pair has a seal, or is gone, a source has granted nothing, and need only be sealed again. */
+function couldGrantAgain(stamp: Stamp, unsealed: Stamped[]): boolean {
+  if (!stamp.witness) return true;
+  const witnesses = (one: Stamp, member: Stamp): boolean =>
+    member.index < member.members.length && witnessIndexOf(member, member.index) === one.index;
+  return unsealed.some(({ stamp: other }) => witnesses(stamp, other) || witnesses(other, stamp));
 }
 
 /** False if it was sealed already. */

@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { migrate, repair } from '../../../src/engine/operations.js';
 import { MAX_MARKS } from '../../../src/ledger/format/key-record.js';
+import { isFenced } from '../../../src/ledger/format/stamp.js';
 import { PATIENT_MS } from '../../harness/rig.js';
 import { codeOf, holding, hurried, world } from '../../harness/world.js';
 
@@ -114,6 +115,7 @@ describe('a source with no witness that has lost its seal', () => {
       expect(here.record('a', 'cluster', 'stamp.1').state).toBe('open');
 
       expect(await codeOf(move(here, aToB, { sealWasLost: true }))).toBe('STORE_ROLLED_BACK');
+      expect(await codeOf(move(here, aToB))).toBe('STORE_ROLLED_BACK');
       await mend(here);
       await move(here, aToB);
       expect(Number(await firstInvoice(here, aToB))).toBeGreaterThan(10);
@@ -152,6 +154,48 @@ describe('a source with no witness that has lost its seal', () => {
     await mend(here);
     await move(here, aToB);
     expect(copied()).toEqual(before);
+  });
+});
+
+describe('a pair that has lost both its seals', () => {
+  it.each([
+    ['a witness', { store: 'a', witness: 'w:' }, ['a', 'w:']],
+    ['two peers', { store: ['a', 'c'], witness: 'peers' }, ['a', 'c']],
+    ['two of three peers', { store: ['a', 'c', 'd'], witness: 'peers' }, ['a', 'c']],
+  ])('is fenced, and the operator is told to repair both stores: %s', async (_, site, restored) => {
+    const here = world();
+    const options = { ...site, next: { store: 'b', witness: 'x:' }, keys };
+    await takeInvoices(here, options, 1);
+    const restores = restored.map((name) => here.backUp(name));
+    await move(here, options);
+    for (const restore of restores) restore();
+
+    await expect(move(here, options, { sealWasLost: true })).rejects.toMatchObject({
+      code: 'STORE_ROLLED_BACK',
+      message: expect.stringMatching(/are sealed again and fenced.*new store.*repair too.*idmint repair/),
+    });
+    for (const name of restored) expect(isFenced(here.record(name, 'cluster', 'stamp.1'))).toBe(true);
+    expect(await codeOf(move(here, options))).toBe('STORE_ROLLED_BACK');
+
+    expect(await repair(site, {}, hurried(here.platform()))).toMatchObject({ lifted: true, migrating: true });
+    expect(await move(here, options)).toMatchObject({ counters: 0 });
+  });
+
+  it('repeats no ID that it granted meanwhile, if the move had not finished', async () => {
+    const here = world();
+    const site = { store: 'a', witness: 'w:' };
+    const options = { ...site, next: { store: 'b', witness: 'x:' }, keys };
+    await takeInvoices(here, options, 1);
+    const restores = ['a', 'w:'].map((name) => here.backUp(name));
+    await moveUntil(here, isOpening, options);
+    for (const restore of restores) restore();
+    await takeInvoices(here, { ...site, keys }, 20);
+    for (const restore of restores) restore();
+
+    expect(await codeOf(move(here, options, { sealWasLost: true }))).toBe('STORE_ROLLED_BACK');
+    await repair(site, { margin: 100n }, hurried(here.platform()));
+    await move(here, options);
+    expect(await firstInvoice(here, options)).toBe('102');
   });
 });
 
