@@ -1,3 +1,25 @@
+/**
+ * One seed's run. Besides the checker's rules, each snowflake must lie in time that its process had reserved, every row
+ * that a migration copies is checked, and a loss must be noticed if a running process could see it.
+ *
+ * - In every second seed, a process may be restored from a snapshot of its memory.
+ * - Every third has a witness. Some of those let the other database lose commits once the first has caught up, and some
+ *   add, change or remove the witness, or replace a database with `migrate --lost`.
+ * - Every fourth holds IDs for callers who cannot wait, and every seventh has a process with `background: false`.
+ * - Every fifth has scoped keys, and bursts of calls that share writes, in which one row may fail alone. Each database
+ *   scans in small pages, in an order of its own, and no listing or migration may miss a counter that was there
+ *   throughout. Counters are forgotten too. After that no database may hold their rows unless it was restored, calls for
+ *   them and no others must get KEY_RETIRED within 5 s, and nobody may take the missing rows for a loss.
+ * - Every eleventh ends by restoring the store to before a key, which is then created again. No process may give one of
+ *   its own IDs again, and no ID after the repair may have been given before.
+ *
+ * Beyond what docs/guarantees.md says, it leaves these out:
+ *
+ * - Whether a list of counters is whole if a database loses commits meanwhile.
+ * - Whether changes to keys survive a restore with no witness. quick/ledger/lost-changes.test.ts checks that.
+ * - In a migration with no witness, a restore of the new store to a time before the move had finished.
+ * - A hand-back across a range that another process has reserved. quick/ledger/registry.test.ts checks that.
+ */
 import { resolveLayout } from '../../src/core/layout.js';
 import { sendBursts } from './batches.js';
 import { Callers } from './callers.js';

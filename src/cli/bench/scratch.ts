@@ -55,7 +55,7 @@ export class Scratch {
         await store.close();
         faults.push(
           `${store.label} may still hold the scratch data named ${this.name}: ${reasonOf(error)} ` +
-            'docs/sizing.md says how to remove it.',
+            'To remove it, see idmint bench --help.',
         );
       }
     }
@@ -92,7 +92,7 @@ async function explained(store: Store, work: () => Promise<void>): Promise<void>
       throw new MintError('STORE_UNAVAILABLE', `${fault} Check that it is running and reachable.`);
     throw new MintError(
       'INVALID_CONFIG',
-      `${fault} idmint bench needs a user with the right to create and drop scratch tables; see docs/sizing.md.`,
+      `${fault} idmint bench needs a user with the right to create and drop scratch tables: see idmint bench --help.`,
     );
   }
 }

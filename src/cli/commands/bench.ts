@@ -10,13 +10,36 @@ const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 const MAX_SECONDS = 60;
 const MAX_PROCESSES = 64;
 
+const NOTES = `It uses only store, tables and timeoutMs from the config. For reservations a
+second, each process reserves one ID at a time from one key; a strict key's limit
+is in the rows for one database and one table. For IDs a second, a process on
+each core mints at each step, and WAITS counts the calls that had to wait for the
+database. A rate is the median of three rounds: if ROUNDS lie far apart, raise
+--seconds. A setting is advised only if its median is 20% higher, and its slowest
+round beats the other's fastest.
+
+It removes its scratch data at the end, also after a failure or a signal. After
+kill -9, or if the store went down, remove the data by hand, with the NAME from
+the first line that it printed.
+
+  SQLite      needs to write in the file's folder
+              leaves the files PATH.scratch-NAME*
+  MySQL       needs CREATE, DROP, SELECT, INSERT and UPDATE on the database
+              leaves the tables idmint_scratch_NAME_*
+  PostgreSQL  needs USAGE and CREATE on idmint's schema, or if there is none yet,
+              CREATE on the database
+              leaves the tables scratch_NAME_* in that schema
+  ZooKeeper   needs to create and delete under the root
+              leaves ROOT/@idmint-scratch-NAME`;
+
 export function addBench(program: Command): void {
   addCommand(program, 'bench', {
     summary: 'measure your stores on scratch data, and advise on databases, tables and step',
     examples: ['idmint bench', 'idmint bench --seconds 5 --processes 16 --json'],
+    notes: NOTES,
   })
-    .option('--seconds <n>', 'how long each measurement takes (default: 1)')
-    .option('--processes <n>', 'the most processes that reserve at once (default: 8)')
+    .option('--seconds <n>', 'how long each measurement takes, up to 60 (default: 1)')
+    .option('--processes <n>', 'the most processes that reserve at once, up to 64 (default: 8)')
     .action(bench);
 }
 

@@ -19,6 +19,18 @@ interface Flags extends SharedFlags {
 
 const NAMES = Object.keys(SYSTEMS) as SystemName[];
 
+const NOTES = `Where the old counters are read, and where a key then starts:
+  leaf      leaf_alloc    max_id
+  tinyid    tiny_id_info  the largest max_id in any database + 1
+  cosid     cosid         last_max_id + 1
+  sequence  sequence, sequence0 and so on
+                          the largest value + step * the number of tables + 1
+
+The plan gives each key an action. "create" makes a sequence key, "advance" moves
+a key up, and "keep" leaves one that starts high enough. "refuse" leaves a row
+out, with a note that says why; the others go in, and the exit status is 1.
+With --json it prints { applied, keys: [{ key, action, start, step, note }] }.`;
+
 export function addImport(program: Command): void {
   addCommand(program, 'import <system>', {
     summary: `create or advance keys above all that another system issued: ${NAMES.join(', ')}`,
@@ -26,6 +38,7 @@ export function addImport(program: Command): void {
       'idmint import leaf --from mysql://reader:PASSWORD@db/leaf --dry-run',
       'idmint import sequence --from mysql://reader@db1/app mysql://reader@db2/app --step 1000',
     ],
+    notes: NOTES,
   })
     .requiredOption('--from <url...>', 'every MySQL database that has its tables; they are only read')
     .option('--from-table <name>', 'a table to read in place of the usual ones; repeat it for several', repeated)

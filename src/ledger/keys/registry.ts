@@ -142,7 +142,9 @@ export class Registry {
 
   /**
    * Changes or creates a key in every database. `decide` gets its newest state, and returns the next one or the same
-   * one. It runs again if a rival got in first, so it must be pure: any I/O goes before this call or after it.
+   * one. It runs again if a rival got in first, so it must be pure: any I/O goes before this call or after it. With a
+   * witness it also runs again if others finish the change and build on it before we look. The change is then applied
+   * twice, as it would be by a caller's retry.
    */
   async change(name: string, decide: (current: KeyRecord | undefined) => KeyRecord): Promise<Change> {
     while (!this.#closed) {

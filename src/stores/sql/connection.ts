@@ -23,7 +23,11 @@ export class SilentConnection extends Error {
   }
 }
 
-/** One socket and its session. */
+/**
+ * One socket and its session. A firewall can forget it without telling either end. So one that has been idle is pinged
+ * before a call, and if that is slow the call uses a new connection. When the reply to a statement is late, the server
+ * is asked about this session through another. If it is idle there, a read is sent again and a write is given up.
+ */
 export class Connection {
   readonly begunAt = systemHost.monotonicMs();
   heardAt = 0;

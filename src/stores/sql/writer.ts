@@ -26,7 +26,15 @@ export interface Method<Item, Result> {
   write(query: Query, items: Item[]): Promise<(Result | undefined)[]>;
 }
 
-/** Sends the rows of a call in one order, and keeps a locked or refused row from failing the others. */
+/**
+ * Sends the rows of a call in one order, and keeps a locked or refused row from failing the others. A statement that
+ * meets a lock waits briefly and is rolled back. Its locked rows are watched, which needs SKIP LOCKED. Those that stay
+ * locked and unchanged fail, with no value lost, and the rest are written.
+ *
+ * Two cases still fail a sound row. A rival's statements may hold it for all the time that we watch. And a lock on an
+ * uncommitted row, or on a gap in MySQL's index, cannot be watched: new counters are then written in ever smaller
+ * groups, and a group that still waits after half of `timeoutMs` fails whole.
+ */
 export class Writer {
   readonly #pool: Pool;
   readonly #driver: Driver;
