@@ -15,7 +15,7 @@ await pack(idmint, [...idmint.files, 'README.md']);
 await packEntryPoint('client', 'A client of idmint servers, which hand out IDs that never repeat');
 await packEntryPoint('gapless', 'Invoice numbers with none missing, taken in your own transaction');
 
-/** Makes `idmint/NAME` a package of its own, with only the code that it uses. */
+/** Makes `idmint/NAME` a package of its own, with its README and only the code that it uses. */
 async function packEntryPoint(name, description) {
   const { version, license, type, engines, exports, dependencies } = idmint;
   const entryPoint = exports[`./${name}`];
@@ -33,7 +33,10 @@ async function packEntryPoint(name, description) {
   };
 
   const types = filesReached('dist', `${name}/index.d.ts`).flatMap((file) => [`dist/${file}`, `dist/cjs/${file}`]);
-  await pack(manifest, [...types, 'dist/cjs/package.json'], (folder) => bundle(name, manifest, folder));
+  await pack(manifest, [...types, 'dist/cjs/package.json'], async (folder) => {
+    cpSync(`src/${name}/README.md`, join(folder, 'README.md'));
+    await bundle(name, manifest, folder);
+  });
 }
 
 /** One file for each module format. As many small modules, the code would take three times as much of a user's disk. */

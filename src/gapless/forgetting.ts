@@ -7,6 +7,15 @@
 //
 // So a new row is either committed before the forget looks for rows, or is never made. The stamp covers what the lock
 // cannot: an old snapshot, a rollback during the call, and a forget in the call's own transaction.
+//
+// A version that has no forget is stopped by the wrapped definition, but for two races with a series' first forget.
+// In both, the same forget again removes the row.
+//
+// - On PostgreSQL, its REPEATABLE READ or SERIALIZABLE transaction can start a forgotten counter again, if its snapshot
+//   is older than the forget's commit and it had not used the table when the forget locked that. Only such a version
+//   goes on counting in the row.
+// - On MySQL, its call that is starting a counter can leave the row behind when the caller rolls back early. Under READ
+//   COMMITTED or READ UNCOMMITTED, if that happens during the forget, any version can count in the row.
 import { createHash, randomUUID } from 'node:crypto';
 import { invalid, MintError } from '../core/errors.js';
 import type { Choice } from '../core/keys/counter-names.js';

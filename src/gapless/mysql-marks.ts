@@ -3,6 +3,9 @@
 // Transactions that wait for a new row deadlock when it is rolled back, and so do those that lock a missing one: each
 // is left with a lock on the gap. So a call locks a counter only if it has seen the row. Otherwise it waits on the
 // series' own row, which stays. A forget holds that row too, which keeps it apart from calls that create a counter.
+//
+// Under REPEATABLE READ, a counter that was made after a transaction's snapshot is new to that transaction too. A call
+// that adds a missing name row holds up new counters as a first number does, and under READ UNCOMMITTED old ones too.
 import { randomInt } from 'node:crypto';
 import { isWrapped, wrap } from './definition.js';
 import { type Move, OutsideTransaction } from './dialect.js';

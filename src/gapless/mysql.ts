@@ -5,6 +5,9 @@
 // 3. It moves the counter only where the mark still stands. A rollback takes the mark away.
 //
 // A forget does the same with a mark in the series' own row.
+//
+// A call takes 7 statements, or 13 if its connection is new to the counter. It takes one more with a driver that counts
+// no changed rows, as Kysely's and Prisma's, and two more if another call overlaps it.
 import { randomInt } from 'node:crypto';
 import { MintError } from '../core/errors.js';
 import type { Runner } from './connection.js';

@@ -1,3 +1,12 @@
+// What the table holds. A row's `series` is the series' name in lower case, and its `counter` says what the row is:
+//
+// - Empty: the series' own row, with its `definition`.
+// - `#name`: its name row, with the name as it is spelt, a space and the definition.
+// - `#forgotten-` and a hash of a scope and parameters: a decision to forget, as forgetting.ts lays out.
+// - A slash and a name: a counter, with its latest value in `last_number`.
+//
+// Once a series has forgotten, its own row and its counters have a wrapped `definition`, as definition.ts explains. On
+// PostgreSQL the `last_number` of its name row is then 1. The text columns are binary on MySQL and SQLite.
 import type { CounterNames } from '../core/keys/counter-names.js';
 import { TAG_IN_SQL } from './replies.js';
 

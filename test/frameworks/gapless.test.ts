@@ -1,17 +1,17 @@
-// Runs each ORM's recipe as docs/gapless.md prints it.
+// Runs each ORM's recipe for a gapless number as docs/recipes.md prints it.
 import pg from 'pg';
 import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
 import { gapless, gaplessTable } from '../../src/gapless/index.js';
 import { OUTSIDE, oneTo, open, watchStatements } from '../harness/gapless-suite.js';
 import { mariaDbPrograms, mySqlPrograms, startMariaDb, startMySql } from '../harness/mysql.js';
 import { describeWith } from '../harness/needs.js';
-import { exampleAfter } from '../harness/pages.js';
+import { blocksAfter } from '../harness/pages.js';
 import { postgresPrograms, startPostgres } from '../harness/postgres.js';
 import { ORMS } from './gapless-orms.js';
 
 /** The recipe as a function of the names that it uses. `save` stands for the comment that follows its call. */
 function recipeOf(orm) {
-  const code = exampleAfter('gapless.md', `### ${orm}`);
+  const { code } = blocksAfter('recipes.md', `## ${orm}`).find((block) => block.code.includes('invoices.next'));
   const body = code.replace(/^import .*$/gm, '').replace(/\/\/ save .*/, 'await save(number);');
   return (names) => new Function(...Object.keys(names), `return (async () => {${body}})()`)(...Object.values(names));
 }

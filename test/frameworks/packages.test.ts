@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { tempFolder } from '../harness/folders.js';
+import { programOf } from '../harness/pages.js';
 import { Rig } from '../harness/rig.js';
 import { sh } from '../harness/shell.js';
 import { installPackages } from './apps.js';
@@ -35,6 +36,16 @@ describe('a small package, installed alone,', () => {
     const folder = await installAlone(name);
     expect(Number.parseInt(await sh(folder, 'du -sk node_modules'), 10) * 1024).toBeLessThan(1_000_000);
     expect(readFileSync(join(folder, 'package-lock.json'), 'utf8')).not.toContain('hasInstallScript');
+  });
+
+  it.each(['client', 'gapless'])('has a README whose example gives the results in its comments: %s', async (name) => {
+    const token = 'a-token-for-the-readme';
+    const { url } = await new Rig().serve({ keys: ['orders'], server: { tokens: [{ name: 'readme', token }] } });
+    const folder = await installAlone(`idmint-${name}`);
+    const readme = readFileSync(join(folder, 'node_modules/@idmint', name, 'README.md'), 'utf8');
+
+    const PROGRAM = programOf(readme).replace(/http:\/\/ids-\d:7070/g, url);
+    await sh(folder, 'node --input-type=module -e "$PROGRAM"', { PROGRAM, IDMINT_TOKEN: token });
   });
 
   it('mints from a server', async () => {

@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 
 /** The blocks of code between a heading and the next one. */
-function blocksAfter(page, heading) {
+export function blocksAfter(page, heading) {
   const text = readFileSync(new URL(`../../docs/${page}`, import.meta.url), 'utf8');
   const [section] = text.split(`${heading}\n`)[1].split(/^##+ /m);
   return Array.from(section.matchAll(/```(\w+)\n(.*?)```/gs), ([, language, code]) => ({ language, code }));
@@ -29,4 +29,17 @@ export function filesAfter(page, heading) {
 export function transcriptAfter(page, heading) {
   const text = exampleAfter(page, heading, 'console');
   return { commands: text.match(/(?<=^\$ ).*/gm).join('\n'), printed: text.replace(/^\$ .*\n/gm, '') };
+}
+
+/**
+ * A page's JavaScript examples as one module, which fails unless each `CODE; // RESULT` gives that result.
+ * `node:sqlite`, which Node 20 lacks, is replaced by a package with the same class.
+ */
+export function programOf(text) {
+  const code = Array.from(text.matchAll(/```js\n(.*?)```/gs), ([, block]) => block)
+    .join('')
+    .replace('node:sqlite', import.meta.resolve('@photostructure/sqlite'))
+    .replace(/^(.*); \/\/ (.*)$/gm, 'same($1, $2);');
+  if (!code.includes('same(')) throw new Error('No example of this page states its result.');
+  return `import { deepStrictEqual as same } from 'node:assert';\n${code}`;
 }

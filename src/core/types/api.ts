@@ -24,11 +24,15 @@ export interface IdOptions<F extends IdFormat = IdFormat> extends CounterOptions
 }
 
 export interface GeneratorOptions<F extends IdFormat = IdFormat> extends IdOptions<F> {
-  /** Keeps at least this many IDs in memory, so that one statement of this many rows can use `nextSync`. */
+  /**
+   * Keeps at least this many IDs in memory, so that one statement of this many rows can use `nextSync`. It lasts until
+   * `close`, and of several holds on one counter the largest counts. For a template that starts again each period, the
+   * next period's IDs are reserved a minute ahead.
+   */
   hold?: number;
 }
 
-/** One key's IDs, in one format. */
+/** One key's IDs, in one format. A loop of `await next()` gives way to timers and I/O every few milliseconds. */
 export interface IdGenerator<T extends Id = string> {
   /** The next ID from memory, or undefined if it would have to wait. It throws where `next` would fail at once. */
   tryNext(): T | undefined;
@@ -69,7 +73,10 @@ export interface Bounds {
 export interface IdSource extends AsyncDisposable {
   /** The key's next ID. */
   next<F extends IdFormat = 'string'>(key: string, options?: IdOptions<F>): Promise<IdOf<F>>;
-  /** 1 to 1,000,000 IDs, all or none. They need not be consecutive. */
+  /**
+   * 1 to 1,000,000 IDs, all or none. They need not be consecutive. `timeoutMs` bounds the whole call, so a snowflake
+   * gives no more than its layout allows in that time, and a custom key's slow function can fail it.
+   */
   take<F extends IdFormat = 'string'>(key: string, count: number, options?: IdOptions<F>): Promise<IdOf<F>[]>;
   /** A generator that is already filled: the fastest way to mint. */
   generator<F extends IdFormat = 'string'>(key: string, options?: GeneratorOptions<F>): Promise<GeneratorOf<F>>;
@@ -81,7 +88,9 @@ export interface IdSource extends AsyncDisposable {
   bounds(key: string, range: TimeRange): Promise<Bounds>;
   /**
    * Call it first in each copy of a snapshot of the process's memory. At once it drops all that is held, giving nothing
-   * back. It resolves when it has reconnected and filled the generators again.
+   * back, then or at `close`. It resolves when it has reconnected, and filled each `hold` and each key's latest
+   * generator again. Like a new process, a copy cannot notice that the store has lost reservations from before the
+   * snapshot. On SnapStart you may manage keys and get generators before this call, but nothing is reserved.
    */
   afterSnapshot(): Promise<void>;
   /** Stops minting and gives back what it can. Later calls fail with CLOSED. */
@@ -177,7 +186,7 @@ export interface Mint extends IdSource {
 /** Prints a custom key's ID. The IDs are unique if it prints `index`, which never repeats, unambiguously. */
 export type Strategy = (input: { timestamp: number; node: number; index: bigint }) => string;
 
-/** The part of pino's interface that idmint uses. */
+/** The part of pino's interface that idmint uses. One that throws or rejects loses that line, and fails no call. */
 export type Logger = Record<'debug' | 'info' | 'warn' | 'error', (fields: object, message: string) => void>;
 
 /** A store with settings that its URL cannot hold. */
@@ -214,6 +223,10 @@ export interface MintOptions {
   /** The longest that a call waits for the store. Defaults to 5000. */
   timeoutMs?: number;
   logger?: Logger;
-  /** False is for serverless functions: nothing runs between calls, and a key is reserved only when it is used. */
+  /**
+   * False is for serverless functions: nothing runs between calls, and a key is reserved only when it is used.
+   * Two things still outlive a call: the last request of one that timed out, and the pings of ZooKeeper's driver.
+   * The `maxId` of a key with several counters may lag until the process next checks its keys, or closes.
+   */
   background?: boolean;
 }

@@ -36,6 +36,12 @@ type KnownFields<D> = {
  * Returns its argument. Given as `keys` to `openMint`, `connect` or `gapless`, that has the compiler check the name,
  * `params`, `scope` and `as` of each call.
  *
+ * It cannot check `params` if the pattern is any `string`, or `scope` if `scoped` is any `boolean`. Nor can it match
+ * options to a key if the name's type is a union, or if you write the type argument, as in `next<'bigint'>`.
+ *
+ * A wrapper of the type `typeof openMint` must work for every set of keys, so it compiles only if it just passes the
+ * call on. Otherwise write out its type, as in `(options: MintOptions): Promise<Mint>`.
+ *
  * @example
  * const keys = defineKeys({ invoices: { kind: 'template', pattern: '{tenant}-{seq:6}' } });
  * const mint = await openMint({ store: 'sqlite:idmint.db', keys });

@@ -25,6 +25,10 @@ export interface LaneStatus {
   /** The database that witnesses it. The lane is up only if both are. */
   witness: string | null;
   table: number;
+  /**
+   * Its database answers or does not; is fenced, as it has lost commits and awaits a repair; has been migrated; or is a
+   * mismatch: not the one that was set up, or of a newer format.
+   */
   state: 'up' | 'down' | 'fenced' | 'moved' | 'mismatch';
   /** Why it is not up. */
   error: string | null;

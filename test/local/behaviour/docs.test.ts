@@ -5,12 +5,13 @@ import { promisify } from 'node:util';
 import ts from 'typescript';
 import { describe, expect, it } from 'vitest';
 import { AS_SHIPPED, commandLine } from '../../harness/cli.js';
+import { programOf } from '../../harness/pages.js';
 import { Rig } from '../../harness/rig.js';
 
 const ROOT = fileURLToPath(new URL('../../..', import.meta.url));
 
 describe('the examples in', () => {
-  it.each(['README.md', 'docs/keys.md', 'docs/library.md', 'docs/client.md'])(
+  it.each(['README.md', 'docs/keys.md', 'docs/library.md', 'docs/client.md', 'docs/development.md'])(
     '%s give the results in their comments',
     async (page) => {
       const token = 'a-token-for-the-docs';
@@ -22,13 +23,7 @@ describe('the examples in', () => {
       const cli = commandLine({}, AS_SHIPPED);
       for (const [, init] of text.matchAll(/^npx idmint (init --store \S+)/gm)) await cli.output(init);
 
-      const blocks = text.matchAll(/```js\n(.*?)```/gs);
-      const code = Array.from(blocks, ([, block]) => block)
-        .join('')
-        .replace(/http:\/\/ids-\d:7070/g, url)
-        .replace(/^(.*); \/\/ (.*)$/gm, 'same($1, $2);');
-      expect(code).toContain('same(');
-      const script = `import { deepStrictEqual as same } from 'node:assert'; process.chdir(process.argv[1]);\n${code}`;
+      const script = `process.chdir(process.argv[1]);\n${programOf(text).replace(/http:\/\/ids-\d:7070/g, url)}`;
       const options = { cwd: ROOT, env: { ...process.env, IDMINT_TOKEN: token } };
       await promisify(execFile)(process.execPath, ['--input-type=module', '-e', script, cli.folder], options);
     },

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { partsOf } from '../../../src/core/template/parts.js';
 import { parsePattern } from '../../../src/core/template/pattern.js';
+import { blocksAfter } from '../../harness/pages.js';
 import { compile, declarationsOf, ROOT } from './compiler.js';
 
 const PROGRAMS = join(ROOT, 'test/local/types/programs');
@@ -11,9 +12,9 @@ const EXPECTED_ERROR = /\/\/ @ts-expect-error (.*)/;
 const read = (...path) => readFileSync(join(...path), 'utf8');
 const programs = Object.fromEntries(readdirSync(PROGRAMS).map((name) => [name, read(PROGRAMS, name)]));
 
-/** The examples of a page, as one program. */
-function examplesOf(page, language) {
-  const blocks = page.matchAll(new RegExp(`\`\`\`${language}\n(.*?)\`\`\``, 'gs'));
+/** The JavaScript examples of a page, as one program. */
+function examplesOf(page) {
+  const blocks = page.matchAll(/```js\n(.*?)```/gs);
   return Array.from(blocks, ([, code]) => code).join('');
 }
 
@@ -35,7 +36,8 @@ function expectMarkedFaults(files, settings = {}) {
 }
 
 it('compiles right calls, and refuses wrong ones with a message that says why', () => {
-  expectMarkedFaults({ ...programs, 'docs.ts': examplesOf(read(ROOT, 'docs/types.md'), 'ts') });
+  const inDocs = blocksAfter('library.md', '## Types').map(({ code }) => code);
+  expectMarkedFaults({ ...programs, 'docs.ts': inDocs.join('') });
 });
 
 it('checks calls alike under a bundler and the stricter settings', () => {
@@ -92,7 +94,7 @@ it.each([
   const files = { 'process.d.ts': 'declare const process: { env: { IDMINT_TOKEN: string } };' };
   for (const name of names) files[name] = programs[name];
   for (const page of ['README.md', ...readdirSync(join(folder, 'docs')).map((name) => `docs/${name}`)]) {
-    if (page.endsWith('.md')) files[`${page.replace('/', '-')}.ts`] = examplesOf(read(folder, page), 'js');
+    if (page.endsWith('.md')) files[`${page.replace('/', '-')}.ts`] = examplesOf(read(folder, page));
   }
 
   // The examples are JavaScript, and some of their lines never passed as TypeScript.

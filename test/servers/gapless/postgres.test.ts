@@ -117,17 +117,5 @@ describeWith(pgBouncerPrograms, 'a gapless series on PostgreSQL', () => {
     expect(await server.query('SELECT * FROM invoices', url)).toEqual([{ tenant: 'acme', number: 'INV/26-27/0001' }]);
   });
 
-  it('forgets a tenant as the docs say', async () => {
-    const { connection, commit, rows } = await setUp('postgres', () => server.newDatabase());
-    const invoices = gapless('invoices', { dialect: 'postgres', scoped: true });
-    const next = () => commit((tx) => invoices.next(tx, { scope: 'acme' }));
-    await rows('CREATE TABLE invoices (tenant text, number text)');
-    await next();
-
-    const example = exampleAfter('gapless.md', '## Forgetting counters');
-    await new Function('client', 'invoices', `return (async () => {${example}})()`)(connection, invoices);
-    await expect(next()).rejects.toMatchObject({ code: 'KEY_RETIRED' });
-  });
-
   describe('behind PgBouncer', () => gaplessSuite('postgres', () => pooler.newDatabase()));
 });
