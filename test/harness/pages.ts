@@ -33,11 +33,12 @@ export function transcriptAfter(page, heading) {
 
 /**
  * A page's JavaScript examples as one module, which fails unless each `CODE; // RESULT` gives that result.
- * `node:sqlite`, which Node 20 lacks, is replaced by a package with the same class.
+ * An import that is repeated is dropped. `node:sqlite`, which Node 20 lacks, gives way to a package with its class.
  */
 export function programOf(text) {
-  const code = Array.from(text.matchAll(/```js\n(.*?)```/gs), ([, block]) => block)
-    .join('')
+  const joined = Array.from(text.matchAll(/```js\n(.*?)```/gs), ([, block]) => block).join('');
+  const code = joined
+    .replace(/^import .*\n/gm, (line, place) => (joined.indexOf(line) === place ? line : ''))
     .replace('node:sqlite', import.meta.resolve('@photostructure/sqlite'))
     .replace(/^(.*); \/\/ (.*)$/gm, 'same($1, $2);');
   if (!code.includes('same(')) throw new Error('No example of this page states its result.');
