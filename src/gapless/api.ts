@@ -5,7 +5,7 @@ import type { FormatOption, OptionsArgument, RulesOf } from '../core/types/key-o
 import type { Connection } from './connection.js';
 
 /** 'mysql' is for MariaDB too. */
-export type GaplessDialect = 'postgres' | 'mysql' | 'sqlite';
+export type GaplessDialect = 'postgres' | 'mysql' | 'sqlite' | 'mongodb';
 
 /** With no `pattern`, the numbers are plain integers. */
 export interface GaplessOptions

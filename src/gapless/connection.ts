@@ -4,7 +4,7 @@ import { invalid } from '../core/errors.js';
 /**
  * A transaction: a pg client, a mysql2 connection or another object with `query(sql)`; that of Drizzle, Knex,
  * postgres.js, Prisma or Sequelize; a database of better-sqlite3 or node:sqlite; or a function that runs SQL and
- * returns the rows.
+ * returns the rows. On MongoDB it is `{ db, session }`, and `last` needs no session.
  */
 export type Connection =
   | { query(sql: string): unknown }
@@ -14,7 +14,8 @@ export type Connection =
   | { $queryRawUnsafe(sql: string): unknown }
   | { afterCommit(listener: () => void): unknown }
   | { prepare(sql: string): { all(): unknown } }
-  | ((sql: string) => unknown);
+  | ((sql: string) => unknown)
+  | { db: { collection(name: string): unknown } | undefined; session?: { inTransaction(): boolean } | null };
 
 /** The methods that run SQL text, best first. The transactions of Knex and postgres.js are functions as well. */
 const METHODS = ['query', 'unsafe', 'raw', '$queryRawUnsafe', 'execute'];

@@ -1,32 +1,21 @@
 import { MintError } from '../core/errors.js';
 import type { Runner } from './connection.js';
+import type { Change } from './counters.js';
 import type { Forget } from './forgetting.js';
 import type { Steps } from './steps.js';
 import type { StoredSeries, Syntax } from './table.js';
 
-/** One change to one counter: it goes to the larger of its value and `floor`, plus `count`. */
-export interface Move {
+export interface Move extends Change {
   series: StoredSeries;
-  counter: string;
-  /** The value of a counter that has no row. A move from it stays within `limit`. */
-  initial: bigint;
-  floor: bigint;
-  count: bigint;
-  /** The counter does not move if it would pass this. */
-  limit: bigint;
 }
 
-export interface Dialect extends Syntax {
+/** What one SQL database adds to the code that all share. */
+export interface SqlDialect extends Syntax {
   /** Whether the error says that some table is missing. */
   isMissingTable(error: unknown): boolean;
   /**
-   * Makes the move in the caller's transaction, and leaves the counter locked until that ends. It gives the counter's
-   * new value, or undefined if that would pass the limit. It admits and registers the series first, where needed.
-   * It refuses a forgotten counter, as forgetting.ts lays out.
-   *
-   * The transaction can end between any two statements: the caller rolls back because something else failed, or the
-   * server does for a deadlock. A write sent after that would commit without its document and leave a gap. So a test
-   * for a transaction is not enough: the statement that moves the counter must itself do nothing after a rollback.
+   * Carries out `Counters.move`, and refuses a forgotten counter as forgetting.ts lays out. The transaction can end
+   * between any two statements, so the one that moves the counter must itself do nothing after a rollback.
    *
    * A driver holds the caller's ROLLBACK back while a statement of ours waits for a lock. So the last statement must
    * be one that cannot wait, or the caller would be given a number that the ROLLBACK is about to take back.
@@ -34,11 +23,10 @@ export interface Dialect extends Syntax {
    * Calls may overlap on one transaction. `session` is the same for them if the driver shows that, else undefined.
    */
   move(run: Runner, move: Move, session: object | undefined): Promise<bigint | undefined>;
-  /** The same move, for a database that has drivers with no promises. */
-  moveSync?(move: Move): Steps<bigint | undefined>;
   /** Forgets counters in the caller's transaction, and gives how many it removed. The rules of `move` hold for it. */
   forget(run: Runner, forget: Forget, session: object | undefined): Promise<number>;
-  forgetSync?(forget: Forget): Steps<number>;
+  /** The same calls, for a database that has drivers with no promises. */
+  sync?: { move(move: Move): Steps<bigint | undefined>; forget(forget: Forget): Steps<number> };
 }
 
 export class OutsideTransaction extends MintError {

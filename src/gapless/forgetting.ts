@@ -7,18 +7,15 @@
 //
 // So a new row is either committed before the forget looks for rows, or is never made. The stamp covers what the lock
 // cannot: an old snapshot, a rollback during the call, and a forget in the call's own transaction.
-import { createHash, randomUUID } from 'node:crypto';
-import { invalid, MintError } from '../core/errors.js';
+import { randomUUID } from 'node:crypto';
 import type { Choice } from '../core/keys/counter-names.js';
+import { COUNTER_PREFIX, NAME_ROW } from './counters.js';
+import { decisionOf, decisionRowsFor, isChosen, refuseCovered } from './decisions.js';
 import { wrap } from './definition.js';
 import { required } from './replies.js';
 import type { Steps } from './steps.js';
-import { COUNTER_PREFIX, fromHex, NAME_ROW, SERIES_ROW, type StoredSeries } from './table.js';
+import { fromHex, SERIES_ROW, type StoredSeries } from './table.js';
 
-/** A decision's `last_number` is its `before` as a number like 20270101, or this if it has none. */
-const EVERY_PERIOD = 99_999_999;
-/** A new counter looks for a decision on every subset of its scope and parameters, so their count needs a bound. */
-const MAX_PARAMS = 8;
 /** PostgreSQL's `concat` takes at most 100 arguments. */
 const DECISIONS_PER_READ = 32;
 const COUNTERS_PER_PAGE = 1000;
@@ -41,15 +38,6 @@ export interface Writer {
   write(sql: string): Steps<unknown>;
 }
 
-export function readForget(series: StoredSeries, options: unknown, nowMs: number): Forget {
-  const choice = series.names.readChoice(options, nowMs);
-
-  if (Object.keys(series.names.split('').params).length > MAX_PARAMS) {
-    throw invalid(`Series "${series.name}" cannot forget, as more than ${MAX_PARAMS} parameters pick its counter.`);
-  }
-  return { series, choice };
-}
-
 /** `isFirst` is whether the series may still have counters whose definition is not wrapped. */
 export function* storeDecision({ series, choice }: Forget, writer: Writer, isFirst: boolean): Steps<void> {
   const { table, key, definition } = series;
@@ -57,11 +45,10 @@ export function* storeDecision({ series, choice }: Forget, writer: Writer, isFir
   const update = (change: string, rows: string): Steps<unknown> =>
     writer.write(`UPDATE ${table.name} SET ${change} WHERE ${rows} AND ${writer.isOpen}`);
 
-  const row = decisionRow(series, choice.fields);
-  const before = choice.before === undefined ? EVERY_PERIOD : Number(choice.before.replaceAll('-', ''));
+  const { row, day } = decisionOf(series, choice);
   const values = `SELECT ${table.newRow(key, row, '', 0n)} FROM (SELECT 1) AS one WHERE ${writer.isOpen}`;
   yield* writer.write(`INSERT ${table.into} ${values} ${writer.orKeep}`);
-  yield* update(`last_number = ${before}`, `${table.rowIs(key, row)} AND last_number < ${before}`);
+  yield* update(`last_number = ${day}`, `${table.rowIs(key, row)} AND last_number < ${day}`);
 
   if (isFirst) yield* update(`definition = ${literal(wrap(definition))}`, countersAfter(series, NAME_ROW));
   yield* update(`definition = ${literal(wrap(definition, randomUUID()))}`, table.rowIs(key, SERIES_ROW));
@@ -71,10 +58,6 @@ export function* storeDecision({ series, choice }: Forget, writer: Writer, isFir
 export function* removeCounters({ series, choice }: Forget, writer: Writer): Steps<number> {
   const { table, key } = series;
   const { literal, inHex } = table.syntax;
-  const isChosen = (counter: string): boolean => {
-    const fields = fieldsOf(series, counter);
-    return choice.fields.every((field) => fields.includes(field)) && hasEnded(series, counter, choice.before);
-  };
 
   let removed = 0;
   let after = NAME_ROW;
@@ -87,7 +70,7 @@ export function* removeCounters({ series, choice }: Forget, writer: Writer): Ste
     const listed = yield { list: `SELECT ${table.reply(inHex('counter'))} ${found}` };
     const page = listed ? listed.split(' ').map(fromHex) : [];
 
-    const chosen = page.filter(isChosen);
+    const chosen = page.filter((counter) => isChosen(series, choice, counter));
     const picked = `series = ${literal(key)} AND counter IN (${chosen.map(literal).join(', ')})`;
     if (chosen.length > 0) yield* writer.write(`DELETE FROM ${table.name} WHERE ${picked} AND ${writer.isOpen}`);
     removed += chosen.length;
@@ -101,51 +84,16 @@ export function* removeCounters({ series, choice }: Forget, writer: Writer): Ste
 /** Throws if a decision covers the counter. `lock` follows each read. */
 export function* refuseForgotten(series: StoredSeries, counter: string, lock = ''): Steps<void> {
   const { table, key } = series;
-  const rows = subsetsOf(fieldsOf(series, counter)).map((fields) => decisionRow(series, fields));
+  const rows = decisionRowsFor(series, counter);
 
   while (rows.length > 0) {
     const values = rows.splice(0, DECISIONS_PER_READ).map((row) => table.valueIn(key, row, 'last_number', lock));
     const days = required(yield `SELECT ${table.reply(...values)}`).split(' ');
-    if (!days.some((day) => Number(day) > 0 && hasEnded(series, counter, beforeOf(Number(day))))) continue;
-
-    // This does not quote the counter, whose text was meant to go.
-    throw new MintError(
-      'KEY_RETIRED',
-      `This counter of series "${series.name}" was forgotten, and would repeat its numbers if it started again. ` +
-        'That cannot be undone. Check the scope, the parameters and the date.',
-    );
+    refuseCovered(series, counter, days.map(Number));
   }
-}
-
-/** The `counter` of a decision's row. It sorts between the series' own row and its name row. */
-function decisionRow({ key }: StoredSeries, fields: string[]): string {
-  const hash = createHash('sha256').update(JSON.stringify([key, ...fields]));
-  return `#forgotten-${hash.digest('hex')}`;
-}
-
-function beforeOf(lastNumber: number): string | undefined {
-  if (lastNumber === EVERY_PERIOD) return undefined;
-  const digits = String(lastNumber).padStart(8, '0');
-  return `${digits.slice(0, 4)}-${digits.slice(4, 6)}-${digits.slice(6)}`;
-}
-
-function fieldsOf({ names }: StoredSeries, counter: string): string[] {
-  return names.fieldsOf(counter.slice(COUNTER_PREFIX.length));
-}
-
-/** A choice with no `before` takes every period. */
-function hasEnded({ names }: StoredSeries, counter: string, before: string | undefined): boolean {
-  return before === undefined || names.endedBefore(counter.slice(COUNTER_PREFIX.length), before);
 }
 
 /** Every row of a series that sorts after its name row is a counter's. */
 function countersAfter({ table, key }: StoredSeries, counter: string): string {
   return `series = ${table.syntax.literal(key)} AND counter > ${table.syntax.literal(counter)}`;
-}
-
-/** Each subset keeps the order of `fields`. */
-function subsetsOf(fields: string[]): string[][] {
-  let subsets: string[][] = [[]];
-  for (const field of fields) subsets = [...subsets, ...subsets.map((subset) => [...subset, field])];
-  return subsets;
 }

@@ -4,7 +4,7 @@ import type { DefinedKeys, Definitions, IfDefined } from '../core/types/define-k
 import type { NameOf } from '../core/types/typed-api.js';
 import type { GaplessDialect, GaplessOptions, GaplessSeries, SyncSeries, TypedSeries, TypedSyncSeries } from './api.js';
 import { optionsOf } from './keys.js';
-import { readDialect, readOptions, readSchema } from './options.js';
+import { readOptions, readSchema, readSqlDialect } from './options.js';
 import { Series } from './series.js';
 import { Table } from './table.js';
 
@@ -40,5 +40,5 @@ export function gaplessSync<K extends Definitions, Name extends NameOf<K>>(
 /** The SQL that creates the one table of all gapless series, for your own migration. `schema` must exist already. */
 export function gaplessTable(dialect: GaplessDialect, options?: Pick<GaplessOptions, 'schema'>): string {
   const schema = readMap(options ?? {}, ['schema']).get('schema');
-  return new Table(readDialect(dialect), readSchema(schema)).create;
+  return new Table(readSqlDialect(dialect), readSchema(schema)).create;
 }

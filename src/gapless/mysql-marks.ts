@@ -4,13 +4,14 @@
 // is left with a lock on the gap. So a call locks a counter only if it has seen the row. Otherwise it waits on the
 // series' own row, which stays. A forget holds that row too, which keeps it apart from calls that create a counter.
 import { randomInt } from 'node:crypto';
+import { NAME_ROW } from './counters.js';
 import { isWrapped, wrap } from './definition.js';
 import { type Move, OutsideTransaction } from './dialect.js';
 import { refuseForgotten } from './forgetting.js';
 import { admit, checkSignature, plainSelect, register, signatureOf } from './registration.js';
 import { optional, required } from './replies.js';
 import type { Steps } from './steps.js';
-import { fromHex, NAME_ROW, SERIES_ROW, type StoredSeries } from './table.js';
+import { fromHex, SERIES_ROW, type StoredSeries } from './table.js';
 
 /**
  * The counters that each session has lately seen and found to be in order, oldest first. A call on one that is

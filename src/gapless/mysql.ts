@@ -9,7 +9,7 @@ import { randomInt } from 'node:crypto';
 import { MintError } from '../core/errors.js';
 import type { Runner } from './connection.js';
 import { isWrapped } from './definition.js';
-import { type Dialect, isRefusal, type Move, OutsideTransaction } from './dialect.js';
+import { isRefusal, type Move, OutsideTransaction, type SqlDialect } from './dialect.js';
 import { type Forget, removeCounters, storeDecision, type Writer } from './forgetting.js';
 import { markCounter, markSeries, orLock, readMark, uniqueName } from './mysql-marks.js';
 import { hasErrorCode, messagesOf, required, TAG_IN_SQL } from './replies.js';
@@ -25,7 +25,7 @@ const NO_SUCH_SAVEPOINT = '1305';
 const EARLIER_SCHEMAS = `(SELECT DATABASE() FROM information_schema.tables
   WHERE table_schema = DATABASE() AND table_name = '${TABLE}' LIMIT 1)`;
 
-export const mysql: Dialect = {
+export const mysql: SqlDialect = {
   // The older row formats allow a column of an index only 767 bytes.
   columns: `(
   series VARBINARY(768) NOT NULL,

@@ -4,13 +4,17 @@ import { define } from '../core/keys/definition.js';
 import { readNamed } from '../core/keys/key-fields.js';
 import { partsOf } from '../core/template/parts.js';
 import type { GaplessOptions } from './api.js';
+import type { Dialect } from './counters.js';
 import type { SeriesDefinition } from './definition.js';
-import type { Dialect } from './dialect.js';
+import type { SqlDialect } from './dialect.js';
+import { mongodb } from './mongodb.js';
 import { mysql } from './mysql.js';
 import { postgres } from './postgres.js';
+import { sqlCounters } from './sql.js';
 import { sqlite } from './sqlite.js';
 
-const DIALECTS = { postgres, mysql, sqlite };
+const SQL_DIALECTS = { postgres, mysql, sqlite };
+const DIALECTS = ['postgres', 'mysql', 'sqlite', 'mongodb'] as const;
 
 /** For each option, whether it needs a pattern. */
 const NEEDS_PATTERN: Record<keyof GaplessOptions, boolean> = {
@@ -38,8 +42,15 @@ export interface SeriesOptions {
   definition: SeriesDefinition;
 }
 
-export function readDialect(name: unknown): Dialect {
-  return DIALECTS[readChoice('dialect', name, Object.keys(DIALECTS) as (keyof typeof DIALECTS)[])];
+function readDialect(given: unknown): Dialect {
+  const name = readChoice('dialect', given, DIALECTS);
+  return name === 'mongodb' ? mongodb : (series, schema) => sqlCounters(SQL_DIALECTS[name], series, schema);
+}
+
+export function readSqlDialect(given: unknown): SqlDialect {
+  const name = readChoice('dialect', given, DIALECTS);
+  if (name !== 'mongodb') return SQL_DIALECTS[name];
+  throw new FieldError(['dialect'], 'MongoDB needs no table. The first number creates the collection.');
 }
 
 export function readSchema(schema: unknown): string | undefined {

@@ -8,13 +8,14 @@ import { randomInt } from 'node:crypto';
 import { invalid } from '../core/errors.js';
 import { larger } from '../core/fields.js';
 import type { Runner } from './connection.js';
+import { NAME_ROW } from './counters.js';
 import { wrap } from './definition.js';
-import { type Dialect, isRefusal, type Move, OutsideTransaction } from './dialect.js';
+import { isRefusal, type Move, OutsideTransaction, type SqlDialect } from './dialect.js';
 import { type Forget, refuseForgotten, removeCounters, storeDecision, type Writer } from './forgetting.js';
 import { admit, checkSignature, plainSelect, register } from './registration.js';
 import { hasErrorCode, required } from './replies.js';
 import { runSteps, type Steps } from './steps.js';
-import { fromHex, NAME_ROW, SERIES_ROW, type StoredSeries, TABLE, toHex } from './table.js';
+import { fromHex, SERIES_ROW, type StoredSeries, TABLE, toHex } from './table.js';
 import { inTurn } from './turns.js';
 
 const UNDEFINED_TABLE = '42P01';
@@ -37,7 +38,7 @@ const EARLIER_SCHEMAS = `(SELECT string_agg(nspname, chr(10))
   WHERE relname = '${TABLE}' AND (nspname = ANY (current_schemas(true)) OR nspname = 'public')
   AND has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(pg_class.oid, 'SELECT'))`;
 
-export const postgres: Dialect = {
+export const postgres: SqlDialect = {
   columns: `(
   series text COLLATE "C" NOT NULL,
   counter text COLLATE "C" NOT NULL,

@@ -1,11 +1,12 @@
 // Beside its counters, a series has two rows. Its own row fixes its definition, and its name row fixes the spelling of
 // its name too. A stored series may lack the name row, and then a call adds it.
 import { invalid, MintError, show } from '../core/errors.js';
+import { NAME_ROW, type NamedSeries } from './counters.js';
 import { ANOTHER_SERIES, conflict, isWrapped, unwrap } from './definition.js';
 import { refuseForgotten } from './forgetting.js';
 import { required } from './replies.js';
 import type { Steps } from './steps.js';
-import { fromHex, NAME_ROW, SERIES_ROW, type StoredSeries, TABLE, Table } from './table.js';
+import { fromHex, SERIES_ROW, type StoredSeries, TABLE, Table } from './table.js';
 
 /** Selects one value. */
 export type Select = (value: string) => Steps<string>;
@@ -17,7 +18,7 @@ export type Select = (value: string) => Steps<string>;
 export type Claim = (counter: string, text: string) => Steps<string>;
 
 /** The `definition` of the name row. A call that finds this there need check nothing else. A name has no space. */
-export const signatureOf = ({ name, definition }: StoredSeries): string => `${name} ${definition}`;
+export const signatureOf = ({ name, definition }: NamedSeries): string => `${name} ${definition}`;
 
 export function plainSelect(table: Table): Select {
   return function* (value) {
@@ -41,6 +42,11 @@ export function* register(series: StoredSeries, claim: Claim): Steps<string> {
 /** Refuses a series that has no row yet, and should not get one. */
 export function* admit(series: StoredSeries, select: Select): Steps<void> {
   yield* refuseRestart(series, select);
+  refuseFaults(series);
+}
+
+/** Refuses a new series whose pattern prints wrong numbers. */
+export function refuseFaults(series: NamedSeries): void {
   if (series.faults.length === 0) return;
   throw invalid(
     `Series "${series.name}" is new to this database, and its pattern would print wrong numbers and could never ` +
@@ -68,11 +74,11 @@ function* refuseRestart({ table, name, key }: StoredSeries, select: Select): Ste
   }
 }
 
-function checkDefinition({ name, definition }: StoredSeries, stored: string): void {
+function checkDefinition({ name, definition }: NamedSeries, stored: string): void {
   if (unwrap(stored) !== definition) throw conflict(name, unwrap(stored), definition);
 }
 
-export function checkSignature(series: StoredSeries, stored: string): void {
+export function checkSignature(series: NamedSeries, stored: string): void {
   const [name = ''] = stored.split(' ');
   if (name !== series.name) {
     throw new MintError(

@@ -11,15 +11,11 @@ import { warningsOf } from '../core/template/warnings.js';
 import type { CounterOptions, ForgetOptions, Id, IdFormat, IdOf, IdOptions } from '../core/types/api.js';
 import type { CounterValue } from '../core/types/key-definition.js';
 import type { Forgotten, GaplessSeries, SyncSeries } from './api.js';
-import { COMMENT, type Connection, isPool, type Runner, runnerOf, sessionOf } from './connection.js';
+import type { Connection } from './connection.js';
+import { type Change, COUNTER_PREFIX, type Counters, type NamedSeries } from './counters.js';
+import { readChoice } from './decisions.js';
 import { ANOTHER_SERIES, frozenText, type SeriesDefinition } from './definition.js';
-import { type Dialect, type Move, OutsideTransaction } from './dialect.js';
-import { readForget } from './forgetting.js';
 import type { SeriesOptions } from './options.js';
-import { readCounter } from './registration.js';
-import { messagesOf } from './replies.js';
-import { runSteps, runStepsSync, type Steps } from './steps.js';
-import { COUNTER_PREFIX, type StoredSeries, TABLE, Table } from './table.js';
 
 const MAX_SAFE = BigInt(Number.MAX_SAFE_INTEGER);
 const FORMATS: Record<IdFormat, (value: bigint) => Id> = { string: String, bigint: BigInt, number: Number };
@@ -29,32 +25,31 @@ type Picked = ReturnType<typeof readCounterOptions>;
 
 /** A call whose arguments are checked: its move, and what it makes of the counter's new value. */
 interface Plan<T> {
-  move: Move;
+  move: Change;
   result(last: bigint | undefined): T;
 }
 
 /** It remembers no value of any database, so one series can serve several, and a restore cannot leave it ahead. */
 export class Series implements SyncSeries {
   readonly #name: string;
-  readonly #dialect: Dialect;
+  readonly #counters: Counters;
   readonly #definition: SeriesDefinition;
-  readonly #stored: StoredSeries;
+  readonly #stored: NamedSeries;
   readonly #template: Template | undefined;
   readonly #initial: bigint;
   readonly #lastValue: bigint;
 
   constructor(name: string, { dialect, schema, definition }: SeriesOptions) {
     this.#name = name;
-    this.#dialect = dialect;
     this.#definition = definition;
     this.#stored = {
-      table: new Table(dialect, schema),
       name,
       key: foldName(name),
       definition: frozenText(definition),
       faults: warningsOf(definition),
       names: new CounterNames(definition),
     };
+    this.#counters = dialect(this.#stored, schema);
     this.#template = templateOf(definition);
     this.#initial = BigInt(definition.start) - 1n;
     this.#lastValue = lastValue(definition);
@@ -77,8 +72,7 @@ export class Series implements SyncSeries {
   }
 
   async forget(transaction: Connection, which: ForgetOptions): Promise<Forgotten> {
-    const forget = readForget(this.#stored, which, Date.now());
-    return { removedRows: await this.#send(transaction, (run, session) => this.#dialect.forget(run, forget, session)) };
+    return { removedRows: await this.#counters.forget(transaction, readChoice(this.#stored, which, Date.now())) };
   }
 
   nextSync<F extends IdFormat = 'string'>(transaction: Connection, options?: IdOptions<F>): IdOf<F> {
@@ -94,14 +88,12 @@ export class Series implements SyncSeries {
   }
 
   forgetSync(transaction: Connection, which: ForgetOptions): Forgotten {
-    const forget = readForget(this.#stored, which, Date.now());
-    return { removedRows: this.#sendSync(transaction, this.#dialect.forgetSync?.(forget)) };
+    return { removedRows: this.#sync().forget(transaction, readChoice(this.#stored, which, Date.now())) };
   }
 
   async last<F extends IdFormat = 'string'>(connection: Connection, options?: IdOptions<F>): Promise<IdOf<F> | null> {
     const { as, ...picked } = readIdOptions(options);
-    const reading = runSteps(runnerOf(connection), readCounter(this.#stored, this.#counter(picked)));
-    const last = await reading.catch((error: unknown) => this.#explain(error));
+    const last = await this.#counters.read(connection, this.#counter(picked));
 
     // This does not go by `start`, which may have changed since the counter began.
     if (last === undefined || last < 0n) return null;
@@ -122,7 +114,7 @@ export class Series implements SyncSeries {
     if (this.#initial + wanted > limit) throw this.#noRoom(wanted, limit);
 
     return {
-      move: { series: this.#stored, counter, initial: this.#initial, floor: -1n, count: wanted, limit },
+      move: { counter, initial: this.#initial, floor: -1n, count: wanted, limit },
       result: (last) => {
         if (last === undefined) throw this.#noRoom(wanted, limit);
         return Array.from({ length: count }, (_, i) => print(last - wanted + 1n + BigInt(i)) as IdOf<F>);
@@ -135,32 +127,23 @@ export class Series implements SyncSeries {
     const floor = readBigInt('past', past, smaller(this.#initial, 0n), this.#lastValue);
     const counter = this.#counter(readCounterOptions(options));
     return {
-      move: { series: this.#stored, counter, initial: this.#initial, floor, count: 0n, limit: MAX_VALUE },
+      move: { counter, initial: this.#initial, floor, count: 0n, limit: MAX_VALUE },
       result: () => undefined,
     };
   }
 
   async #carryOut<T>(transaction: Connection, plan: () => Plan<T>): Promise<T> {
     const { move, result } = plan();
-    return result(await this.#send(transaction, (run, session) => this.#dialect.move(run, move, session)));
+    return result(await this.#counters.move(transaction, move));
   }
 
   #carryOutSync<T>(transaction: Connection, { move, result }: Plan<T>): T {
-    return result(this.#sendSync(transaction, this.#dialect.moveSync?.(move)));
+    return result(this.#sync().move(transaction, move));
   }
 
-  #send<T>(transaction: Connection, call: (run: Runner, session: object | undefined) => Promise<T>): Promise<T> {
-    if (isPool(transaction)) throw new OutsideTransaction();
-    return call(runnerOf(transaction), sessionOf(transaction)).catch((error: unknown) => this.#explain(error));
-  }
-
-  #sendSync<T>(transaction: Connection, steps: Steps<T> | undefined): T {
-    if (!steps) throw invalid('Only a series on SQLite has calls that end in Sync. Await the one with no Sync.');
-    try {
-      return runStepsSync(runnerOf(transaction), steps);
-    } catch (error) {
-      return this.#explain(error);
-    }
+  #sync(): NonNullable<Counters['sync']> {
+    if (this.#counters.sync) return this.#counters.sync;
+    throw invalid('Only a series on SQLite has calls that end in Sync. Await the one with no Sync.');
   }
 
   /**
@@ -168,7 +151,7 @@ export class Series implements SyncSeries {
    * must then not end the process. It hides nothing, as whoever wants the number gets the failure instead.
    */
   #droppable<T>(numbers: Promise<T>): Promise<T> {
-    if (this.#dialect.moveSync) numbers.catch(() => {});
+    if (this.#counters.sync) numbers.catch(() => {});
     return numbers;
   }
 
@@ -203,20 +186,6 @@ export class Series implements SyncSeries {
     if (!this.#template && params !== undefined && readMap(params).size > 0) {
       throw new FieldError(['params'], `${series} has no pattern, so it takes no parameters. Leave them out.`);
     }
-  }
-
-  #explain(cause: unknown): never {
-    // Knex and Drizzle put the statement before the database's words, and the statement always names our table.
-    const said = messagesOf(cause).map((message) => message.split(' - ').at(-1) ?? '');
-    const words = said.findLast((text) => text.includes(TABLE) && !text.includes(COMMENT));
-    if (words === undefined || !this.#dialect.isMissingTable(cause)) throw cause;
-
-    const { name, create } = this.#stored.table;
-    const message =
-      `The table ${name} is missing (${words.trim()}). If a series has been used before, a new table would repeat ` +
-      "its numbers: correct the connection's database or the schema, or restore the table and advance each counter " +
-      `to the highest number in your documents. Only if none has, create it in a migration:\n${create}`;
-    throw new MintError('INVALID_ARGUMENT', message, { cause });
   }
 
   #noRoom(count: bigint, limit: bigint): MintError {

@@ -2,13 +2,14 @@
 // Starting with a write also makes SQLite wait for the file's lock, where a transaction that has read would fail.
 import { randomUUID } from 'node:crypto';
 import { larger } from '../core/fields.js';
+import { NAME_ROW } from './counters.js';
 import { isWrapped, wrap } from './definition.js';
-import { type Dialect, type Move, OutsideTransaction } from './dialect.js';
+import { type Move, OutsideTransaction, type SqlDialect } from './dialect.js';
 import { type Forget, refuseForgotten, removeCounters, storeDecision, type Writer } from './forgetting.js';
 import { admit, plainSelect, register, signatureOf } from './registration.js';
 import { messagesOf, optional, required } from './replies.js';
 import { runSteps, type Steps } from './steps.js';
-import { fromHex, NAME_ROW, SERIES_ROW, type StoredSeries, TABLE, toHex } from './table.js';
+import { fromHex, SERIES_ROW, type StoredSeries, TABLE, toHex } from './table.js';
 
 /** No series has an empty name. */
 const TICKETS = '';
@@ -27,7 +28,7 @@ const ADVICE = " A transaction that cannot await, such as better-sqlite3's, need
 
 const says = (error: unknown, words: string): boolean => messagesOf(error).some((text) => text.includes(words));
 
-export const sqlite: Dialect = {
+export const sqlite: SqlDialect = {
   columns: `(
   series BLOB NOT NULL,
   counter BLOB NOT NULL,
@@ -44,9 +45,8 @@ export const sqlite: Dialect = {
   // An advance takes no number, so it can finish inside a transaction that cannot await. A number must not: the caller
   // would get it only after that transaction has ended.
   move: (run, move) => runSteps(run, moveWithTicket(move), { atOnce: move.count === 0n }),
-  moveSync: moveWithTicket,
   forget: (run, forget) => runSteps(run, forgetWithTicket(forget), { atOnce: true }),
-  forgetSync: forgetWithTicket,
+  sync: { move: moveWithTicket, forget: forgetWithTicket },
 };
 
 function moveWithTicket(move: Move): Steps<bigint | undefined> {

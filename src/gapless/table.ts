@@ -1,26 +1,14 @@
-import type { CounterNames } from '../core/keys/counter-names.js';
+import type { NamedSeries } from './counters.js';
 import { TAG_IN_SQL } from './replies.js';
 
 export const TABLE = 'idmint_gapless';
 
-/** The `counter` of a series' own row and of its name row. */
+/** The `counter` of a series' own row. */
 export const SERIES_ROW = '';
-export const NAME_ROW = '#name';
-/** A real counter's starts with this, and sorts after every other row of its series. Its name may be empty. */
-export const COUNTER_PREFIX = '/';
 
-/** A series as its table knows it. */
-export interface StoredSeries {
+/** A series as its table knows it. Its own row and its counters hold its `definition`, until a forget wraps that. */
+export interface StoredSeries extends NamedSeries {
   table: Table;
-  /** As the caller spells it. */
-  name: string;
-  /** The `series` of its rows, which is the same for every spelling, so that only one spelling can be in use. */
-  key: string;
-  /** The `definition` of its own row and of its counters, until a forget wraps it. */
-  definition: string;
-  /** What its pattern prints wrongly, each with its cure. */
-  faults: string[];
-  names: CounterNames;
 }
 
 /** How a database spells what the statements of all dialects share. */
