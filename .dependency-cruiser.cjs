@@ -5,6 +5,7 @@ const layers = [
   'index\\.ts',
   'engine/',
   'client/',
+  'mongoose/',
   'gapless/',
   'stores/',
   'ledger/operations/',
@@ -50,6 +51,13 @@ module.exports = {
       severity: 'error',
       from: { path: '^src/gapless/' },
       to: { path: '^(src/(?!gapless/|core/)|node_modules/)' },
+    },
+    {
+      // The caller's schema brings its own Mongoose, which may be another copy than the one that we would find.
+      name: 'plugin-needs-only-core',
+      severity: 'error',
+      from: { path: '^src/mongoose/' },
+      to: { path: '^src/(?!mongoose/|core/)|node_modules/', dependencyTypesNot: ['type-only'] },
     },
     {
       name: 'console-needs-only-core',

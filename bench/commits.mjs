@@ -1,5 +1,6 @@
 // The rows for what a witness and a gapless number add to a commit. Every commit is durable.
 import { DatabaseSync } from '@photostructure/sqlite';
+import { MongoClient } from 'mongodb';
 import { createConnection } from 'mysql2/promise';
 import pg from 'pg';
 import { gapless, gaplessTable } from '../dist/gapless/index.js';
@@ -51,11 +52,12 @@ async function textBatch(ids) {
   return BATCH;
 }
 
-export async function gaplessRows(postgres, mysql, folder) {
+export async function gaplessRows(postgres, mysql, mongo, folder) {
   return {
     gaplessPostgres: await invoiceRow('postgres', await onPostgres(await postgres.newDatabase())),
     gaplessMysql: await invoiceRow('mysql', await onMysql(await mysql.newDatabase())),
     gaplessSqlite: await invoiceRow('sqlite', onSqlite(`${folder}/invoices.db`)),
+    gaplessMongo: await mongoInvoiceRow(await mongo.newDatabase()),
   };
 }
 
@@ -79,6 +81,31 @@ async function invoiceRow(dialect, { connection, run, byHand, save, end }) {
     saving('by hand', byHand),
   );
   await end();
+  return row;
+}
+
+async function mongoInvoiceRow(url) {
+  const client = new MongoClient(url);
+  const [db, session] = [client.db(), client.startSession()];
+  const series = gapless('invoices', { dialect: 'mongodb' });
+
+  async function byHand() {
+    const options = { session, upsert: true, returnDocument: 'after' };
+    return (await db.collection('counters').findOneAndUpdate({ _id: 'invoices' }, { $inc: { last: 1 } }, options)).last;
+  }
+  async function invoice(side, takeNumber) {
+    const number = await takeNumber();
+    await db.collection('invoices').insertOne({ side, number }, { session });
+    return number;
+  }
+  const saving = (side, takeNumber) => () =>
+    concurrently(1, () => session.withTransaction(() => invoice(side, takeNumber)), TURN_MS);
+
+  const row = await compare(
+    saving('series', () => series.next({ db, session })),
+    saving('by hand', byHand),
+  );
+  await client.close();
   return row;
 }
 

@@ -9,6 +9,7 @@ import { gaplessRows, witnessRows } from './commits.mjs';
 import { otherRows, serverRows } from './counters.mjs';
 import { featureRows } from './features.mjs';
 import { concurrently, inProcess } from './measure.mjs';
+import { mongooseRows } from './mongoose.mjs';
 import { movingRows } from './moving.mjs';
 import { httpRows, respRows, startIdmint, TOKEN } from './network.mjs';
 import { operationRows } from './operations.mjs';
@@ -32,6 +33,7 @@ const mysql = once(startMySql);
 const startMariaDb = async () => kept(await (await harness('mysql')).startMariaDb());
 const startPostgres = async () => kept(await (await harness('postgres')).startPostgres());
 const postgres = once(startPostgres);
+const mongo = once(async () => kept(await (await harness('mongodb')).startMongo()));
 const release = once(async () => (await harness('release')).release(2));
 const newUrlsOf = async (engine) => kept(await (await harness('stores')).STORES[engine].start()).newUrl;
 const store = once(async () => (await mysql()).newDatabase());
@@ -78,7 +80,8 @@ const groups = {
       [await postgres(), await startPostgres()],
       [await mysql(), await startMySql(), await startMySql()],
     ),
-  gapless: async () => gaplessRows(await postgres(), await mysql(), folder),
+  gapless: async () => gaplessRows(await postgres(), await mysql(), await mongo(), folder),
+  mongoose: async () => mongooseRows(await mongo(), folder),
   features: async () => featureRows(servers, await mysql(), folder),
   steady: async () => steadyRows(await mysql(), await harness('proxy')),
   keys: async () => keyRows(await mysql()),

@@ -73,9 +73,11 @@ export async function inTransaction<T>(connection: unknown, work: (place: Place)
   }
 
   requireOpen();
-  const result = await inTurn(session, () => work({ rows, options: { session, comment: { toBSON } } })).catch(explain);
-  requireOpen();
-  return result;
+  const guarded = { rows, options: { session, comment: { toBSON } } };
+  // The last test also restores the refusal where the driver has wrapped it in an error of its own.
+  return inTurn(session, () => work(guarded))
+    .catch(explain)
+    .finally(requireOpen);
 }
 
 /** Any other error must stay as it is: the driver retries a transaction by the error's class and labels. */

@@ -2,11 +2,12 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 
-const PROGRAM = fileURLToPath(new URL('./gapless-process.mjs', import.meta.url));
+const programOf = (dialect) =>
+  fileURLToPath(new URL(`./gapless-${dialect === 'mongodb' ? 'mongodb-' : ''}process.mjs`, import.meta.url));
 
-/** A process of gapless-process.mjs. `run` gives false if SIGKILL ended it, and rejects if anything else did. */
+/** A process that saves documents. `run` gives false if SIGKILL ended it, and rejects if anything else did. */
 async function startProcess(url, dialect) {
-  const child = fork(PROGRAM, [url, dialect], { execArgv: [], stdio: ['ignore', 'ignore', 'pipe', 'ipc'] });
+  const child = fork(programOf(dialect), [url, dialect], { execArgv: [], stdio: ['ignore', 'ignore', 'pipe', 'ipc'] });
   const printed = child.stderr.toArray();
   const ended = once(child, 'exit').then(async ([, signal]) => {
     if (signal !== 'SIGKILL') throw new Error((await printed).join(''));

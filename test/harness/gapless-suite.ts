@@ -297,10 +297,10 @@ export function gaplessSuite(dialect, newUrl) {
   });
 }
 
-const SCOPES = ['a', 'b', 'c', 'd'];
+export const SCOPES = ['a', 'b', 'c', 'd'];
 
 /** Two of the transactions end in SIGKILL: one with a number in hand, and one at any moment. */
-function planJobs(level, seed) {
+export function planJobs(level, seed) {
   const job = fc.record({
     scope: fc.constantFrom(...SCOPES),
     count: fc.constantFrom(1, 1, 3),

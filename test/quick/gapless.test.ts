@@ -20,6 +20,7 @@ it.each([
   [{ dialect: 'postgresql' }, 'Did you mean "postgres"?'],
   [{ dialect, pattern: '{seq:8:scrambled}' }, 'scrambled'],
   [{ dialect, pattern: '{node}-{seq}' }, 'Remove {node}'],
+  [{ dialect: 'mongodb', schema: 'acme' }, 'the db that each call is given'],
   [{ dialect, schema: '' }, 'schema'],
   [{ dialect, schema: 'a?' }, 'schema'],
   [{ dialect, schema: 'é'.repeat(32) }, '63 bytes'],
@@ -33,6 +34,7 @@ it.each([
 
 it('refuses a bad name, and the table of an unknown dialect', () => {
   expect(() => gapless('', { dialect })).toThrow(refusal('is not a key name'));
+  expect(() => gaplessTable('mongodb')).toThrow(refusal('needs no table'));
   expect(() => gaplessTable('oracle')).toThrow(refusal('dialect'));
   expect(() => gaplessTable(dialect, { shema: 'a' })).toThrow(refusal('Did you mean "schema"?'));
 });

@@ -25,10 +25,15 @@ export function addImport(program: Command): void {
     examples: [
       'idmint import leaf --from mysql://reader:PASSWORD@db/leaf --dry-run',
       'idmint import sequence --from mysql://reader@db1/app mysql://reader@db2/app --step 1000',
+      'idmint import mongoose-sequence --from mongodb://reader@db/app',
     ],
   })
-    .requiredOption('--from <url...>', 'every MySQL database that has its tables; they are only read')
-    .option('--from-table <name>', 'a table to read in place of the usual ones; repeat it for several', repeated)
+    .requiredOption('--from <url...>', 'every database that has its counters; they are only read')
+    .option(
+      '--from-table <name>',
+      'a table or collection to read in place of the usual ones; repeat it for several',
+      repeated,
+    )
     .option('--rename <old=new>', 'the key for a row of another name; repeat it for several', repeated)
     .option('--step <n>', 'the largest step that it ever used, and the step of new keys; sequence needs it')
     .option('--margin <n>', 'IDs to leave for an old system that is still running')

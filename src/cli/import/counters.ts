@@ -10,6 +10,8 @@ export interface OldCounter {
   name: string;
   /** The first ID that the old system cannot have issued under this name or a twin of it. */
   firstUnused: bigint | undefined;
+  /** The same for each of its scopes, if it has a counter for each. */
+  scopes: Map<string, bigint> | undefined;
   step: number | undefined;
   description: string | undefined;
   /** Its value in each table. It differs between two readings if the counter moved. */
@@ -39,14 +41,16 @@ export function countersOf(tables: Table[], { system, step, renames }: CounterOp
   const found = { tables: BigInt(tables.length), step: BigInt(step ?? 0) };
   const counters = new Map<string, OldCounter>();
   for (const [name, own] of groups(rows, (row) => [row.key])) {
-    const alike = own.flatMap(spellingsOf).flatMap((spelling) => bySpelling.get(spelling) ?? []);
+    const alike = [...new Set(own.flatMap(spellingsOf))].flatMap((spelling) => bySpelling.get(spelling) ?? []);
     const twins = [...new Set(alike.map((row) => row.key))].filter((other) => other !== name);
     const unreadable = alike.find(({ value }) => !/^-?\d+$/.test(value ?? ''));
     const highest = unreadable ? undefined : alike.map(({ value }) => BigInt(value ?? 0)).reduce(larger);
-    const largestStep = step ?? Math.max(...own.map((row) => Number(row.step)));
+    const largestStep = step ?? largest(own.map((row) => Number(row.step)));
+    const isScoped = own.some(({ scope }) => scope !== undefined);
     counters.set(name, {
       name,
       firstUnused: highest === undefined ? undefined : system.firstUnused(highest, found),
+      scopes: isScoped && !unreadable ? scopesOf(own, (value) => system.firstUnused(value, found)) : undefined,
       step: largestStep >= 1 ? largestStep : undefined,
       description: own.find((row) => row.description)?.description?.slice(0, 1000),
       state: own.map(({ value }) => value).join(),
@@ -54,8 +58,9 @@ export function countersOf(tables: Table[], { system, step, renames }: CounterOp
         system.refuse?.(name) ??
         (unreadable && `Its ${system.columns.value} is ${show(unreadable.value)}, not a whole number.`) ??
         twinProblem(twins) ??
+        (isScoped ? mixedProblem(own) : undefined) ??
         nameProblem(name),
-      note: [renameNote(own), deltaNote(own)].filter(Boolean).join(' ') || undefined,
+      note: [renameNote(own), deltaNote(own), scopeNote(own)].filter(Boolean).join(' ') || undefined,
     });
   }
   return counters;
@@ -87,6 +92,37 @@ function groups(rows: KeyedRow[], keysOf: (row: KeyedRow) => string[]): Map<stri
   return grouped;
 }
 
+/** A name can have more rows than `Math.max` takes arguments. */
+const largest = (values: number[]): number => values.reduce((a, b) => Math.max(a, b));
+
+/** Two rows can have one scope, such as an ObjectId and its text. */
+function scopesOf(rows: Row[], firstUnused: (value: bigint) => bigint): Map<string, bigint> {
+  const scopes = new Map<string, bigint>();
+  for (const { scope, value } of rows) {
+    if (scope) scopes.set(scope, larger(scopes.get(scope) ?? 1n, firstUnused(BigInt(value ?? 0))));
+  }
+  return scopes;
+}
+
+function mixedProblem(rows: Row[]): string | undefined {
+  const plain = rows.find(({ scope }) => scope === undefined);
+  if (!plain) return undefined;
+  return (
+    `It has counters with a reference, and one at ${plain.value} with none, and a key is either scoped or not. ` +
+    'Import from a copy of the collection that has only the kind in use.'
+  );
+}
+
+/** The plugin refuses the same references, so leaving their counters out repeats nothing. */
+function scopeNote(rows: Row[]): string | undefined {
+  const [first, ...others] = rows.filter(({ scope }) => scope === null);
+  if (!first) return undefined;
+  return (
+    `Left out ${others.length + 1} counter(s) whose reference cannot be a scope, such as ${first.reference} at ` +
+    `${first.value}. If you give such documents a scope, first advance it: see idmint keys advance --help.`
+  );
+}
+
 function twinProblem(twins: string[]): string | undefined {
   if (twins.length === 0) return undefined;
   return (
@@ -111,7 +147,7 @@ function renameNote(rows: KeyedRow[]): string | undefined {
 
 /** Tinyid deals IDs among its databases by their remainder. */
 function deltaNote(rows: Row[]): string | undefined {
-  const delta = Math.max(...rows.map((row) => Number(row.delta)));
+  const delta = largest(rows.map((row) => Number(row.delta)));
   const seen = new Set(rows.map(({ remainder }) => remainder)).size;
   if (seen >= delta || rows.every(({ remainder }) => remainder === null)) return undefined;
   return `Only ${seen} of its ${delta} remainders were found, and the key gives them all. Is a database missing from --from?`;

@@ -12,7 +12,7 @@ export interface Entry {
   key: string;
   /** 'keep' is for a key that starts high enough already. */
   action: 'create' | 'advance' | 'keep' | 'refuse';
-  /** The key gives no ID below this afterwards. */
+  /** The key gives no ID below this afterwards. It is null for a scoped key, whose scopes each have their own. */
   start: string | null;
   step: number | null;
   /** Why it is refused, or what callers will notice. */
@@ -26,6 +26,8 @@ export interface Planned {
   entry: Entry;
   /** For a key to create. */
   definition?: Named;
+  /** For a scoped key: the first ID that each scope may give. */
+  scopes?: Map<string, bigint>;
 }
 
 /** `declared` holds the keys of the configuration: one that is created must agree with it, or no server would start. */
@@ -38,11 +40,19 @@ export function plan(
   const existing = new Map(keys.map((key) => [foldName(key.name), key]));
   const spellings = new Map(Array.from(declared.keys(), (name) => [foldName(name), name]));
 
-  function planOne({ name, firstUnused, step, description, problem, note }: OldCounter): Planned {
+  function planOne({ name, firstUnused, scopes, step, description, problem, note }: OldCounter): Planned {
     const start = larger(firstUnused ?? 1n, 1n) + margin;
-    const entry = { key: name, start: firstUnused === undefined ? null : `${start}`, step: null, note: note ?? null };
+    const entry = {
+      key: name,
+      start: firstUnused === undefined || scopes ? null : `${start}`,
+      step: null,
+      note: note ?? null,
+    };
     const refuse = (why: string): Planned => ({ entry: { ...entry, action: 'refuse', note: why } });
     if (problem) return refuse(problem);
+    if (scopes && margin > 0n) {
+      return refuse('No margin covers a scope that both systems start. Stop the old system, and leave out --margin.');
+    }
     if (start > MAX_VALUE) return refuse(`No ID is left: keys end at ${MAX_VALUE}.`);
 
     const key = existing.get(foldName(name));
@@ -51,8 +61,11 @@ export function plan(
       return refuse(`It differs only by case from key "${spelling}". Import it as that with --rename.`);
     const named = declared.get(name) ?? {};
     const { kind = 'sequence', scoped }: Named = key ?? named;
-    if (!has({ kind }, 'ranges') || scoped) {
-      return refuse(`It is a ${scoped ? 'scoped' : kind} key here. Give it another name with --rename.`);
+    if (!has({ kind }, 'ranges') || (scoped && !scopes)) {
+      return refuse(`It is a ${scoped && !scopes ? 'scoped' : kind} key here. Give it another name with --rename.`);
+    }
+    if (scopes && !scoped && (key || declared.has(name))) {
+      return refuse('It has a counter for each reference, and the key here is not scoped. Rename it with --rename.');
     }
     if (key?.retired)
       return refuse(
@@ -62,6 +75,12 @@ export function plan(
     if (key && has(key, 'ranges')) {
       if (start > BigInt(key.max))
         return refuse(`Its max here is ${key.max}. Raise it: see idmint keys update --help.`);
+      if (scopes) {
+        const used =
+          key.maxId && 'The key had counters already. If it has minted beside the old system, look for repeats.';
+        const notes = [entry.note, used].filter(Boolean).join(' ') || null;
+        return { entry: { ...entry, step: key.step, action: 'advance', note: notes }, scopes };
+      }
       const lowest = larger(BigInt(key.start), BigInt(key.past ?? -1) + 1n);
       if (start - margin > lowest && BigInt(key.maxId ?? -1) >= lowest) {
         entry.note = `Both systems have reserved IDs from ${lowest} on. Look for repeats among them.`;
@@ -69,14 +88,15 @@ export function plan(
       // However high `maxId` is, a running process or another lane may still have lower values to give.
       return { entry: { ...entry, step: key.step, action: BigInt(key.start) < start ? 'advance' : 'keep' } };
     }
-    if (named.start !== undefined && BigInt(named.start) < start) {
+    if (!scopes && named.start !== undefined && BigInt(named.start) < start) {
       return refuse(`The configuration gives it the start ${named.start}. Remove that line.`);
     }
     const kept = step && Math.min(step, named.maxStep ?? step);
-    const definition = { start: `${start}`, step: kept, description, ...named };
+    const definition = { ...(scopes ? { scoped: true } : { start: `${start}` }), step: kept, description, ...named };
     try {
       const defined: Named = define(definition);
-      return { entry: { ...entry, action: 'create', start: definition.start, step: defined.step ?? null }, definition };
+      const created = { start: scopes ? null : (definition.start ?? null), step: defined.step ?? null };
+      return { entry: { ...entry, action: 'create', ...created }, definition, scopes };
     } catch (error) {
       return refuse(messageOf(error));
     }

@@ -8,8 +8,10 @@ import { readConfig } from '../config/config.js';
 import { tell } from '../output.js';
 import { withEngine, withReadingEngine } from '../with-engine.js';
 import { type CounterOptions, countersOf, type OldCounter } from './counters.js';
+import { openMongoSource } from './mongo-source.js';
+import { MysqlSource } from './mysql-source.js';
 import { type Entry, type ExistingKey, type Planned, plan } from './plan.js';
-import { Source, type Table } from './source.js';
+import type { Source, SourceOptions, Table } from './source.js';
 
 export interface ImportOptions extends CounterOptions {
   from: string[];
@@ -35,7 +37,7 @@ export async function runImport(flags: SharedFlags, options: ImportOptions): Pro
   const { margin, watchSeconds, dryRun } = options;
   const config = await readConfig(flags);
   const { keys: declared, timeoutMs } = config.settings;
-  const sources = options.from.map((url) => new Source(url, { ...options, timeoutMs }));
+  const sources = await Promise.all(options.from.map((url) => openSource(url, { ...options, timeoutMs })));
   const readTables = async (): Promise<Table[]> => (await Promise.all(sources.map((source) => source.read()))).flat();
   const read = async (): Promise<Reading> => countersOf(await readTables(), options);
   try {
@@ -64,8 +66,12 @@ export async function runImport(flags: SharedFlags, options: ImportOptions): Pro
     });
     return { applied: true, keys: recheck(keys, second, last, margin) };
   } finally {
-    for (const source of sources) source.close();
+    await Promise.all(sources.map((source) => source.close()));
   }
+}
+
+async function openSource(url: string, options: SourceOptions): Promise<Source> {
+  return options.system.database === 'mongodb' ? openMongoSource(url, options) : new MysqlSource(url, options);
 }
 
 /** A misspelt table or name would leave a key below IDs that were issued. */
@@ -86,17 +92,21 @@ async function listKeys(engine: Engine): Promise<ExistingKey[]> {
 
 async function apply({ keys }: Engine, planned: Planned[]): Promise<Entry[]> {
   let outage: MintError | undefined;
-  await inParallel(planned, KEYS_AT_ONCE, async ({ entry, definition }) => {
+  await inParallel(planned, KEYS_AT_ONCE, async ({ entry, definition, scopes }) => {
     if (entry.action !== 'create' && entry.action !== 'advance') return;
     try {
       // Each of thousands of rows would otherwise wait out its own time.
       if (outage) throw outage;
       // A key is born with its start, so there is no moment at which it could mint below it.
       if (definition) await keys.create(entry.key, definition);
-      else await keys.advance(entry.key, BigInt(entry.start as string) - 1n);
+      else if (!scopes) await keys.advance(entry.key, BigInt(entry.start as string) - 1n);
+      await inParallel([...(scopes ?? [])], KEYS_AT_ONCE, async ([scope, start]) => {
+        await keys.advance(entry.key, start - 1n, { scope });
+      });
     } catch (error) {
       if (error instanceof MintError && error.retryable) outage = error;
-      Object.assign(entry, { action: 'refuse', note: `${messageOf(error)} Import again.` });
+      const advice = scopes ? 'Some scopes may still start at 1, so import again before you mint.' : 'Import again.';
+      Object.assign(entry, { action: 'refuse', note: `${messageOf(error)} ${advice}` });
     }
   });
   return planned.map(({ entry }) => entry);

@@ -1,5 +1,7 @@
 /** Where another system keeps its counters, and what they mean. */
 export interface System {
+  /** Defaults to MySQL. */
+  database?: 'mongodb';
   /** Its usual tables, and their names as a message gives them. */
   tables: RegExp;
   tablesText: string;
@@ -11,7 +13,7 @@ export interface System {
   refuse?(name: string): string | undefined;
 }
 
-export type SystemName = 'leaf' | 'tinyid' | 'cosid' | 'sequence';
+export type SystemName = 'leaf' | 'tinyid' | 'cosid' | 'sequence' | 'mongoose-sequence';
 
 export const SYSTEMS: Record<SystemName, System> = {
   leaf: {
@@ -44,5 +46,13 @@ export const SYSTEMS: Record<SystemName, System> = {
     columns: { name: 'name', value: 'value' },
     // The range in use may lie above the stored value, by up to one round of all the tables.
     firstUnused: (value, { tables, step }) => value + step * tables + 1n,
+  },
+  'mongoose-sequence': {
+    database: 'mongodb',
+    tables: /^counters$/,
+    tablesText: 'counters',
+    columns: { name: 'id', value: 'seq' },
+    firstUnused: (value) => value + 1n,
+    refuse: (name) => (name === '' ? 'A document with no id is not from mongoose-sequence.' : undefined),
   },
 };

@@ -1,0 +1,51 @@
+// How the plugin gets between a caller and Mongoose.
+import type { AnyObject, ClientSession, Schema } from 'mongoose';
+import type { AnyModel, Write } from './numbering.js';
+
+/** Mongoose runs a hook with this mark even under `middleware: false`. */
+const BUILT_IN = Symbol.for('mongoose:built-in-middleware');
+
+type Method = (this: AnyModel, list: unknown, options?: AnyObject) => Promise<unknown>;
+
+/** Adds a hook, which is given its `this` and the first two arguments of the call. */
+export function before<This, First = unknown>(
+  schema: Schema,
+  names: string[],
+  hook: (self: This, first: First, second: AnyObject | undefined) => Promise<void> | undefined,
+): void {
+  // Mongoose 8 puts a callback first, and passes arguments only to a function that declares some.
+  async function run(this: This, head?: unknown, ...rest: unknown[]): Promise<void> {
+    const [first, second] = typeof head === 'function' ? rest : [head, ...rest];
+    await hook(this, first as First, second as AnyObject | undefined);
+  }
+  Object.assign(run, { [BUILT_IN]: true });
+  for (const name of names) schema.pre(name as 'save', run as () => Promise<void>);
+}
+
+/** Replaces a method of the schema's models. `call` runs the method as it was. */
+export function around(
+  schema: Schema,
+  name: 'insertMany' | 'bulkSave' | 'bulkWrite',
+  wrapper: (
+    list: unknown,
+    options: AnyObject | undefined,
+    call: (list: unknown) => Promise<unknown>,
+  ) => Promise<unknown>,
+): void {
+  const earlier = schema.statics[name] as Method | undefined;
+  schema.static(name, function (this: AnyModel, list: unknown, options?: AnyObject) {
+    const method = earlier ?? (this.base.Model[name] as Method);
+    return wrapper(list, options, (given) => method.call(this, given, options));
+  });
+}
+
+/** Finds the session as Mongoose will: the one given, or else that of `transactionAsyncLocalStorage`. */
+export function writeOf(model: AnyModel, options: AnyObject | undefined): Write {
+  if (options && Object.hasOwn(options, 'session')) return { model, session: options.session ?? undefined };
+
+  const storage: { getStore(): { session?: ClientSession } | undefined } | undefined = Reflect.get(
+    model.db.base,
+    'transactionAsyncLocalStorage',
+  );
+  return { model, session: storage?.getStore()?.session };
+}

@@ -1,0 +1,122 @@
+import type { AnyObject, ClientSession, Document, Model } from 'mongoose';
+import type { CounterOptions, Id, IdFormat } from '../core/types/api.js';
+import { isMissing, type NumberedOptions } from './options.js';
+import { scopeOf } from './scope.js';
+
+export type AnyDocument = Document<unknown>;
+export type AnyModel = Model<AnyObject>;
+
+/** The write that needs numbers. */
+export interface Write {
+  model: AnyModel;
+  session: ClientSession | undefined;
+}
+
+/** A number that the plugin gave to a document. It may outlive the write that it was meant for. */
+interface Given {
+  value: unknown;
+  /** The scope and parameters that it was taken with. */
+  picked: string;
+  transaction: unknown;
+}
+
+/** Takes the numbers of one path. */
+export class Numbering {
+  readonly path: string;
+  readonly isGapless: boolean;
+  readonly #options: NumberedOptions;
+  readonly #as: IdFormat;
+  readonly #given = new WeakMap<AnyDocument, Given>();
+
+  constructor(options: NumberedOptions, as: IdFormat) {
+    this.path = options.path;
+    this.isGapless = options.series !== undefined;
+    this.#options = options;
+    this.#as = as;
+  }
+
+  /** Whether it is for documents of this kind. */
+  covers(document: AnyObject, model: AnyModel = document.constructor as AnyModel): boolean {
+    const { discriminator } = this.#options;
+    return discriminator === undefined || document[model.schema.get('discriminatorKey') ?? '__t'] === discriminator;
+  }
+
+  valueIn(document: AnyDocument): unknown {
+    return document.get(this.path, null, { getters: false });
+  }
+
+  /** Numbers those of the documents that need it, all of which are about to be inserted. */
+  async number(
+    documents: AnyDocument[],
+    write: Write,
+    onNumber?: (document: AnyDocument, id: Id) => void,
+  ): Promise<void> {
+    const transaction = this.#transactionOf(write);
+    const wanting = documents.filter((document) => this.#needsNumber(document, transaction));
+
+    await this.take(wanting, write, (document, id, picked) => {
+      // Mongoose takes a document whose insert was rolled back for a saved one, and would guard an immutable path.
+      document.isNew = true;
+      document.set(this.path, id);
+      this.#given.set(document, { value: this.valueIn(document), picked, transaction });
+      onNumber?.(document, id);
+    });
+  }
+
+  /** Call it after the caller's hooks, which may have rewritten the number. That does not make it the caller's own. */
+  noteRewrite(document: AnyDocument): void {
+    const given = this.#given.get(document);
+    if (given) given.value = this.valueIn(document);
+  }
+
+  /** Takes a number for each document, with one call for each counter, and in the documents' order within it. */
+  async take<T extends AnyObject>(
+    documents: T[],
+    { model, session }: Write,
+    give: (document: T, id: Id, picked: string) => void,
+  ): Promise<void> {
+    const groups = new Map<string, { pick: CounterOptions; members: T[] }>();
+    for (const document of documents) {
+      const pick = this.#pick(document);
+      const picked = JSON.stringify(pick);
+      if (!groups.get(picked)?.members.push(document)) groups.set(picked, { pick, members: [document] });
+    }
+
+    const { series, mint, key } = this.#options;
+    const calls = Array.from(groups, ([picked, { pick, members }]) => async () => {
+      const options = { ...pick, as: this.#as };
+      const ids = series
+        ? await series.take({ db: model.db.db, session }, members.length, options)
+        : await (await mint).take(key, members.length, options);
+      for (const [i, document] of members.entries()) give(document, ids[i] as Id, picked);
+    });
+
+    // A mint's calls share commits. A transaction has one command at a time, and must get none after a failure.
+    if (series) for (const call of calls) await call();
+    else await Promise.all(calls.map((call) => call()));
+  }
+
+  /**
+   * A number that the caller set stays. One of ours stays only for its own counter, and if it is gapless only in its
+   * own transaction: after a rollback, the series gives it to someone else.
+   */
+  #needsNumber(document: AnyDocument, transaction: unknown): boolean {
+    if (!this.covers(document)) return false;
+    const value = this.valueIn(document);
+    if (isMissing(value)) return true;
+
+    const given = this.#given.get(document);
+    if (!given || given.value !== value) return false;
+    return given.transaction !== transaction || given.picked !== JSON.stringify(this.#pick(document));
+  }
+
+  /** The driver makes another object for each transaction of a session. */
+  #transactionOf({ session }: Write): unknown {
+    return this.isGapless && session?.inTransaction() ? (Reflect.get(session, 'transaction') ?? {}) : undefined;
+  }
+
+  #pick(document: AnyObject): CounterOptions {
+    const { scope, params } = this.#options;
+    return { scope: scope && scopeOf(scope(document)), params: params?.(document) };
+  }
+}
