@@ -16,6 +16,7 @@ const VALIDATIONS_AT_ONCE = 1000;
 /** The options of each `insertMany` under way, by its copy of the list. Mongoose 9 does not pass them to hooks. */
 const insertOptions = new WeakMap<object, AnyObject>();
 
+const isValid = (): Promise<void> => Promise.resolve();
 const isObject = (value: unknown): value is AnyObject => typeof value === 'object' && value !== null;
 
 export function numberBatches(schema: Schema, numbering: Numbering): void {
@@ -62,10 +63,9 @@ async function numberInsertMany(numbering: Numbering, model: AnyModel, list: unk
   const valid = documents.filter((document) => !errors.has(document));
   await numbering.number(valid, write);
 
-  for (const document of documents) {
-    const outcome = errors.has(document) ? () => Promise.reject(errors.get(document)) : () => Promise.resolve();
-    Object.defineProperty(document, '$validate', { value: outcome, configurable: true });
-  }
+  // Mongoose is about to validate each again, and gets the same outcome. The wrapper removes these afterwards.
+  for (const document of valid) Reflect.set(document, '$validate', isValid);
+  for (const [document, error] of errors) Reflect.set(document, '$validate', () => Promise.reject(error));
 }
 
 /** With `lean`, Mongoose writes each item as it is. */

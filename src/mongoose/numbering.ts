@@ -20,6 +20,8 @@ interface Given {
   transaction: unknown;
 }
 
+const textOf = (pick: CounterOptions): string => (pick.params ? JSON.stringify(pick) : (pick.scope ?? ''));
+
 /** Takes the numbers of one path. */
 export class Numbering {
   readonly path: string;
@@ -78,7 +80,7 @@ export class Numbering {
     const groups = new Map<string, { pick: CounterOptions; members: T[] }>();
     for (const document of documents) {
       const pick = this.#pick(document);
-      const picked = JSON.stringify(pick);
+      const picked = textOf(pick);
       if (!groups.get(picked)?.members.push(document)) groups.set(picked, { pick, members: [document] });
     }
 
@@ -107,7 +109,7 @@ export class Numbering {
 
     const given = this.#given.get(document);
     if (!given || given.value !== value) return false;
-    return given.transaction !== transaction || given.picked !== JSON.stringify(this.#pick(document));
+    return given.transaction !== transaction || given.picked !== textOf(this.#pick(document));
   }
 
   /** The driver makes another object for each transaction of a session. */
