@@ -54,10 +54,10 @@ module.exports = {
     },
     {
       // The caller's schema brings its own Mongoose, which may be another copy than the one that we would find.
-      name: 'plugin-needs-only-core',
+      name: 'plugin-loads-no-package',
       severity: 'error',
       from: { path: '^src/mongoose/' },
-      to: { path: '^src/(?!mongoose/|core/)|node_modules/', dependencyTypesNot: ['type-only'] },
+      to: { path: '^src/(?!mongoose/|gapless/|core/)|node_modules/', dependencyTypesNot: ['type-only'] },
     },
     {
       name: 'console-needs-only-core',

@@ -1,6 +1,7 @@
 // The caller's `{ db, session }`, and the little of the MongoDB driver that a series uses.
 import { invalid, MintError } from '../core/errors.js';
 import { field } from './connection.js';
+import { guardOf, type Session } from './mongodb-guard.js';
 import { inTurn } from './turns.js';
 
 const COLLECTION = 'idmint_gapless';
@@ -19,12 +20,6 @@ interface Collection {
   find(filter: object, options: object): { toArray(): Promise<Row[]> };
   findOneAndUpdate(filter: object, update: object, options: object): Promise<Row | null>;
   bulkWrite(writes: object[], options: object): Promise<unknown>;
-}
-
-interface Session {
-  inTransaction(): boolean;
-  /** Another object for each transaction. */
-  transaction?: object;
 }
 
 /** The collection of all series, and the options that each command on it must be given. */
@@ -50,32 +45,14 @@ export function placeOf(connection: unknown): Place {
 /**
  * Runs `work` in the transaction that is open now, and in no other. Calls on one session take turns, as the driver
  * allows a transaction only one command at a time.
- *
- * The driver gives a command whichever transaction the session has once a connection is free. With none, the command
- * commits by itself, so a test before the call would be too early. The test is therefore in the command's comment,
- * which the driver turns into bytes after it has chosen: if the test throws, nothing is sent.
  */
 export async function inTransaction<T>(connection: unknown, work: (place: Place) => Promise<T>): Promise<T> {
   const { rows, options } = placeOf(connection);
   const { session } = options;
-  const transaction = session?.transaction;
-
-  function requireOpen(): void {
-    if (session?.inTransaction() && session.transaction === transaction) return;
-    throw invalid(
-      'A gapless number needs an open transaction, and this call has none, or it ended during the call. Pass the ' +
-        'session that session.withTransaction() or connection.transaction() gives, and await the call inside it.',
-    );
-  }
-  function toBSON(): string {
-    requireOpen();
-    return 'idmint';
-  }
+  const { requireOpen, comment } = guardOf(session);
 
   requireOpen();
-  const guarded = { rows, options: { session, comment: { toBSON } } };
-  // The last test also restores the refusal where the driver has wrapped it in an error of its own.
-  return inTurn(session, () => work(guarded))
+  return inTurn(session, () => work({ rows, options: { session, comment } }))
     .catch(explain)
     .finally(requireOpen);
 }

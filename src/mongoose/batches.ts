@@ -20,19 +20,19 @@ const isValid = (): Promise<void> => Promise.resolve();
 const isObject = (value: unknown): value is AnyObject => typeof value === 'object' && value !== null;
 
 export function numberBatches(schema: Schema, numbering: Numbering): void {
-  around(schema, 'insertMany', async (given, options, call) => {
+  around(schema, 'insertMany', async ({ list: given, options }, call) => {
     const list: unknown[] = Array.isArray(given) ? [...given] : [given];
     insertOptions.set(list, options ?? {});
     try {
-      return await call(list);
+      return await call(list, options);
     } finally {
       for (const item of list) if (isObject(item)) delete item.$validate;
     }
   });
   before<AnyModel, unknown[]>(schema, ['insertMany'], (model, list) => numberInsertMany(numbering, model, list));
 
-  around(schema, 'bulkWrite', (operations, _, call) =>
-    call(Array.isArray(operations) ? operations.map(copyOperation) : operations),
+  around(schema, 'bulkWrite', ({ list, options }, call) =>
+    call(Array.isArray(list) ? list.map(copyOperation) : list, options),
   );
   before<AnyModel, AnyObject[]>(schema, ['bulkWrite'], (model, operations, options) =>
     numberBulkWrite(numbering, model, operations, options ?? {}),

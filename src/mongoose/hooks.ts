@@ -1,11 +1,11 @@
 // How the plugin gets between a caller and Mongoose.
 import type { AnyObject, ClientSession, Schema } from 'mongoose';
-import type { AnyModel, Write } from './numbering.js';
+import type { AnyDocument, AnyModel, Write } from './numbering.js';
 
 /** Mongoose runs a hook with this mark even under `middleware: false`. */
 const BUILT_IN = Symbol.for('mongoose:built-in-middleware');
 
-type Method = (this: AnyModel, list: unknown, options?: AnyObject) => Promise<unknown>;
+type Method = (list: unknown, options?: AnyObject) => Promise<unknown>;
 
 /** Adds a hook, which is given its `this` and the first two arguments of the call. */
 export function before<This, First = unknown>(
@@ -22,20 +22,30 @@ export function before<This, First = unknown>(
   for (const name of names) schema.pre(name as 'save', run as () => Promise<void>);
 }
 
-/** Replaces a method of the schema's models. `call` runs the method as it was. */
+/** Adds a hook that runs when a save has ended, well or not. */
+export function afterSave(schema: Schema, hook: (document: AnyDocument) => void): void {
+  function onSuccess(this: AnyDocument): void {
+    hook(this);
+  }
+  // Mongoose tells a handler of errors by its three parameters.
+  function onFailure(this: AnyDocument, error: Error, _: unknown, next: (error: Error) => void): void {
+    hook(this);
+    next(error);
+  }
+  schema.post('save', Object.assign(onSuccess, { [BUILT_IN]: true }));
+  schema.post('save', Object.assign(onFailure, { [BUILT_IN]: true }));
+}
+
+/** Replaces a method of the schema's models. The wrapper's `call` runs the method as it was. */
 export function around(
   schema: Schema,
   name: 'insertMany' | 'bulkSave' | 'bulkWrite',
-  wrapper: (
-    list: unknown,
-    options: AnyObject | undefined,
-    call: (list: unknown) => Promise<unknown>,
-  ) => Promise<unknown>,
+  wrapper: (given: { model: AnyModel; list: unknown; options?: AnyObject }, call: Method) => Promise<unknown>,
 ): void {
   const earlier = schema.statics[name] as Method | undefined;
   schema.static(name, function (this: AnyModel, list: unknown, options?: AnyObject) {
     const method = earlier ?? (this.base.Model[name] as Method);
-    return wrapper(list, options, (given) => method.call(this, given, options));
+    return wrapper({ model: this, list, options }, method.bind(this));
   });
 }
 

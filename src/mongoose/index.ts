@@ -1,6 +1,7 @@
 import type { Schema } from 'mongoose';
 import { invalid, show } from '../core/errors.js';
 import { numberBatches } from './batches.js';
+import { guardBatches } from './early-aborts.js';
 import { type AnyDocument, type AnyModel, Numbering } from './numbering.js';
 import { checkOptions, formatOf, type NumberedOptions } from './options.js';
 import { numberSaves } from './saves.js';
@@ -22,6 +23,7 @@ export function numbered(schema: Schema, options: NumberedOptions): void {
 
   waiveRequired(schema, numbering);
   refuseDiscriminator(schema, options.path);
+  if (numbering.isGapless) guardBatches(schema);
   numberSaves(schema, numbering);
   numberBatches(schema, numbering);
   numberQueries(schema, numbering);

@@ -1,7 +1,8 @@
 // `save`, which `create` and `insertOne` call, and the save hooks of `bulkSave`.
 import type { AnyObject, Schema } from 'mongoose';
 import { invalid, show } from '../core/errors.js';
-import { around, before, writeOf } from './hooks.js';
+import { guardSave, unguardSave } from './early-aborts.js';
+import { afterSave, around, before, writeOf } from './hooks.js';
 import type { AnyDocument, AnyModel, Numbering } from './numbering.js';
 import { isMissing } from './options.js';
 
@@ -17,8 +18,9 @@ export function numberSaves(schema: Schema, numbering: Numbering): void {
     if (!document.isNew || inBulkSave.has(document)) return;
 
     const model = document.constructor as AnyModel;
-    const session = document.$session();
-    return numbering.number([document], session ? { model, session } : writeOf(model, options));
+    const session = document.$session() ?? writeOf(model, options).session;
+    if (numbering.isGapless) guardSave(document, session);
+    return numbering.number([document], { model, session });
   });
 
   // This is the only hook of a subdocument that its parent's `insertMany` and `bulkWrite` run.
@@ -28,19 +30,15 @@ export function numberSaves(schema: Schema, numbering: Numbering): void {
 
   if (!numbering.isGapless) return;
 
-  schema.post('save', function (this: AnyDocument) {
-    numbering.noteRewrite(this);
+  afterSave(schema, (document) => {
+    unguardSave(document);
+    numbering.noteRewrite(document);
   });
-  schema.post('save', function (this: AnyDocument, error: Error, _: unknown, next: (error: Error) => void) {
-    numbering.noteRewrite(this);
-    next(error);
-  });
-
-  around(schema, 'bulkSave', async (list, _, call) => {
+  around(schema, 'bulkSave', async ({ list, options }, call) => {
     const documents: AnyDocument[] = Array.isArray(list) ? list : [];
     for (const document of documents) inBulkSave.add(document);
     try {
-      return await call(list);
+      return await call(list, options);
     } finally {
       for (const document of documents) inBulkSave.delete(document);
     }

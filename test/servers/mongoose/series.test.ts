@@ -80,6 +80,27 @@ describeWith(mongoPrograms, 'the Mongoose plugin with a gapless series', () => {
     expect(await stored(Invoice)).toEqual([9]);
   });
 
+  it.each(Object.keys(WRITES))('refuses a %s whose transaction ends once it has its number', async (way) => {
+    const { odm, connection, compile } = await setUp();
+    const session = await connection.startSession();
+    const schema = new odm.Schema({ name: String, number: Number }).plugin(numbered, { path: 'number', series });
+    let aborts = 1;
+    for (const hook of way === 'bulkSave' ? ['bulkWrite'] : ['save', 'insertMany', 'bulkWrite']) {
+      schema.pre(hook, async () => {
+        if (aborts-- > 0) await session.abortTransaction();
+      });
+    }
+    const Bill = await compile(schema);
+    const write = WRITES[way](Bill, { name: 'a' });
+
+    session.startTransaction();
+    await expect(write(session)).rejects.toMatchObject(OUTSIDE);
+    expect(await stored(Bill)).toEqual([]);
+
+    await session.withTransaction(write);
+    expect([await stored(Bill), await series.last({ db: connection.db })]).toEqual([[1], '1']);
+  });
+
   it('leaves exactly 1 to n when every way to write contends, under both kinds of retry', async () => {
     const { connection, Invoice, commit } = await setUp();
     const withTransaction = (work) => connection.getClient().withSession((session) => session.withTransaction(work));
