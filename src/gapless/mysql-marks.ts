@@ -7,13 +7,14 @@
 // Under REPEATABLE READ, a counter that was made after a transaction's snapshot is new to that transaction too. A call
 // that adds a missing name row holds up new counters as a first number does, and under READ UNCOMMITTED old ones too.
 import { randomInt } from 'node:crypto';
+import { NAME_ROW } from './counters.js';
 import { isWrapped, wrap } from './definition.js';
 import { type Move, OutsideTransaction } from './dialect.js';
 import { refuseForgotten } from './forgetting.js';
 import { admit, checkSignature, plainSelect, register, signatureOf } from './registration.js';
 import { optional, required } from './replies.js';
 import type { Steps } from './steps.js';
-import { fromHex, NAME_ROW, SERIES_ROW, type StoredSeries } from './table.js';
+import { fromHex, SERIES_ROW, type StoredSeries } from './table.js';
 
 /**
  * The counters that each session has lately seen and found to be in order, oldest first. A call on one that is

@@ -38,7 +38,7 @@ export const Ranges = z
   })
   .meta({ id: 'Ranges', description: 'Ranges with both ends included. They may hold fewer IDs than were asked for.' });
 
-export const Watched = z.union([
+const Watched = z.union([
   z
     .object({
       name: z.string(),
