@@ -7,10 +7,11 @@ keys:
   events:
     description: Primary keys that sort by time
     kind: snowflake
-  citizens:
+  # A stored pattern is frozen, so do not call this `citizens`: older stores have that key, whose region takes letters.
+  residents:
     description: Resident IDs, counted for each region and day of birth
     kind: template
-    pattern: "{region:6}{date:yyyyMMdd}{seq:3}{check:mod11-2}"
+    pattern: "{region:6:digits}{date:yyyyMMdd}{seq:3}{check:mod11-2}"
     timeZone: Asia/Shanghai
   messages:
     description: A timestamp, the node number and a counter

@@ -4,6 +4,7 @@ import type { TypedMint } from './core/types/typed-api.js';
 import { openEngine } from './engine/open.js';
 
 export { MintError, type MintErrorCode } from './core/errors.js';
+export { type NumberFormat, type NumberFormatOptions, numberFormat } from './core/number-format.js';
 export type {
   DecodedId,
   ForgetOptions,

@@ -33,12 +33,12 @@ export function readIdOptions(options: unknown = {}): IdArguments {
     else if (name === 'scope') scope = options.scope;
     else return readAnyIdOptions(options);
   }
-  return { as: readFormat(as), params, scope };
+  return { as: readFormat(as), params, scope: scopeText(scope) };
 }
 
 function readAnyIdOptions(options: unknown): IdArguments {
   const given = readMap(options, ['as', 'params', 'scope']);
-  return { as: readFormat(given.get('as')), params: given.get('params'), scope: given.get('scope') };
+  return { as: readFormat(given.get('as')), params: given.get('params'), scope: scopeText(given.get('scope')) };
 }
 
 function readFormat(as: unknown = 'string'): IdFormat {
@@ -61,6 +61,11 @@ export function readCounterOptions(options: unknown = {}): { params: unknown; sc
   return { params: given.get('params'), scope: given.get('scope') };
 }
 
+/** A whole number stands for its decimal text. Any other value is returned as it is, for `readScope` to judge. */
+export function scopeText<T>(scope: T): T | string {
+  return typeof scope === 'bigint' || Number.isSafeInteger(scope) ? String(scope) : scope;
+}
+
 /** A call's scope, exactly as it was given. It is empty for a key that is not scoped. */
 export function readScope(definition: Definition, scope: unknown): string {
   if (!isScoped(definition)) {
@@ -68,8 +73,12 @@ export function readScope(definition: Definition, scope: unknown): string {
     throw new FieldError(['scope'], 'this key is not scoped, and cannot become so. Leave it out.');
   }
   if (scope === undefined) throw new FieldError(['scope'], 'this key is scoped, so every call needs one.');
-  if (typeof scope === 'string' && SCOPE.test(scope)) return scope;
-  throw wrong('scope', scope, 'text of 1 to 128 characters with no control character');
+
+  const text = scopeText(scope);
+  if (typeof text === 'string' && SCOPE.test(text)) return text;
+  // A number past 2^53 - 1 may have been rounded to another tenant's.
+  if (typeof scope === 'number') throw wrong('scope', scope, 'a whole number up to 2^53 - 1. Give it as text');
+  throw wrong('scope', scope, 'a whole number, or text of 1 to 128 characters with no control character');
 }
 
 export function refuseParams(key: string, params: unknown): void {

@@ -50,14 +50,7 @@ export function calendar(timeZone: string): (ms: number) => DateText {
   const fixedMs = parseOffset(timeZone);
   if (fixedMs !== undefined) return (ms) => utcDate(ms + fixedMs);
 
-  let format: Intl.DateTimeFormat;
-  try {
-    format = new Intl.DateTimeFormat('en-US', { timeZone, timeZoneName: 'longOffset' });
-  } catch {
-    const advice = 'Use a name like Asia/Shanghai, or an offset like +08:00.';
-    throw new FieldError(['timeZone'], `${show(timeZone)} is not a known time zone. ${advice}`);
-  }
-
+  const format = offsetFormat(timeZone);
   let second = Number.NaN;
   let offsetMs = 0;
   return (ms) => {
@@ -68,6 +61,24 @@ export function calendar(timeZone: string): (ms: number) => DateText {
     }
     return utcDate(ms + offsetMs);
   };
+}
+
+/** A format is slow to make, and a program may call `numberFormat` for each number. There are about 600 zones. */
+const offsetFormats = new Map<string, Intl.DateTimeFormat>();
+const MAX_OFFSET_FORMATS = 1000;
+
+function offsetFormat(timeZone: string): Intl.DateTimeFormat {
+  const known = offsetFormats.get(timeZone);
+  if (known) return known;
+
+  try {
+    const format = new Intl.DateTimeFormat('en-US', { timeZone, timeZoneName: 'longOffset' });
+    if (offsetFormats.size < MAX_OFFSET_FORMATS) offsetFormats.set(timeZone, format);
+    return format;
+  } catch {
+    const advice = 'Use a name like Asia/Shanghai, or an offset like +08:00.';
+    throw new FieldError(['timeZone'], `${show(timeZone)} is not a known time zone. ${advice}`);
+  }
 }
 
 /** In ms ahead of UTC; undefined if `text` is not an offset. */

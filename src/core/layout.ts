@@ -82,6 +82,10 @@ function bitsOf({ timeBits, nodeBits, sequenceBits }: Layout): number {
   return timeBits + nodeBits + sequenceBits;
 }
 
+export function highestId(layout: Layout): bigint {
+  return 2n ** BigInt(bitsOf(layout)) - 1n;
+}
+
 /** When the time bits run out. */
 export function endMs({ epoch, unitMs, timeBits }: Layout): number {
   return Math.min(epoch + unitMs * 2 ** timeBits, LAST_DATE_MS);
@@ -151,7 +155,7 @@ export function encodeSnowflake(layout: Layout, tick: number, node: number, sequ
 
 export function decodeSnowflake(layout: Layout, id: unknown): { time: Date; node: number; sequence: number } {
   const { epoch, unitMs, nodeBits, sequenceBits, nodeLast } = layout;
-  const bits = readBigInt('id', id, 0n, 2n ** BigInt(bitsOf(layout)) - 1n);
+  const bits = readBigInt('id', id, 0n, highestId(layout));
   const field = (shift: number, width: number): number => Number(BigInt.asUintN(width, bits >> BigInt(shift)));
   const timeMs = epoch + Number(bits >> BigInt(nodeBits + sequenceBits)) * unitMs;
   if (timeMs > LAST_DATE_MS) throw invalid(`id: the time in ${bits} is past any date, so this key did not mint it.`);

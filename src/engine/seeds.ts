@@ -1,8 +1,8 @@
 import { SERVER_FLAGS } from '../core/commands.js';
-import { boundsOf } from '../core/keys/decode.js';
 import { isStrict } from '../core/keys/definition.js';
 import { has } from '../core/keys/kinds.js';
 import { retiredKey } from '../core/keys/names.js';
+import { resolveLayout, snowflakeBounds } from '../core/layout.js';
 import type { KeyOperations } from './keys/key-operations.js';
 import type { LiveKey } from './keys/live-key.js';
 
@@ -18,14 +18,12 @@ export async function nextExceeds(
   const { record, held } = key;
   const { name, definition } = record;
   if (record.retired) throw retiredKey(name, SERVER_FLAGS);
-  if (!has(definition, 'counter') || !held) {
-    const now = new Date(nowMs);
-    return BigInt(boundsOf(name, definition, { from: now, to: now }).first) > seed;
-  }
+  if (has(definition, 'layout'))
+    return BigInt(snowflakeBounds(resolveLayout(definition.layout), nowMs, nowMs).first) > seed;
 
   const counter = key.counterName({ scope });
   if (BigInt(definition.start) > seed) return true;
-  if (!isStrict(definition)) return (await held.of(counter).peek()) > seed;
+  if (held && !isStrict(definition)) return (await held.of(counter).peek()) > seed;
 
   const { level } = await keys.level(record, counter);
   return level !== undefined && level.highest >= seed;

@@ -1,4 +1,4 @@
-import type { CounterOptions, DecodedId, ForgetOptions, IdFormat, IdOf, IdOptions } from '../core/types/api.js';
+import type { CounterOptions, DecodedId, ForgetOptions, IdFormat, IdOf, IdOptions, Scope } from '../core/types/api.js';
 import type { Refused } from '../core/types/define-keys.js';
 import type { CounterValue, KeyDefinition } from '../core/types/key-definition.js';
 import type { FormatOption, OptionsArgument, RulesOf } from '../core/types/key-options.js';
@@ -7,9 +7,10 @@ import type { Connection } from './connection.js';
 /** 'mysql' is for MariaDB too. */
 export type GaplessDialect = 'postgres' | 'mysql' | 'sqlite';
 
+type PatternField = 'timeZone' | 'reset' | 'yearStart' | 'yearOffset' | 'dayStart' | 'alphabet' | 'maxLength';
+
 /** With no `pattern`, the numbers are plain integers. */
-export interface GaplessOptions
-  extends Pick<KeyDefinition, 'pattern' | 'timeZone' | 'reset' | 'yearStart' | 'scoped' | 'maxLength'> {
+export interface GaplessOptions extends Pick<KeyDefinition, 'pattern' | 'scoped' | PatternField> {
   dialect: GaplessDialect;
   /** Where the table is: a schema, a database on MySQL, or an attached one on SQLite. Defaults to the connection's. */
   schema?: string;
@@ -25,8 +26,8 @@ export interface Forgotten {
 }
 
 /** `ForgetOptions`, checked against the definition `D`. */
-type ForgetOptionsOf<D> = RulesOf<D>['counter'] extends { scope?: infer Scope; params?: infer Params }
-  ? { scope?: Scope & string; params?: SomeOf<Params>; before?: string }
+type ForgetOptionsOf<D> = RulesOf<D>['counter'] extends { scope?: infer Given; params?: infer Params }
+  ? { scope?: Given & Scope; params?: SomeOf<Params>; before?: string }
   : ForgetOptions;
 
 type SomeOf<Params> =
@@ -46,6 +47,8 @@ export interface GaplessSeries {
   ): Promise<IdOf<F>[]>;
   /** A counter's latest value, taken or advanced to, without the pattern's text; else null. It needs no transaction. */
   last<F extends IdFormat = 'string'>(connection: Connection, options?: IdOptions<F>): Promise<IdOf<F> | null>;
+  /** What `next` would give now. It locks and spends nothing, so another caller may take that number first. */
+  peek<F extends IdFormat = 'string'>(connection: Connection, options?: IdOptions<F>): Promise<IdOf<F>>;
   /** Makes a counter's later values exceed `past`. It never lowers one. */
   advance(transaction: Connection, past: CounterValue, options?: CounterOptions): Promise<void>;
   /** Removes counters. **Once committed, it cannot be undone:** calls that would pick one get KEY_RETIRED for good. */
@@ -72,6 +75,11 @@ export interface TypedSeries<D> extends Pick<GaplessSeries, 'decode'> {
     connection: Connection,
     ...options: OptionsArgument<RulesOf<D>, { as?: F }>
   ): Promise<IdOf<F> | null>;
+  /** What `next` would give now. It locks and spends nothing, so another caller may take that number first. */
+  peek<F extends IdFormat = 'string'>(
+    connection: Connection,
+    ...options: OptionsArgument<RulesOf<D>, FormatOption<RulesOf<D>, F>>
+  ): Promise<IdOf<F>>;
   /** Makes a counter's later values exceed `past`. It never lowers one. */
   advance(transaction: Connection, past: CounterValue, ...options: OptionsArgument<RulesOf<D>>): Promise<void>;
   /** Removes counters. **Once committed, it cannot be undone:** calls that would pick one get KEY_RETIRED for good. */

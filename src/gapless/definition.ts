@@ -14,6 +14,9 @@ const FROZEN = Object.keys({
   reset: true,
   yearStart: true,
   scoped: true,
+  yearOffset: true,
+  dayStart: true,
+  alphabet: true,
 } satisfies Record<FrozenField, true>) as FrozenField[];
 
 /** Goes with every error that a reader might answer by renaming the series. */

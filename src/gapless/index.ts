@@ -9,6 +9,7 @@ import { Series } from './series.js';
 import { Table } from './table.js';
 
 export { MintError, type MintErrorCode } from '../core/errors.js';
+export { type NumberFormat, type NumberFormatOptions, numberFormat } from '../core/number-format.js';
 export type { ForgetOptions, Params } from '../core/types/api.js';
 export { defineKeys } from '../core/types/define-keys.js';
 export type { GaplessOptions, GaplessSeries, SyncSeries, TypedSeries, TypedSyncSeries };

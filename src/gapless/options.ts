@@ -23,6 +23,9 @@ const NEEDS_PATTERN: Record<keyof GaplessOptions, boolean> = {
   timeZone: true,
   reset: true,
   yearStart: true,
+  yearOffset: true,
+  dayStart: true,
+  alphabet: true,
   maxLength: true,
 };
 const OPTIONS = Object.keys(NEEDS_PATTERN) as (keyof GaplessOptions)[];

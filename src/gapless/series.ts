@@ -100,8 +100,7 @@ export class Series implements SyncSeries {
 
   async last<F extends IdFormat = 'string'>(connection: Connection, options?: IdOptions<F>): Promise<IdOf<F> | null> {
     const { as, ...picked } = readIdOptions(options);
-    const reading = runSteps(runnerOf(connection), readCounter(this.#stored, this.#counter(picked)));
-    const last = await reading.catch((error: unknown) => this.#explain(error));
+    const last = await this.#read(connection, this.#counter(picked));
 
     // This does not go by `start`, which may have changed since the counter began.
     if (last === undefined || last < 0n) return null;
@@ -109,9 +108,20 @@ export class Series implements SyncSeries {
     return FORMATS[as](last) as IdOf<F>;
   }
 
+  async peek<F extends IdFormat = 'string'>(connection: Connection, options?: IdOptions<F>): Promise<IdOf<F>> {
+    const { move, result } = this.#planTake(1, options);
+    const next = ((await this.#read(connection, move.counter)) ?? move.initial) + 1n;
+    return result(next <= move.limit ? next : undefined)[0] as IdOf<F>;
+  }
+
   decode(number: string): ReturnType<GaplessSeries['decode']> {
     if (!this.#template) throw invalid(`Series "${this.#name}" has no pattern, so its numbers have no fields.`);
     return { kind: 'template', fields: this.#template.decode(number) };
+  }
+
+  #read(connection: Connection, counter: string): Promise<bigint | undefined> {
+    const reading = runSteps(runnerOf(connection), readCounter(this.#stored, counter));
+    return reading.catch((error: unknown) => this.#explain(error));
   }
 
   #planTake<F extends IdFormat>(count: number, options: IdOptions<F> | undefined): Plan<IdOf<F>[]> {

@@ -1,7 +1,9 @@
-import { readCount, refuseParams } from '../core/arguments.js';
+import { readCount, refuseParams, requireText } from '../core/arguments.js';
 import { hasCode, invalid, MintError, messageOf } from '../core/errors.js';
+import { type SnowflakeDefinition, snowflakePatternOf } from '../core/keys/definition.js';
 import { adviceOnReplacing } from '../core/keys/replacing.js';
-import { encodeSnowflake, endMs, idsPerSecond, type Layout } from '../core/layout.js';
+import { encodeSnowflake, endMs, idsPerSecond, type Layout, resolveLayout } from '../core/layout.js';
+import type { SnowflakePattern } from '../core/template/snowflake-pattern.js';
 import type { Id, IdFormat, SyncIdGenerator } from '../core/types/api.js';
 import { shared, sleep } from '../runtime/async.js';
 import { published } from '../runtime/tracing.js';
@@ -28,7 +30,9 @@ interface Caller extends Waiter {
  * 2. Each tick is later than the one before, whatever the node and the clock do.
  */
 export class SnowflakeMinter implements Minter {
+  readonly #definition: SnowflakeDefinition;
   readonly #layout: Layout;
+  readonly #pattern: SnowflakePattern | undefined;
   readonly #context: Context;
   readonly #nodes: NodeSource;
   readonly #need: () => NodeNeed;
@@ -47,8 +51,17 @@ export class SnowflakeMinter implements Minter {
   #driving = false;
   #waits = 0;
 
-  constructor(key: string, layout: Layout, runwaySeconds: () => number, context: Context, nodes: NodeSource) {
+  constructor(
+    key: string,
+    definition: SnowflakeDefinition,
+    runwaySeconds: () => number,
+    context: Context,
+    nodes: NodeSource,
+  ) {
+    const layout = resolveLayout(definition.layout);
+    this.#definition = definition;
     this.#layout = layout;
+    this.#pattern = snowflakePatternOf(definition);
     this.#context = context;
     this.#nodes = nodes;
     this.#need = () => ({
@@ -62,8 +75,8 @@ export class SnowflakeMinter implements Minter {
 
   generator(as: IdFormat, params: unknown): SyncIdGenerator<Id> {
     refuseParams(this.#need().key, params);
-    const tryNext = (): Id | undefined =>
-      this.#queue.size === 0 && this.#ready() ? this.#cursor.read(as) : this.#miss();
+    if (this.#pattern) requireText(this.#need().key, as);
+    const tryNext = (): Id | undefined => (this.#queue.size === 0 && this.#ready() ? this.#read(as) : this.#miss());
     return {
       tryNext,
       nextSync: () => tryNext() ?? this.#notHeld(),
@@ -120,10 +133,10 @@ export class SnowflakeMinter implements Minter {
   }
 
   #next(as: IdFormat): Promise<Id> {
-    if (this.#queue.size === 0 && as !== 'number' && this.#inTick()) return Promise.resolve(this.#cursor.read(as));
+    if (this.#queue.size === 0 && as !== 'number' && this.#inTick()) return Promise.resolve(this.#read(as));
     return this.#request(1, (resolve) => {
       if (!this.#ready()) return false;
-      resolve(this.#cursor.read(as));
+      resolve(this.#read(as));
       return true;
     });
   }
@@ -144,11 +157,15 @@ export class SnowflakeMinter implements Minter {
       const cursor = this.#cursor;
       while (ids.length < count) {
         if (!this.#ready()) return false;
-        while (cursor.at < cursor.end && ids.length < count) ids.push(cursor.read(as));
+        while (cursor.at < cursor.end && ids.length < count) ids.push(this.#read(as));
       }
       resolve(ids);
       return true;
     });
+  }
+
+  #read(as: IdFormat): Id {
+    return this.#pattern === undefined ? this.#cursor.read(as) : this.#pattern.print(this.#cursor.bigint());
   }
 
   #inTick(): boolean {
@@ -176,7 +193,7 @@ export class SnowflakeMinter implements Minter {
     const startMs = epoch + tick * unitMs;
     if (startMs >= endMs(layout)) {
       const ended = new Date(endMs(layout)).toISOString();
-      const advice = adviceOnReplacing({ kind: 'snowflake' });
+      const advice = adviceOnReplacing(this.#definition);
       throw new MintError('EXHAUSTED', `The time bits of key "${this.#need().key}" end at ${ended}. ${advice}`);
     }
     // The clock comes first: the lease sees no need to renew for a tick that is too far ahead to borrow.

@@ -116,8 +116,8 @@ export class Batches {
   }
 }
 
-/** A template's ID is about as long as its pattern and parameters, and is held both alone and in the reply's text. */
+/** An ID with a pattern is about as long as that and its parameters, and is held both alone and in the reply's text. */
 function bytesOfAnId(definition: Definition, options: CounterOptions | undefined): number {
-  if (!has(definition, 'pattern')) return ID_BYTES;
+  if (!('pattern' in definition)) return ID_BYTES;
   return ID_BYTES + 2 * (definition.pattern + Object.values(options?.params ?? {}).join('')).length;
 }

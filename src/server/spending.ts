@@ -36,7 +36,7 @@ export function tryNext({ engine }: Service, { account }: Caller, key: string, s
 /** `count` IDs for an HTTP caller. */
 export async function takeIds(service: Service, spender: Spender, count: number, socket: Socket): Promise<string[]> {
   const { caller, key, options } = spender;
-  const id = count === 1 && !options?.params ? tryNext(service, caller, key, options?.scope) : undefined;
+  const id = count === 1 && !options?.params ? tryNext(service, caller, key, options?.scope?.toString()) : undefined;
   if (id !== undefined) return [id];
 
   if (!isKnownModest(service, spender, count)) await requireModest(service, spender, count);

@@ -14,7 +14,7 @@ const RESERVATIONS_A_BATCH = 20;
 export function addNext(program: Command): void {
   addCommand(program, 'next <key> [NAME=VALUE...]', {
     summary: 'mint IDs and print one a line',
-    examples: ['idmint next orders', 'idmint next citizens -n 3 region=110105', 'idmint next tickets --scope acme'],
+    examples: ['idmint next orders', 'idmint next residents -n 3 region=110105', 'idmint next tickets --scope acme'],
   })
     .option('-n, --count <n>', `how many, up to ${MAX_COUNT} (default: 1)`)
     .option(...SCOPE_FLAG)

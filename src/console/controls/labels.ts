@@ -2,6 +2,8 @@ import type { KeyField } from '../../core/keys/key-fields.js';
 
 const KEY_LABELS: Record<KeyField, string> = {
   above: 'Above',
+  alphabet: 'Alphabet',
+  dayStart: 'Day starts at',
   description: 'Description',
   kind: 'Kind',
   layout: 'Layout',
@@ -17,6 +19,7 @@ const KEY_LABELS: Record<KeyField, string> = {
   strategy: 'Strategy',
   strict: 'Strict',
   timeZone: 'Time zone',
+  yearOffset: 'Year offset',
   yearStart: 'Fiscal year starts in month',
 };
 

@@ -57,6 +57,9 @@ export function CreateKey({ call, strategies, onCreated, onClose }: Props): VNod
     timeZone: <Field name="timeZone" placeholder="UTC" />,
     reset: <Select name="reset" options={[AS_PRINTED, ...RESETS]} />,
     yearStart: numeric('yearStart', '1'),
+    yearOffset: <Field name="yearOffset" placeholder="0" />,
+    dayStart: <Field name="dayStart" placeholder="00:00" />,
+    alphabet: <Field name="alphabet" />,
     maxLength: numeric('maxLength', 'unbounded'),
     strategy: <StrategyField typed={typed.strategy} strategies={strategies} />,
   };

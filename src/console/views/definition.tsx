@@ -15,6 +15,9 @@ export function Definition({ known }: { known: Key }): VNode {
     timeZone: { 'Time zone': known.timeZone },
     reset: { Resets: known.reset },
     yearStart: { 'Fiscal year starts in month': known.yearStart },
+    yearOffset: { 'Year offset': known.yearOffset },
+    dayStart: { 'Day starts at': known.dayStart },
+    alphabet: { Alphabet: known.alphabet },
     maxLength: { 'Longest ID': known.maxLength },
     strategy: { Strategy: known.strategy },
     layout: {

@@ -1,8 +1,9 @@
 import { readScope } from '../arguments.js';
-import { calendar, type DateText, utcDate } from '../calendar.js';
+import { utcDate } from '../calendar.js';
 import { invalid } from '../errors.js';
 import { FieldError, readMap, suggest, under, wrong } from '../fields.js';
-import { type DateLetters, printDate } from '../template/date-letters.js';
+import { type DateLetters, isYear, printDate, shiftYear } from '../template/date-letters.js';
+import { clockOf, dayOf, type Years, yearsOf } from '../template/date-settings.js';
 import { paramReader } from '../template/parameters.js';
 import { type PartOf, partsOf } from '../template/parts.js';
 import { periodLetters } from '../template/periods.js';
@@ -29,26 +30,37 @@ export class CounterNames {
   readonly #definition: Definition;
   readonly #params: PartOf<'param'>[];
   readonly #period: DateLetters[];
-  readonly #yearStart: number;
+  /** With no offset, which names do not have. */
+  readonly #years: Years;
+  readonly #yearOffset: number;
 
   constructor(definition: Definition) {
     const parts = patternOf(definition);
     this.#definition = definition;
     this.#params = partsOf(parts, 'param').filter(({ shared }) => !shared);
     this.#period = has(definition, 'pattern') ? periodLetters(parts, definition) : [];
-    this.#yearStart = (has(definition, 'pattern') && definition.yearStart) || 1;
+
+    const years = yearsOf(has(definition, 'pattern') ? definition : {});
+    this.#years = { ...years, offset: 0 };
+    this.#yearOffset = years.offset;
   }
 
   split(counter: string): CounterPick {
     const pieces = counter.split('/');
     const params = Object.fromEntries(this.#params.map(({ name }) => [name, pieces.shift() ?? '']));
-    const period = pieces.splice(0, this.#period.length).join('-');
+    const period = this.showPeriod(pieces.splice(0, this.#period.length));
     return { scope: pieces.join('/'), params, period };
   }
 
   /** The reverse of `split`. */
   join({ scope, params, period }: CounterPick): string {
-    return [...Object.values(params), ...period.split('-'), scope].filter((piece) => piece !== '').join('/');
+    const named = this.#shiftYear(period.split('-'), -this.#yearOffset);
+    return [...Object.values(params), ...named, scope].filter((piece) => piece !== '').join('/');
+  }
+
+  /** A period's pieces as callers see them, with the year numbered as IDs print it. */
+  showPeriod(pieces: string[]): string {
+    return this.#shiftYear(pieces, this.#yearOffset).join('-');
   }
 
   /** The scope and each parameter, as texts that stand for nothing else. Their hashes are stored, so they are fixed. */
@@ -63,7 +75,7 @@ export class CounterNames {
     const date = utcDate(Date.parse(day));
 
     for (const [i, letters] of this.#datedLetters().entries()) {
-      const text = printDate(letters, date, this.#yearStart);
+      const text = printDate(letters, date, this.#years);
       if (named[i] !== text) return (named[i] ?? text) < text;
     }
     return false;
@@ -85,9 +97,15 @@ export class CounterNames {
     return { fields, before, counter: hasEveryField && this.#period.length === 0 ? pieces.join('/') : undefined };
   }
 
+  /** A key with a `yearOffset` always has its period's year first. */
+  #shiftYear(pieces: string[], by: number): string[] {
+    const [year] = pieces;
+    return year && by !== 0 ? pieces.with(0, shiftYear(year, by)) : pieces;
+  }
+
   /** The letters of the period as far as they never come round again: none with no year, and no day with no month. */
   #datedLetters(): DateLetters[] {
-    if (!/^[yFG]/.test(this.#period[0] ?? '')) return [];
+    if (!isYear(this.#period[0])) return [];
     return this.#period.filter((letters) => letters !== 'dd' || this.#period.includes('MM'));
   }
 
@@ -118,7 +136,7 @@ export class CounterNames {
 
     const ms = typeof day === 'string' ? Date.parse(`${day}T00:00Z`) : Number.NaN;
     if (Number.isNaN(ms) || dayOf(utcDate(ms)) !== day) throw wrong('before', day, 'a day, written like 2027-01-01');
-    const today = dayOf(calendar(definition.timeZone)(nowMs));
+    const today = dayOf(clockOf(definition)(nowMs));
     if (day > today)
       throw new FieldError(['before'], `${day} is still to come, as it is ${today} in the pattern's time zone.`);
 
@@ -141,5 +159,3 @@ function asFields(scope: string, params: [name: string, value: string][]): strin
   const ofParams = params.map(([name, value]) => `params.${name}=${value}`);
   return scope ? [`scope=${scope}`, ...ofParams] : ofParams;
 }
-
-const dayOf = ({ yyyy, MM, dd }: DateText): string => `${yyyy}-${MM}-${dd}`;

@@ -12,7 +12,7 @@ export function templateOf(definition: Definition): Template | undefined {
 
 /** The parts of the key's pattern, and none if it has no pattern. */
 export function patternOf(definition: Definition): Part[] {
-  return has(definition, 'pattern') ? parsePattern(definition.pattern) : [];
+  return has(definition, 'pattern') ? parsePattern(definition) : [];
 }
 
 /** Whether the key has counters besides its root, which then only mirrors the highest of them. */

@@ -3,12 +3,15 @@ import { readMap, wrong } from '../fields.js';
 import { decodeSnowflake, readTime, resolveLayout, snowflakeBounds } from '../layout.js';
 import type { Template } from '../template/template.js';
 import type { Bounds, DecodedId } from '../types/api.js';
-import type { Definition } from './definition.js';
+import { type Definition, snowflakePatternOf } from './definition.js';
 import { has } from './kinds.js';
 
 /** The fields of one of a key's IDs. `template` is the key's own, if it has one. */
 export function decodeId(key: string, definition: Definition, template: Template | undefined, id: unknown): DecodedId {
-  if (has(definition, 'layout')) return { kind: 'snowflake', ...decodeSnowflake(resolveLayout(definition.layout), id) };
+  if (has(definition, 'layout')) {
+    const value = snowflakePatternOf(definition)?.read(id) ?? id;
+    return { kind: 'snowflake', ...decodeSnowflake(resolveLayout(definition.layout), value) };
+  }
   if (template) return { kind: 'template', fields: template.decode(id) };
   throw invalid(`Key "${key}" is a ${definition.kind} key. Only snowflake and template IDs have fields to decode.`);
 }
@@ -20,7 +23,10 @@ export function boundsOf(key: string, definition: Definition, range: unknown): B
   }
   const given = readMap(range ?? {}, ['from', 'to']);
   const layout = resolveLayout(definition.layout);
-  return snowflakeBounds(layout, readEnd('from', given.get('from')), readEnd('to', given.get('to')));
+  const { first, last } = snowflakeBounds(layout, readEnd('from', given.get('from')), readEnd('to', given.get('to')));
+
+  const pattern = snowflakePatternOf(definition);
+  return pattern ? { first: pattern.print(BigInt(first)), last: pattern.print(BigInt(last)) } : { first, last };
 }
 
 /** Read as ms, 20261201 and Unix seconds fall in 1970, and would silently widen the range to all time. */

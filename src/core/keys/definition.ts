@@ -2,11 +2,13 @@ import { calendar } from '../calendar.js';
 import { MintError, show } from '../errors.js';
 import { FieldError, MAX_VALUE, smaller } from '../fields.js';
 import { type Layout, type LayoutName, resolveLayout } from '../layout.js';
+import type { DateSettings } from '../template/date-settings.js';
 import { checkMaxLength, longestWithoutParams } from '../template/lengths.js';
 import { radixOf } from '../template/numerals.js';
 import { seqOf } from '../template/parts.js';
 import { parsePattern } from '../template/pattern.js';
 import { periodLetters, printedPeriods, type Reset } from '../template/periods.js';
+import { SnowflakePattern } from '../template/snowflake-pattern.js';
 import { isMutable, type KeyField, type Named } from './key-fields.js';
 import type { KindWith } from './kinds.js';
 import { has } from './kinds.js';
@@ -25,15 +27,21 @@ interface Counted extends Common {
   maxStep: number | null;
 }
 
-export interface TemplateDefinition extends Counted {
+export interface TemplateDefinition extends Counted, DateSettings {
   kind: 'template';
   strict: boolean;
   pattern: string;
-  timeZone: string;
   reset: Reset;
   scoped?: true;
-  yearStart?: number;
+  alphabet?: string;
   maxLength?: number;
+}
+
+export interface SnowflakeDefinition extends Common {
+  kind: 'snowflake';
+  layout: LayoutName | Layout;
+  above?: string;
+  pattern?: string;
 }
 
 /**
@@ -44,12 +52,12 @@ export type Definition =
   | (Counted & { kind: 'sequence'; strict: boolean; scoped?: true })
   | TemplateDefinition
   | (Counted & { kind: 'custom'; strategy: string })
-  | (Common & { kind: 'snowflake'; layout: LayoutName | Layout; above?: string });
+  | SnowflakeDefinition;
 
 export type CountedDefinition = Extract<Definition, { kind: KindWith<'counter'> }>;
 
 /** What it means when an optional field is absent. */
-const UNSET: Named = { scoped: false, yearStart: 1 };
+const UNSET: Named = { scoped: false, yearStart: 1, yearOffset: 0, dayStart: '00:00' };
 
 const fieldsOf = (named: Named): KeyField[] => Object.keys(named) as KeyField[];
 
@@ -58,6 +66,7 @@ export function define(named: Named): Definition {
   const definition = withDefaults(named);
   const stray = fieldsOf(named).find((field) => !(field in definition) && named[field] !== UNSET[field]);
   if (stray) throw new FieldError([stray], `a ${definition.kind} key has no such field. Remove it, or set kind.`);
+  if (has(definition, 'layout')) snowflakePatternOf(definition);
   if (!has(definition, 'counter')) return definition;
   if (has(definition, 'pattern')) checkTemplate(definition);
 
@@ -71,9 +80,16 @@ export function define(named: Named): Definition {
   return definition;
 }
 
+/** Those of the optional fields that are set. */
+function setFields<Field extends KeyField>(named: Named, fields: Field[]): Pick<Named, Field> {
+  const set = fields.filter((field) => named[field] !== undefined && named[field] !== UNSET[field]);
+  return Object.fromEntries(set.map((field) => [field, named[field]])) as Pick<Named, Field>;
+}
+
 function withDefaults(named: Named): Definition {
-  const { kind = 'sequence', description = '', runwaySeconds = 300, layout = 'default', above } = named;
-  if (kind === 'snowflake') return { kind, description, runwaySeconds, layout, ...(above && { above }) };
+  const { kind = 'sequence', description = '', runwaySeconds = 300, layout = 'default' } = named;
+  if (kind === 'snowflake')
+    return { kind, description, runwaySeconds, layout, ...setFields(named, ['above', 'pattern']) };
 
   const { start = '1', max = String(MAX_VALUE), maxStep = null, strict = false, scoped } = named;
   const step = named.step ?? (kind === 'template' || scoped ? 1 : Math.min(1000, maxStep ?? 1000));
@@ -84,18 +100,31 @@ function withDefaults(named: Named): Definition {
     return { kind, ...counted, strategy: named.strategy };
   }
 
-  const { pattern, timeZone = 'UTC', yearStart = 1, maxLength } = named;
+  const { pattern, timeZone = 'UTC', alphabet } = named;
   if (pattern === undefined) throw new FieldError(['pattern'], 'a template key needs one, such as "INV-{seq:6}".');
-  const reset = named.reset ?? printedPeriods(parsePattern(pattern)).at(-1) ?? 'never';
-  const optional = { ...(scoped && { scoped }), ...(yearStart > 1 && { yearStart }), ...(maxLength && { maxLength }) };
-  return { kind, ...counted, strict, pattern, timeZone, reset, ...optional };
+  const reset = named.reset ?? printedPeriods(parsePattern({ pattern, alphabet })).at(-1) ?? 'never';
+  const optional = setFields(named, ['yearStart', 'maxLength', 'yearOffset', 'dayStart', 'alphabet']);
+  return { kind, ...counted, strict, pattern, timeZone, reset, ...(scoped && { scoped }), ...optional };
 }
 
 function checkTemplate(definition: TemplateDefinition): void {
-  const parts = parsePattern(definition.pattern);
+  const parts = parsePattern(definition);
   calendar(definition.timeZone);
   periodLetters(parts, definition);
   if (definition.maxLength) checkMaxLength(parts, definition.max, definition.maxLength);
+}
+
+/** `decode` asks for it with each ID. */
+const snowflakePatterns = new WeakMap<SnowflakeDefinition, SnowflakePattern>();
+
+/** What prints a snowflake key's IDs, if it has a pattern. It refuses a bad one. */
+export function snowflakePatternOf(definition: SnowflakeDefinition): SnowflakePattern | undefined {
+  const { pattern, layout } = definition;
+  if (pattern === undefined) return undefined;
+
+  const known = snowflakePatterns.get(definition) ?? new SnowflakePattern(pattern, resolveLayout(layout));
+  snowflakePatterns.set(definition, known);
+  return known;
 }
 
 /** Every reservation asks for it, and a pattern is slow to read. No definition is ever altered in place. */
@@ -107,7 +136,7 @@ export function lastValue(definition: CountedDefinition): bigint {
   if (known !== undefined) return known;
 
   const max = BigInt(definition.max);
-  const { width, base } = has(definition, 'pattern') ? seqOf(parsePattern(definition.pattern)) : {};
+  const { width, base } = has(definition, 'pattern') ? seqOf(parsePattern(definition)) : {};
   const last = width === undefined ? max : smaller(max, BigInt(radixOf(base)) ** BigInt(width) - 1n);
   lastValues.set(definition, last);
   return last;
@@ -174,5 +203,5 @@ export function update(key: string, stored: Definition, named: Named): Definitio
 /** How much of `maxLength` the pattern itself can take. Running processes rely on that staying as it is. */
 function lengthTaken(definition: Definition): number | undefined {
   if (!has(definition, 'pattern') || !definition.maxLength) return undefined;
-  return longestWithoutParams(parsePattern(definition.pattern), definition.max);
+  return longestWithoutParams(parsePattern(definition), definition.max);
 }

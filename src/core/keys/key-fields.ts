@@ -1,5 +1,7 @@
 import { readBigInt, readBoolean, readChoice, readInteger, readMap, readText } from '../fields.js';
 import { readLayout } from '../layout.js';
+import { readDayStart, readYearStart } from '../template/date-settings.js';
+import { readAlphabet } from '../template/numerals.js';
 import { MAX_PATTERN_LENGTH } from '../template/pattern.js';
 import { RESETS } from '../template/periods.js';
 import type { KeyChanges, KeyDefinition } from '../types/key-definition.js';
@@ -28,7 +30,10 @@ const KEY_FIELDS = {
   pattern: { role: 'printing', read: (value) => readText('pattern', value, MAX_PATTERN_LENGTH) },
   timeZone: { role: 'printing', read: (value) => readText('timeZone', value, 100) },
   reset: { role: 'printing', read: (value) => readChoice('reset', value, RESETS) },
-  yearStart: { role: 'printing', read: (value) => readInteger('yearStart', value, 1, 12) },
+  yearStart: { role: 'printing', read: readYearStart },
+  yearOffset: { role: 'printing', read: (value) => readInteger('yearOffset', value, -9999, 9999) },
+  dayStart: { role: 'printing', read: readDayStart },
+  alphabet: { role: 'printing', read: readAlphabet },
   maxLength: { role: 'frozen', read: (value) => readInteger('maxLength', value, 1, 1000) },
   strategy: { role: 'printing', read: (value) => readText('strategy', value, 128) },
 } satisfies { [Field in KeyField]: { role: RoleOf<Field>; read(value: unknown): unknown } };

@@ -3,9 +3,9 @@
  *
  * - `counter`: it counts in the store, from `start` to `max`.
  * - `layout`: its IDs are a time, a node number and a count, packed into bits.
- * - `pattern`: a `Template` prints its IDs.
+ * - `pattern`: a `Template` prints its IDs. A snowflake's pattern is not one.
  * - `strategy`: the user's own function prints its IDs.
- * - `numbers`: its IDs are whole numbers, and not just text.
+ * - `numbers`: its IDs are whole numbers, and not just text. A snowflake loses this if it has a pattern.
  * - `ranges`: its IDs are its counter's values, so a caller can be given the two ends of many.
  * - `fields`: `decode` can take its IDs apart.
  * - `scopes`: it can be `scoped`, and `strict`.
@@ -31,6 +31,7 @@ export function has<Key extends { kind: string }, T extends Trait>(
   key: Key,
   trait: T,
 ): key is Key & { kind: KindWith<T> } {
+  if (trait === 'numbers' && 'pattern' in key) return false;
   const traits: readonly Trait[] = Object.hasOwn(TRAITS, key.kind) ? TRAITS[key.kind as KeyKind] : [];
   return traits.includes(trait);
 }

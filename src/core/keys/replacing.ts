@@ -2,8 +2,9 @@
  * Goes with every message that sends its reader from a key to a new one. The new key knows nothing of the IDs
  * that the old one gave, so "use another name" by itself is advice to repeat them.
  */
-export function adviceOnReplacing({ kind, scoped }: { kind: keyof typeof WAYS_APART; scoped?: boolean }): string {
-  const way = kind === 'sequence' && scoped ? SCOPES_APART : WAYS_APART[kind];
+export function adviceOnReplacing(key: { kind: keyof typeof WAYS_APART; scoped?: boolean; pattern?: string }): string {
+  const kind = key.pattern ? 'template' : key.kind;
+  const way = kind === 'sequence' && key.scoped ? SCOPES_APART : WAYS_APART[kind];
   return `A new key can give this one's IDs again. To replace this one, ${way}.`;
 }
 

@@ -1,4 +1,5 @@
 import type { TemplateDefinition } from '../keys/definition.js';
+import { isYear, TIME_OF_DAY } from './date-letters.js';
 import { type Part, type PartOf, partsOf } from './parts.js';
 import { FISCAL_YEARS } from './periods.js';
 
@@ -10,6 +11,7 @@ export function dateFaults(parts: Part[], definition: TemplateDefinition): strin
     ...doubledDates(parts),
     ...dates.flatMap(({ source }) => strayText(source)),
     ...fiscalYearFaults(dates, definition),
+    ...idleSettings(dates, definition),
   ];
 }
 
@@ -43,6 +45,7 @@ const DOUBLED: Record<string, string> = {
   y: 'the same year twice. For a fiscal year such as 26-27, write FF-NN and set yearStart',
   M: 'the month twice. Write MM for its number, or MMM for JAN to DEC',
   d: 'the day twice. Write dd; no letters print the name of a day',
+  Q: 'the quarter twice. To print the letter Q, put it outside the field, as in Q{date:Q}',
 };
 
 function doubledDates(parts: Part[]): string[] {
@@ -75,9 +78,7 @@ const STRAY_TEXT = [
   {
     // The numbers in yyyy-MM-01 and MM/20yy are parts of the date.
     written: /\+|[-*/%^×÷\u2212\u2013]\s*\(?(?!0|20[yFNG])\p{Nd}/u,
-    cure:
-      'A date field does no arithmetic. Pass the year of another calendar as a parameter, such as {year:4}, ' +
-      'and set timeZone for an offset.',
+    cure: 'A date field does no arithmetic. Set yearOffset for the year of another calendar, and timeZone for an offset.',
   },
   {
     // The quotes, escapes and prefixes of other date libraries. One apostrophe before a short year is text: JAN'27.
@@ -109,11 +110,23 @@ function fiscalYearFaults(dates: DatePart[], { yearStart, reset }: TemplateDefin
         'or write yyyy or yy if that is January.',
     ];
   }
-  if (yearStart && !fiscal && reset !== 'year') {
+  const printsQuarter = dates.some(({ letters }) => letters === 'Q');
+  if (yearStart && !fiscal && !printsQuarter && reset !== 'year' && reset !== 'quarter') {
     return [
       `yearStart does nothing, as reset is ${reset}. Set reset to year, print the fiscal year with FF or NN, ` +
         'or remove yearStart.',
     ];
   }
   return [];
+}
+
+function idleSettings(dates: DatePart[], { yearOffset, dayStart }: TemplateDefinition): string[] {
+  const faults: string[] = [];
+  if (yearOffset && !dates.some(({ letters }) => isYear(letters))) {
+    faults.push('yearOffset does nothing, as no year is printed. Print one, as in {date:yyyy}, or remove yearOffset.');
+  }
+  if (dayStart && dates.every(({ letters }) => TIME_OF_DAY.includes(letters))) {
+    faults.push('dayStart does nothing, as no date is printed. Print one, as in {date:yyyyMMdd}, or remove dayStart.');
+  }
+  return faults;
 }

@@ -5,6 +5,8 @@ import { type Part, partsOf, seqOf } from './parts.js';
 /** Node numbers are below 2^30. */
 export const MAX_NODE_WIDTH = 10;
 
+const LONGEST_ROMAN_MONTH = 'VIII'.length;
+
 /** In code points, as SQL columns count. */
 export const lengthOf = (text: string): number => [...text].length;
 
@@ -14,7 +16,7 @@ export function longestWithoutParams(parts: Part[], max: string): number {
     if (part.type === 'literal') return lengthOf(part.text);
     if (part.type === 'param') return 0;
     if (part.type === 'seq') return part.width ?? Math.max(part.minWidth ?? 1, numeral(BigInt(max), part.base).length);
-    return part.width ?? MAX_NODE_WIDTH;
+    return part.width ?? (part.type === 'date' ? LONGEST_ROMAN_MONTH : MAX_NODE_WIDTH);
   });
   return widths.reduce((sum, width) => sum + width);
 }

@@ -1,14 +1,14 @@
 import { CHECK_SCHEMES, type CheckName } from './check-characters.js';
 import { CLOCK_LETTERS, type DateLetters } from './date-letters.js';
-import { BASES, type Base } from './numerals.js';
+import type { Base } from './numerals.js';
 
 /** One piece of a template's text. Pieces with the same `name` make up one field. One with no `width` varies. */
 export type Part = { name: string; source: string } & (
   | { type: 'literal'; text: string }
-  | { type: 'date'; letters: DateLetters; width: number }
+  | { type: 'date'; letters: DateLetters; width?: number }
   | { type: 'seq'; width?: number; minWidth?: number; base?: Base; scrambled: boolean }
   | { type: 'timestamp' | 'node'; width?: number }
-  | { type: 'param'; width?: number; isText: boolean; shared: boolean }
+  | { type: 'param'; width?: number; takes: ParamKind; shared: boolean }
   | { type: 'check'; scheme: CheckName; width: number }
 );
 
@@ -16,6 +16,15 @@ export type PartOf<T extends Part['type']> = Part & { type: T };
 export type Field = Exclude<Part, { type: 'literal' }>;
 
 export const MAX_FIELD_WIDTH = 32;
+
+/** What a parameter can take: the characters, and their name in a message. */
+export const PARAM_KINDS = {
+  ascii: { alphabet: '[0-9A-Za-z]', wanted: 'ASCII letters and digits' },
+  digits: { alphabet: '[0-9]', wanted: 'digits from 0 to 9' },
+  text: { alphabet: '[\\p{L}\\p{M}\\p{Nd}_.\\-]', wanted: 'letters, digits and _ . -' },
+};
+
+type ParamKind = keyof typeof PARAM_KINDS;
 
 export function partsOf<T extends Part['type']>(parts: Part[], type: T): PartOf<T>[] {
   return parts.filter((part): part is PartOf<T> => part.type === type);
@@ -28,9 +37,10 @@ export function seqOf(parts: Part[]): PartOf<'seq'> {
 
 /** The characters that a field can print, as a class of a regular expression with the `u` flag. */
 export function alphabetOf(field: Field): string {
-  if (field.type === 'param') return field.isText ? '[\\p{L}\\p{M}\\p{Nd}_.\\-]' : '[0-9A-Za-z]';
+  if (field.type === 'param') return PARAM_KINDS[field.takes].alphabet;
   if (field.type === 'check') return `[${CHECK_SCHEMES[field.scheme].alphabet}]`;
-  if (field.type === 'seq' && field.base) return `[${BASES[field.base]}]`;
+  if (field.type === 'seq' && field.base) return `[${field.base.digits}]`;
+  if (field.type === 'date' && field.letters === 'R') return '[IVX]';
   return field.type === 'date' && field.letters === 'MMM' ? '[A-Z]' : '[0-9]';
 }
 
@@ -45,7 +55,7 @@ export function isExtended(part: Part): boolean {
     case 'seq':
       return part.minWidth !== undefined || part.base !== undefined;
     case 'param':
-      return part.isText || part.shared;
+      return part.takes !== 'ascii' || part.shared;
     case 'check':
       return !BASIC_CHECKS.includes(part.scheme);
     default:

@@ -2,12 +2,14 @@ import { show } from '../errors.js';
 import { FieldError } from '../fields.js';
 import { CHECK_SCHEMES, type CheckName } from './check-characters.js';
 import { DATE_LETTERS, type DateLetters } from './date-letters.js';
-import { BASES, type Base, radixOf } from './numerals.js';
+import { BASES, type Base, numeral, radixOf } from './numerals.js';
 import { MAX_FIELD_WIDTH, type Part, partsOf } from './parts.js';
 import { checkSeparators } from './separators.js';
 
 export const MAX_PATTERN_LENGTH = 200;
 const MAX_PARAMS = 16;
+/** `SnowflakePattern` prints the last two digits apart from the rest. */
+const MIN_ID_WIDTH = 2;
 /** NIST SP 800-38G asks for a domain of a million. */
 const MIN_SCRAMBLED_VALUES = 1_000_000;
 /** Only a run of exactly three Ms is a month's name: stored patterns print a run of four as MM twice. */
@@ -15,8 +17,51 @@ const DATE_PIECE = new RegExp(`((?<!M)MMM(?!M)|${DATE_LETTERS.join('|')})|[^A-Za
 
 const fault = (problem: string): FieldError => new FieldError(['pattern'], problem);
 
-/** The parts of a pattern. It refuses one whose text could be split into fields in two ways. */
-export function parsePattern(pattern: string): Part[] {
+/** The parts of a template's pattern. It refuses one whose text could be split into fields in two ways. */
+export function parsePattern({ pattern, alphabet }: { pattern: string; alphabet?: string }): Part[] {
+  const parts = parseParts(pattern, ({ source, name, options }, before) => {
+    if (name === 'check' && source !== '{check:iban}' && before.every((part) => part.type === 'literal')) {
+      throw fault(`${source} has no field before it to check. Move it to the end, or use {check:iban}.`);
+    }
+    return name === 'seq' ? [parseSeq(source, options, alphabet)] : parseField(source, name, options);
+  });
+
+  if (partsOf(parts, 'seq').length === 0) {
+    throw fault(`${show(pattern)} has no {seq}, so it could print one text twice. Add {seq} or {seq:6}.`);
+  }
+  if (partsOf(parts, 'param').length > MAX_PARAMS) throw fault(`it has more than ${MAX_PARAMS} parameters. Join some.`);
+  checkSeparators(parts);
+  return parts;
+}
+
+/** The parts of a snowflake's pattern. Its `{id}` is read as a `{seq}` that is wide enough for `highest`. */
+export function parseSnowflakePattern(pattern: string, highest: bigint): Part[] {
+  const example = 'iss_{id:base32:lower}';
+  const parts = parseParts(pattern, ({ source, name, options }) => {
+    if (name !== 'id') throw fault(`a snowflake cannot print ${source}. Its only field is {id}, as in ${example}.`);
+    if (options.some((word) => !Object.hasOwn(BASES, word) && word !== 'lower')) {
+      throw fault(
+        `${source} takes only one of ${Object.keys(BASES).join(', ')}, and lower. The layout sets its width.`,
+      );
+    }
+
+    const base = readBase(source, options);
+    const width = Math.max(MIN_ID_WIDTH, numeral(highest, base).length);
+    return [{ type: 'seq', name, source, base, width, scrambled: false }];
+  });
+
+  if (partsOf(parts, 'seq').length > 0) return parts;
+  throw fault(`${show(pattern)} has no {id}, so it would print one text for all. Add it, as in ${example}.`);
+}
+
+/** A field as it is written: `{seq:6:base32}` has the name `seq` and two options. */
+interface Written {
+  source: string;
+  name: string;
+  options: string[];
+}
+
+function parseParts(pattern: string, parse: (field: Written, before: Part[]) => Part[]): Part[] {
   if (/[\p{Cc}\p{Cs}]/u.test(pattern)) throw fault(`${show(pattern)} holds a control character. Remove it.`);
 
   const parts: Part[] = [];
@@ -32,24 +77,13 @@ export function parsePattern(pattern: string): Part[] {
     if (name !== 'date' && name !== '' && parts.some((part) => part.name === name)) {
       throw fault(`{${name}} appears twice. Keep one.`);
     }
-    if (name === 'check' && field !== 'check:iban' && parts.every((part) => part.type === 'literal')) {
-      throw fault(`${source} has no field before it to check. Move it to the end, or use {check:iban}.`);
-    }
-    parts.push(...parseField(source, name, options));
+    parts.push(...parse({ source, name, options }, parts));
   }
-
-  if (partsOf(parts, 'seq').length === 0) {
-    throw fault(`${show(pattern)} has no {seq}, so it could print one text twice. Add {seq} or {seq:6}.`);
-  }
-  if (partsOf(parts, 'param').length > MAX_PARAMS) throw fault(`it has more than ${MAX_PARAMS} parameters. Join some.`);
-  checkSeparators(parts);
   return parts;
 }
 
 function parseField(source: string, name: string, options: string[]): Part[] {
   switch (name) {
-    case 'seq':
-      return [parseSeq(source, options)];
     case 'date':
       return parseDate(source, options.join(':'));
     case 'timestamp':
@@ -64,10 +98,12 @@ function parseField(source: string, name: string, options: string[]): Part[] {
   }
 }
 
-function parseSeq(source: string, options: string[]): Part {
-  const { size, words } = splitOptions(source, options, [...Object.keys(BASES), 'scrambled']);
-  const [base, otherBase] = words.filter((word): word is Base => word in BASES);
-  if (otherBase) throw fault(`${source} names two alphabets. Keep one.`);
+function parseSeq(source: string, options: string[], alphabet: string | undefined): Part {
+  const { size, words } = splitOptions(source, options, [...Object.keys(BASES), 'custom', 'lower', 'scrambled']);
+  const base = readBase(source, words, alphabet);
+  if (alphabet !== undefined && base?.name !== 'custom') {
+    throw new FieldError(['alphabet'], `${source} does not use it. Remove it, or add custom, as in {seq:6:custom}.`);
+  }
 
   const seq = { type: 'seq', name: 'seq', source, base, scrambled: words.includes('scrambled') } as const;
   if (seq.scrambled) {
@@ -78,11 +114,26 @@ function parseSeq(source: string, options: string[]): Part {
   return { ...seq, width: readWidth(source, size) };
 }
 
+function readBase(source: string, words: string[], alphabet?: string): Base | undefined {
+  const [name, other] = words.filter((word): word is Base['name'] => word === 'custom' || word in BASES);
+  if (other) throw fault(`${source} names two alphabets. Keep one.`);
+
+  if (words.includes('lower')) {
+    if (name && name !== 'custom' && name !== 'base62') return { name, digits: BASES[name].toLowerCase() };
+    throw fault(`${source} cannot have lower, which goes only with base25, base32 and base36.`);
+  }
+  if (name !== 'custom') return name && { name, digits: BASES[name] };
+  if (alphabet !== undefined) return { name, digits: alphabet };
+  throw new FieldError(['alphabet'], `${source} needs one. List its digits from zero up, such as CDFHJ279.`);
+}
+
 function parseParam(source: string, name: string, options: string[]): Part {
   if (!/^[A-Za-z]\w*$/.test(name)) throw fault(`${source} needs a name of ASCII letters and digits, like {tenant}.`);
-  const { size, words } = splitOptions(source, options, ['text', 'shared']);
-  const width = readWidth(source, size);
-  return { type: 'param', name, source, width, isText: words.includes('text'), shared: words.includes('shared') };
+  const { size, words } = splitOptions(source, options, ['text', 'digits', 'shared']);
+  const [takes = 'ascii', other] = words.filter((word) => word === 'text' || word === 'digits');
+  if (other) throw fault(`${source} cannot be both text and digits. Keep one.`);
+
+  return { type: 'param', name, source, width: readWidth(source, size), takes, shared: words.includes('shared') };
 }
 
 function parseCheck(source: string, scheme: string): Part {
@@ -96,7 +147,8 @@ function parseCheck(source: string, scheme: string): Part {
 function parseDate(source: string, format: string): Part[] {
   const advice = `Use ${DATE_LETTERS.join(' ')}, as in {date:yyyyMMdd}.`;
   const parts = Array.from(format.matchAll(DATE_PIECE), ([text, letters]): Part => {
-    if (letters) return { type: 'date', name: 'date', source, letters: letters as DateLetters, width: letters.length };
+    const width = letters === 'R' ? undefined : letters?.length;
+    if (letters) return { type: 'date', name: 'date', source, letters: letters as DateLetters, width };
     if (/[A-Za-z]/.test(text)) throw fault(`"${text}" in ${source} is not a part of a date. ${advice}`);
     return { type: 'literal', name: 'date', source, text };
   });

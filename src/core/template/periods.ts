@@ -1,15 +1,15 @@
 import { FieldError } from '../fields.js';
 import type { DateLetters } from './date-letters.js';
+import { type DateSettings, isCalendarYear, type Years, yearsOf } from './date-settings.js';
 import { isExtended, type Part, partsOf } from './parts.js';
 
 export type Reset = (typeof RESETS)[number];
-export const RESETS = ['never', 'year', 'month', 'week', 'day'] as const;
+export const RESETS = ['never', 'year', 'quarter', 'month', 'week', 'day'] as const;
 
 /** These name counters, so none may be a field that a key or a gapless series can change. */
-interface Settings {
+interface Settings extends DateSettings {
   pattern: string;
   reset: Reset;
-  yearStart?: number;
   scoped?: true;
 }
 
@@ -17,19 +17,15 @@ const CALENDAR_YEARS: DateLetters[] = ['yyyy', 'yy'];
 export const FISCAL_YEARS: DateLetters[] = ['FFFF', 'FF', 'NNNN', 'NN'];
 const ISO_YEARS: DateLetters[] = ['GGGG', 'GG'];
 
+const MONTHS: DateLetters[] = ['MM', 'MMM', 'R'];
+
 const LETTERS_OF: Record<Reset, DateLetters[]> = {
   never: [],
   year: [...CALENDAR_YEARS, ...FISCAL_YEARS, ...ISO_YEARS],
-  month: ['MM', 'MMM'],
+  quarter: ['Q', ...MONTHS],
+  month: MONTHS,
   week: ['ww'],
-  day: ['dd'],
-};
-
-const CURES: Record<Exclude<Reset, 'never'>, string> = {
-  year: 'Print FFFF or FF, or the month beside yyyy',
-  month: 'Print yyyy, yy or a fiscal year beside the month',
-  week: 'Print GGGG or GG beside ww',
-  day: 'Print the month, and yyyy, yy or a fiscal year, beside dd',
+  day: ['dd', 'DDD'],
 };
 
 const lettersIn = (parts: Part[]): DateLetters[] => partsOf(parts, 'date').map(({ letters }) => letters);
@@ -46,7 +42,7 @@ export function printedPeriods(parts: Part[]): Reset[] {
  * look alike share a counter. It refuses settings under which that cannot be.
  */
 export function periodLetters(parts: Part[], settings: Settings): DateLetters[] {
-  const { pattern, reset, yearStart = 1 } = settings;
+  const { pattern, reset } = settings;
   const printed = lettersIn(parts);
   const periods = printedPeriods(parts);
   if (!periods.includes(reset)) {
@@ -60,18 +56,21 @@ export function periodLetters(parts: Part[], settings: Settings): DateLetters[] 
   if (reset === 'never') return [];
   if (namesCountersAsPrinted(parts, settings)) return lettersAsPrinted(printed, reset);
 
-  const letters = decidedLetters(printed, reset, yearStart);
+  const years = yearsOf(settings);
+  const letters = decidedLetters(printed, reset, years);
   if (letters) return letters;
   const period = reset === 'year' ? 'fiscal year' : reset;
-  throw new FieldError(['reset'], `${pattern} does not tell which ${period} it is. ${CURES[reset]}, or change reset.`);
+  const cure = cureFor(reset, years);
+  throw new FieldError(['reset'], `${pattern} does not tell which ${period} it is. ${cure}, or change reset.`);
 }
 
 /**
  * A key with only the basic syntax names its counters by the date's pieces just as it prints them. Stored counters bear
  * those names, and one that was named otherwise would start again, so what this and `lettersAsPrinted` give is fixed.
  */
-function namesCountersAsPrinted(parts: Part[], { yearStart, scoped }: Settings): boolean {
-  return !yearStart && !scoped && !parts.some(isExtended);
+function namesCountersAsPrinted(parts: Part[], settings: Settings): boolean {
+  const { yearStart, yearOffset, dayStart, scoped, reset } = settings;
+  return !yearStart && !yearOffset && !dayStart && !scoped && reset !== 'quarter' && !parts.some(isExtended);
 }
 
 /** It takes whatever is printed, even a day with no month. */
@@ -83,7 +82,8 @@ function lettersAsPrinted(printed: DateLetters[], reset: Reset): DateLetters[] {
 }
 
 /** Undefined if what is printed leaves the period open. */
-function decidedLetters(printed: DateLetters[], reset: Reset, yearStart: number): DateLetters[] | undefined {
+function decidedLetters(printed: DateLetters[], reset: Reset, years: Years): DateLetters[] | undefined {
+  const prints = (...wanted: DateLetters[]): boolean => among(printed, wanted).length > 0;
   /** A year that follows from `sources`, in as many digits as they print. */
   const year = (long: DateLetters, short: DateLetters, sources: DateLetters[]): DateLetters | undefined => {
     const found = among(printed, sources);
@@ -91,18 +91,42 @@ function decidedLetters(printed: DateLetters[], reset: Reset, yearStart: number)
     return found.some((letters) => letters.length === 4) ? long : short;
   };
 
-  // With the month, the calendar year and the fiscal year each follow from the other.
-  const hasMonth = among(printed, LETTERS_OF.month).length > 0;
-  const bothYears = [...CALENDAR_YEARS, ...FISCAL_YEARS];
-  const calendarYear = year('yyyy', 'yy', bothYears);
-  const fiscalYear = year('FFFF', 'FF', hasMonth ? bothYears : FISCAL_YEARS);
+  // If the year starts on 6 April, April lies in two fiscal years and in two quarters, and only the day tells which.
+  // DDD never does: day 091 is 1 April, but 31 March in a leap year, and yy leaves open whether 00 is one.
+  const monthTellsQuarter = prints(...MONTHS) && (years.day === 1 || prints('dd'));
+  // If the year starts in February, its last quarter lies in two calendar years.
+  const quartersFitCalendar = years.day === 1 && years.month % 3 === 1;
+
+  // Once the text tells whether a date is before yearStart, the calendar year and the fiscal year follow from each other.
+  const yearsFollow = isCalendarYear(years) || monthTellsQuarter || (prints('Q') && quartersFitCalendar);
+  const calendarYear = year('yyyy', 'yy', [...CALENDAR_YEARS, ...(yearsFollow ? FISCAL_YEARS : [])]);
+  const fiscalYear = year('FFFF', 'FF', [...FISCAL_YEARS, ...(yearsFollow ? CALENDAR_YEARS : [])]);
   const isoYear = year('GGGG', 'GG', ISO_YEARS);
 
-  if (reset === 'week') return isoYear && [isoYear, 'ww'];
-  if (reset === 'year') {
-    const letters = yearStart === 1 ? (calendarYear ?? isoYear) : fiscalYear;
-    return letters && [letters];
+  switch (reset) {
+    case 'year': {
+      const letters = isCalendarYear(years) ? (calendarYear ?? isoYear) : fiscalYear;
+      return letters && [letters];
+    }
+    case 'quarter':
+      return fiscalYear && (prints('Q') || monthTellsQuarter) ? [fiscalYear, 'Q'] : undefined;
+    case 'month':
+      return calendarYear && [calendarYear, 'MM'];
+    case 'week':
+      return isoYear && [isoYear, 'ww'];
+    default:
+      if (prints(...MONTHS) && prints('dd')) return calendarYear && [calendarYear, 'MM', 'dd'];
+      return calendarYear && prints('DDD') ? [calendarYear, 'DDD'] : undefined;
   }
-  if (!calendarYear || !hasMonth) return undefined;
-  return reset === 'month' ? [calendarYear, 'MM'] : [calendarYear, 'MM', 'dd'];
+}
+
+function cureFor(reset: Exclude<Reset, 'never'>, { day }: Years): string {
+  const cures = {
+    year: `Print FFFF or FF, or the ${day === 1 ? 'month' : 'month and dd'} beside yyyy`,
+    quarter: 'Print FFFF or FF beside Q',
+    month: `Print ${day === 1 ? 'yyyy, yy or a fiscal year' : 'yyyy or yy'} beside the month`,
+    week: 'Print GGGG or GG beside ww',
+    day: 'Print yyyy or yy beside DDD, or the month and a year beside dd',
+  };
+  return cures[reset];
 }

@@ -1,23 +1,24 @@
 import { readScope } from '../arguments.js';
-import { calendar, type DateText } from '../calendar.js';
+import type { DateText } from '../calendar.js';
 import { invalid, show } from '../errors.js';
 import { FieldError, isLiteralMap, isOwn, readMap, suggest, under } from '../fields.js';
 import type { TemplateDefinition } from '../keys/definition.js';
 import { foldName } from '../keys/names.js';
 import { CHECK_SCHEMES, checkBetween } from './check-characters.js';
-import { type DateLetters, printDate } from './date-letters.js';
+import { type DateLetters, isYear, printDate, TIME_OF_DAY } from './date-letters.js';
+import { clockOf, dayOf, type Years, yearsOf } from './date-settings.js';
 import { lengthOf, longestWithoutParams, MAX_NODE_WIDTH } from './lengths.js';
-import { type Base, numeral, radixOf } from './numerals.js';
-import { paramReader, readDate } from './parameters.js';
+import { type Base, numeral, radixOf, zeroOf } from './numerals.js';
+import { DAY_LENGTH, paramReader, readDate } from './parameters.js';
 import { type Part, type PartOf, partsOf, seqOf } from './parts.js';
 import { parsePattern } from './pattern.js';
 import { periodLetters } from './periods.js';
-import { readFields } from './read-fields.js';
+import { fieldReader } from './read-fields.js';
 
 /** What every store has room for. */
 const MAX_COUNTER_BYTES = 600;
-const DAY_LENGTH = '2026-12-25'.length;
-const TIME_OF_DAY: DateLetters[] = ['HH', 'mm', 'ss', 'SSS'];
+/** The furthest that a zone sets its clocks back at the end of summer. */
+const LONGEST_FALL_BACK_MS = 2 * 3_600_000;
 
 /** A caller's parameters and scope, checked. */
 export interface Bound {
@@ -54,14 +55,18 @@ export class Template {
   readonly #readers: [name: string, read: (value: unknown) => string][];
   readonly #counted: string[];
   readonly #period: DateLetters[];
+  readonly #years: Years;
+  /** Counters are named with no `yearOffset`, so that their names wrap round only where the calendar's years do. */
+  readonly #namingYears: Years;
   readonly #dateAt: (ms: number) => DateText;
   readonly #paramNames: string[];
   readonly #printsOnlyDays: boolean;
   /** The latest `timeText`, which stands until the next multiple of `steadyMs`. */
   #time: { tick: number; text: string } | undefined;
+  #readFields: ((id: unknown) => Record<string, string>) | undefined;
 
   constructor(definition: TemplateDefinition) {
-    const parts = parsePattern(definition.pattern);
+    const parts = parsePattern(definition);
     const params = partsOf(parts, 'param');
     const dates = partsOf(parts, 'date');
     this.#definition = definition;
@@ -70,7 +75,9 @@ export class Template {
     this.#readers = params.map((param) => [param.name, paramReader(param)]);
     this.#counted = params.filter(({ shared }) => !shared).map(({ name }) => name);
     this.#period = periodLetters(parts, definition);
-    this.#dateAt = calendar(definition.timeZone);
+    this.#years = yearsOf(definition);
+    this.#namingYears = { ...this.#years, offset: 0 };
+    this.#dateAt = clockOf(definition);
     this.#paramNames = [...params, ...dates].map(({ name }) => name);
     this.#printsOnlyDays = dates.length > 0 && !dates.some(({ letters }) => TIME_OF_DAY.includes(letters));
 
@@ -96,8 +103,7 @@ export class Template {
     const hasTime = typeof date === 'string' ? date.length > DAY_LENGTH : date instanceof Date;
     if (!hasTime || !isOwn(params, 'date')) return params;
 
-    const { yyyy, MM, dd } = under(['params'], () => readDate(date, this.#dateAt));
-    return { ...params, date: `${yyyy}-${MM}-${dd}` };
+    return { ...params, date: dayOf(under(['params'], () => this.#readDate(date))) };
   }
 
   /** Whatever can be wrong with a call is found here, before anything is reserved. */
@@ -120,8 +126,12 @@ export class Template {
 
   surround(bound: Bound, nowMs: number): Surroundings {
     const date = bound.date ?? this.#dateAt(nowMs);
-    const period = this.#period.map((letters) => this.#printDate(letters, date));
-    return { values: bound.values, date, nowMs, counter: nameCounter(bound, period) };
+    return { values: bound.values, date, nowMs, counter: nameCounter(bound, this.#namePeriod(date)) };
+  }
+
+  /** The pieces of a counter's name that a caller's date decides. */
+  periodOn(date: unknown): string[] {
+    return this.#namePeriod(this.#readDate(date));
   }
 
   /** `value` is printed as it is given, so the caller scrambles it first. */
@@ -136,7 +146,8 @@ export class Template {
     const seq = seqOf(parts);
     const seqAt = parts.indexOf(seq);
     const width = seq.width ?? seq.minWidth ?? 0;
-    const pad = (digits: string): string => (digits.length < width ? digits.padStart(width, '0') : digits);
+    const zero = zeroOf(seq.base);
+    const pad = (digits: string): string => (digits.length < width ? digits.padStart(width, zero) : digits);
 
     const checkAt = this.#check ? parts.indexOf(this.#check) : seqAt;
     const [from, to] = [Math.min(seqAt, checkAt), Math.max(seqAt, checkAt)];
@@ -156,21 +167,22 @@ export class Template {
   /** Whether the counter's period begins after `ms`. One that prints no year comes round again, and never does. */
   isAfter(counter: string, ms: number): boolean {
     const named = counter.split('/').slice(this.#counted.length);
-    const then = this.#dateAt(ms);
-    if (!/^[yFG]/.test(this.#period[0] ?? '')) return false;
+    if (!isYear(this.#period[0])) return false;
+    // A day that starts at 01:30 may have begun already, although the clocks have since gone back to 01:00.
+    const then = this.#namePeriod(this.#dateAt(this.#definition.dayStart ? ms + LONGEST_FALL_BACK_MS : ms));
 
     for (const [i, letters] of this.#period.entries()) {
       // A day with no month comes round again too.
       if (letters === 'dd' && !this.#period.includes('MM')) return false;
-      const text = this.#printDate(letters, then);
-      if (named[i] !== text) return (named[i] ?? '') > text;
+      if (named[i] !== then[i]) return (named[i] ?? '') > (then[i] as string);
     }
     return false;
   }
 
   /** Each field's text by name. Several `{date}` fields are joined in order. */
   decode(id: unknown): Record<string, string> {
-    return readFields(this.#definition, this.#parts, id);
+    this.#readFields ??= fieldReader(this.#definition.pattern, this.#parts, this.#years);
+    return this.#readFields(id);
   }
 
   /** Empty for the counter value and the check. */
@@ -190,7 +202,15 @@ export class Template {
   }
 
   #printDate(letters: DateLetters, date: DateText): string {
-    return printDate(letters, date, this.#definition.yearStart ?? 1);
+    return printDate(letters, date, this.#years);
+  }
+
+  #namePeriod(date: DateText): string[] {
+    return this.#period.map((letters) => printDate(letters, date, this.#namingYears));
+  }
+
+  #readDate(date: unknown): DateText {
+    return readDate(date, this.#dateAt, this.#definition.dayStart);
   }
 
   #readParams(params: unknown): Pick<Bound, 'values' | 'date'> {
@@ -203,7 +223,7 @@ export class Template {
     }
 
     const values = new Map(this.#readers.map(([name, read]) => [name, read(given.get(name))]));
-    return { values, date: given.has('date') ? readDate(given.get('date'), this.#dateAt) : undefined };
+    return { values, date: given.has('date') ? this.#readDate(given.get('date')) : undefined };
   }
 
   #checkIdLength({ values }: Bound): void {

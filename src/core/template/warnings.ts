@@ -13,7 +13,7 @@ import { parsePattern } from './pattern.js';
 export function warningsOf(definition: Definition): string[] {
   if (!has(definition, 'pattern')) return [];
 
-  const parts = parsePattern(definition.pattern);
+  const parts = parsePattern(definition);
   const ofChecks = partsOf(parts, 'check').flatMap((check) => checkFaults(parts, check));
   return [...new Set([...dateFaults(parts, definition), ...ofChecks])];
 }
@@ -28,6 +28,7 @@ function checkFaults(parts: Part[], check: PartOf<'check'>): string[] {
   const { countsLetters, coversRest } = CHECK_SCHEMES[check.scheme];
   const covered = coversRest ? parts : parts.slice(0, parts.indexOf(check));
   const seq = seqOf(parts);
+  const hasLetters = /[A-Za-z]/.test(seq.base?.digits ?? '');
   const faults: string[] = [];
 
   if (!covered.includes(seq)) {
@@ -36,7 +37,7 @@ function checkFaults(parts: Part[], check: PartOf<'check'>): string[] {
         'Move it to the end, or write {check:iban} for an IBAN or an RF reference. ' +
         `To check only what is before it, pass the check as a parameter, such as {digits:${check.width}}.`,
     );
-  } else if (seq.base && !countsLetters) {
+  } else if (hasLetters && !countsLetters) {
     faults.push(
       `${check.source} skips the letters in ${seq.source}. Use {check:mod97-10}, which counts them, ` +
         'or {check:iso6346} if there is room for only one digit.',
@@ -44,10 +45,10 @@ function checkFaults(parts: Part[], check: PartOf<'check'>): string[] {
   }
 
   const foreign = covered.find((part) =>
-    part.type === 'literal' ? /(?![A-Za-z])\p{L}/u.test(part.text) : part.type === 'param' && part.isText,
+    part.type === 'literal' ? /(?![A-Za-z])\p{L}/u.test(part.text) : part.type === 'param' && part.takes === 'text',
   );
   if (foreign && countsLetters) {
-    const keepingThem = seq.base
+    const keepingThem = hasLetters
       ? 'put that text after a {check:mod97-10}'
       : 'end with {check:mod97}, which is a check of the digits alone';
     faults.push(

@@ -3,7 +3,7 @@ import type { Layout } from '../layout.js';
 import type { CounterValue, KeyChanges, KeyDefinition } from './key-definition.js';
 import type { MintStatus } from './status.js';
 
-/** The type that an ID comes in. Template and custom keys give only strings. */
+/** The type that an ID comes in. Custom keys, and keys with a pattern, give only strings. */
 export type IdFormat = 'string' | 'bigint' | 'number';
 export type Id = string | bigint | number;
 export type IdOf<F extends IdFormat> = { string: string; bigint: bigint; number: number }[F];
@@ -11,10 +11,13 @@ export type IdOf<F extends IdFormat> = { string: string; bigint: bigint; number:
 /** A template's parameters by name. `date` stands in for now: a day like `2026-12-25`, an ISO time or a Date. */
 export type Params = Readonly<Record<string, string | number | Date>>;
 
+/** 1 to 128 characters, compared exactly. A whole number is the same scope as its decimal text. */
+export type Scope = string | number | bigint;
+
 /** Picks one of a key's counters. */
 export interface CounterOptions {
-  /** 1 to 128 characters, compared exactly. A scoped key needs one, and any other key refuses it. */
-  scope?: string;
+  /** A scoped key needs one, and any other key refuses it. */
+  scope?: Scope;
   params?: Params;
 }
 
@@ -123,7 +126,7 @@ export interface ListedCounter extends CounterInfo {
 
 /** Which counters to forget: those that fit all that is given. */
 export interface ForgetOptions {
-  scope?: string;
+  scope?: Scope;
   /** Some or all of the parameters that pick a template's counter. */
   params?: Record<string, string | number>;
   /** A day like '2027-01-01', in the key's time zone and no later than today. Only periods that ended before it go. */

@@ -31,14 +31,20 @@ export interface KeyDefinition extends KeyChanges {
   layout?: LayoutName | (Partial<Omit<Layout, 'epoch'>> & { epoch?: number | string | Date });
   /** For a snowflake: the highest ID of the system that it replaces. A layout that would not pass it is refused. */
   above?: CounterValue;
-  /** For a template: the text of the ID, such as `{tenant}-{date:yyyy}-{seq:6}`. */
+  /** The ID's text: like `{tenant}-{date:yyyy}-{seq:6}` for a template, or `iss_{id:base32}` for a snowflake. */
   pattern?: string;
   /** For a template. Defaults to 'UTC'. */
   timeZone?: string;
   /** For a template: when its counter starts again. Defaults to the finest period that the pattern prints. */
   reset?: Reset;
-  /** For a template: the month, 1 to 12, in which its fiscal year begins. `reset: 'year'` follows it. */
-  yearStart?: number;
+  /** For a template: the month, 1 to 12, or the day, like '04-06', on which its fiscal year and quarters begin. */
+  yearStart?: number | string;
+  /** For a template: what is added to each year that it prints, such as 543 for the Thai calendar. */
+  yearOffset?: number;
+  /** For a template: the time, like '04:00', at which its day begins on the wall clock of its zone. */
+  dayStart?: string;
+  /** For a template: the digits of `{seq:6:custom}` from zero up, as 2 to 62 ASCII letters and digits. */
+  alphabet?: string;
   /** For a template: a call whose ID could have more characters is refused. */
   maxLength?: number;
   /** For a custom key: a name from `strategies`. */

@@ -2,7 +2,7 @@
 // `pattern: string` does, the option is left open too.
 
 import type { LayoutName } from '../layout.js';
-import type { IdFormat, Params } from './api.js';
+import type { IdFormat, Params, Scope } from './api.js';
 import type { Refused } from './define-keys.js';
 import type { KeyDefinition } from './key-definition.js';
 
@@ -38,10 +38,10 @@ type ParamsOption<Pattern> = Pattern extends string
   : NoParams;
 
 type ScopeOption<Scoped> = [Scoped] extends [true]
-  ? { scope: string }
+  ? { scope: Scope }
   : true extends Scoped
-    ? { scope?: string }
-    : { scope?: string & Refused<'this key is not scoped'> };
+    ? { scope?: Scope }
+    : { scope?: Scope & Refused<'this key is not scoped'> };
 
 type TextKey = { kind: 'template' | 'custom' } | { pattern: string } | { strategy: string };
 type WideSnowflake = { kind: 'snowflake'; layout?: Exclude<LayoutName, 'js-safe'> };
@@ -52,8 +52,11 @@ type FormatsOf<D> = D extends TextKey
     ? 'string' | 'bigint' | Refused<'the IDs of this layout do not fit a number'>
     : IdFormat;
 
+/** The `{id}` in a snowflake's pattern is no parameter. */
+type TemplateOf<D> = D extends { kind: 'snowflake' } ? undefined : Field<D, 'pattern'>;
+
 type CounterOptionsOf<D> = D extends unknown
-  ? Flat<ScopeOption<Field<D, 'scoped'>> & ParamsOption<Field<D, 'pattern'>>>
+  ? Flat<ScopeOption<Field<D, 'scoped'>> & ParamsOption<TemplateOf<D>>>
   : never;
 
 /** What the calls of one key take. `needed` is whether `counter` has a required field. */

@@ -1,7 +1,7 @@
-import { calendar } from '../../core/calendar.js';
 import { CounterNames } from '../../core/keys/counter-names.js';
 import type { CountedDefinition } from '../../core/keys/definition.js';
 import { has } from '../../core/keys/kinds.js';
+import { clockOf, dayOf } from '../../core/template/date-settings.js';
 import { CounterWalk, type FoundCounter, type WalkPosition } from '../../ledger/counters/walk.js';
 import type { KeyRecord } from '../../ledger/format/key-record.js';
 import type { Ledger } from '../../ledger/ledger.js';
@@ -87,8 +87,7 @@ function currentTest(nowMs: number): (found: FoundCounter) => boolean {
 
     let key = byKey.get(name);
     if (!key) {
-      const { yyyy, MM, dd } = calendar(definition.timeZone)(nowMs);
-      key = { names: new CounterNames(definition), today: `${yyyy}-${MM}-${dd}` };
+      key = { names: new CounterNames(definition), today: dayOf(clockOf(definition)(nowMs)) };
       byKey.set(name, key);
     }
     return !key.names.endedBefore(counter, key.today);

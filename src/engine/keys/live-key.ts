@@ -3,7 +3,6 @@ import { counterName } from '../../core/keys/counters.js';
 import { isScoped } from '../../core/keys/definition.js';
 import { has } from '../../core/keys/kinds.js';
 import { retiredKey } from '../../core/keys/names.js';
-import { resolveLayout } from '../../core/layout.js';
 import type { Strategy } from '../../core/types/api.js';
 import { Counter, type CounterParts } from '../../ledger/counters/counter.js';
 import { type KeyRecord, lacksMarksSince } from '../../ledger/format/key-record.js';
@@ -51,7 +50,7 @@ export class LiveKey extends WiredKey {
     const nodes = ledger.lease;
     const runwaySeconds = (): number => this.record.definition.runwaySeconds;
     if (has(definition, 'layout')) {
-      this.minter = new SnowflakeMinter(key, resolveLayout(definition.layout), runwaySeconds, context, nodes);
+      this.minter = new SnowflakeMinter(key, definition, runwaySeconds, context, nodes);
     } else {
       const sourceOf = (counter: string): Counter => (counter ? this.counter(counter) : this.root);
       const buffers = new CounterBuffers(key, context, sourceOf, sizingOf(definition));

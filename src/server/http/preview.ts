@@ -21,15 +21,19 @@ interface Preview {
 const SAMPLE_SECRET = '00'.repeat(32);
 
 /** What a new template key's first ID would look like. Missing parameters and a missing scope are made up. */
-export function previewTemplate(input: object, given: { params?: Params; scope?: string }, nowMs: number): Preview {
+export function previewTemplate(
+  input: object,
+  given: { params?: Params; scope?: string | number },
+  nowMs: number,
+): Preview {
   const definition = define({ kind: 'template', ...readNamed(input) });
   if (!has(definition, 'pattern')) throw wrong('kind', definition.kind, 'template, the one kind with a preview');
   refuseMisprints(definition);
 
   const word = definition.maxLength ? 'a' : 'abc';
-  const samples = partsOf(parsePattern(definition.pattern), 'param').map(({ name, width }) => [
+  const samples = partsOf(parsePattern(definition), 'param').map(({ name, width, takes }) => [
     name,
-    width ? ''.padEnd(width, '1234567890') : word,
+    width || takes === 'digits' ? ''.padEnd(width ?? word.length, '1234567890') : word,
   ]);
   const params: Params = { ...Object.fromEntries(samples), ...given.params };
   const scope = given.scope ?? (isScoped(definition) ? word : undefined);

@@ -14,6 +14,8 @@ const whole = z.union([z.number(), z.string()], 'a whole number');
 const inAnyCase = <T extends z.ZodType>(words: T) => z.preprocess(asWord, words);
 const flag = inAnyCase(z.union([z.boolean(), z.enum(['true', 'false'])], 'true or false'));
 const counterValue = whole.describe('A whole number. Past 2^53 - 1 it must be a string.');
+const scope = z.union([z.string(), z.number()], 'text or a whole number');
+const AS_TEXT = 'A whole number is the same scope as its decimal text.';
 
 /** A count, which a query gives as text. */
 export function count(most: number) {
@@ -35,7 +37,7 @@ export const idCount = count(MAX_COUNT).optional().describe('How many IDs. One i
 export const Mint = body({
   count: idCount,
   params: Params.optional(),
-  scope: text.optional().describe('For a scoped key, which needs one.'),
+  scope: scope.optional().describe(`For a scoped key, which needs one. ${AS_TEXT}`),
 }).meta({ id: 'Mint', additionalProperties: false });
 
 const Kind = z.enum(KINDS, `one of ${KINDS.join(', ')}`);
@@ -62,22 +64,27 @@ export const KeyDefinition = KeyChanges.extend({
     .union([z.string(), z.looseObject({})], "a preset's name or a map")
     .describe('A preset, or { epoch, unitMs, timeBits, nodeBits, sequenceBits, nodeLast }.'),
   above: counterValue.describe('The highest ID of the system that a snowflake key replaces.'),
-  pattern: text,
+  pattern: text.describe("The text of a template's IDs, or of a snowflake's."),
   timeZone: text,
   reset: inAnyCase(z.enum(RESETS, `one of ${RESETS.join(', ')}`)),
-  yearStart: whole.describe('The month, 1 to 12, in which the fiscal year begins.'),
+  yearStart: z
+    .union([z.number(), z.string()], 'a month, or a day like 04-06')
+    .describe('The month, 1 to 12, or the day, like 04-06, on which the fiscal year begins.'),
+  yearOffset: whole.describe('What is added to each year that is printed.'),
+  dayStart: text.describe('The time, like 04:00, at which the day begins.'),
+  alphabet: text.describe('The digits of {seq:6:custom}, from zero up.'),
   maxLength: whole.describe('A call whose ID could have more characters is refused.'),
   strategy: text,
 } satisfies ShapeOf<Exclude<KeyField, keyof Changes>>)
   .partial()
   .meta({ id: 'KeyDefinition' });
 
-export const Advance = body({ past: counterValue, scope: text.optional(), params: Params.optional() }).meta({
+export const Advance = body({ past: counterValue, scope: scope.optional(), params: Params.optional() }).meta({
   id: 'Advance',
 });
 
 export const Forget = body({
-  scope: text.optional().describe('Exactly as it was given to mint.'),
+  scope: scope.optional().describe(`Exactly as it was given to mint. ${AS_TEXT}`),
   // JSON leaves out a parameter that is undefined by mistake, and an empty map would then choose every value of it.
   params: Params.optional().refine((params) => !params || Object.keys(params).length > 0, 'a map with a parameter'),
   before: text.optional().describe('A day like 2027-01-01. Only the periods that ended before it go.'),
@@ -88,7 +95,7 @@ export const Forget = body({
   additionalProperties: false,
 });
 
-export const Preview = body({ definition: KeyDefinition, scope: text.optional(), params: Params.optional() }).meta({
+export const Preview = body({ definition: KeyDefinition, scope: scope.optional(), params: Params.optional() }).meta({
   id: 'Preview',
 });
 
@@ -121,7 +128,10 @@ const Definition = z
     pattern: z.string(),
     timeZone: z.string(),
     reset: z.enum(RESETS),
-    yearStart: z.number(),
+    yearStart: z.union([z.number(), z.string()]),
+    yearOffset: z.number(),
+    dayStart: z.string(),
+    alphabet: z.string(),
     maxLength: z.number(),
     strategy: z.string(),
   } satisfies ShapeOf<Exclude<KeyField, keyof typeof ofEveryKind>>)
@@ -185,8 +195,8 @@ export const Ranges = z
   .meta({ id: 'Ranges', description: 'Ranges with both ends included. They may hold fewer IDs than were asked for.' });
 
 export const Bounds = z
-  .object({ first: decimal, last: decimal })
-  .meta({ id: 'Bounds', description: 'Both ends are included.' });
+  .object({ first: z.string(), last: z.string() })
+  .meta({ id: 'Bounds', description: "Both ends are included, and are printed in the key's pattern if it has one." });
 
 export const Decoded = z
   .union([

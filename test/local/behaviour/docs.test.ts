@@ -10,7 +10,7 @@ import { Rig } from '../../harness/rig.js';
 const ROOT = fileURLToPath(new URL('../../..', import.meta.url));
 
 describe('the examples in', () => {
-  it.each(['README.md', 'docs/keys.md', 'docs/library.md', 'docs/client.md'])(
+  it.each(['README.md', 'docs/keys.md', 'docs/templates.md', 'docs/library.md', 'docs/client.md'])(
     '%s give the results in their comments',
     async (page) => {
       const token = 'a-token-for-the-docs';

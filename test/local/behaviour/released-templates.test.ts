@@ -90,13 +90,13 @@ test('what the release accepts is stored, counted, printed and decoded as it was
     if (!was) {
       if (!is) return;
       seen.new++;
-      expect(parsePattern(is.pattern).some(isExtended)).toBe(true);
+      expect(parsePattern(is).some(isExtended)).toBe(true);
       return;
     }
 
     seen.old++;
     expect(JSON.stringify(is)).toBe(JSON.stringify(was));
-    expect(parsePattern(is.pattern).some(isExtended)).toBe(false);
+    expect(parsePattern(is).some(isExtended)).toBe(false);
     expect(lastValue(is)).toBe(old.lastValue(was));
     expect(outcome(new Template(is), is.pattern, call)).toEqual(
       releasedOutcome(new old.Template(was), was.pattern, call),

@@ -46,7 +46,7 @@ it('checks calls alike under a bundler and the stricter settings', () => {
 });
 
 it('reads the same parameters from a pattern as minting does', () => {
-  const inDocs = read(ROOT, 'docs/keys.md').match(/(?<=[`'])[^\s`']*\{[^\s`']*\}[^\s`']*(?=[`'])/g);
+  const inDocs = read(ROOT, 'docs/templates.md').match(/(?<=[`'])[^\s`']*\{[^\s`']*\}[^\s`']*(?=[`'])/g);
   const patterns = [
     ...inDocs.flatMap((text) => [text, `${text}/{seq}`]),
     '{{{a}}}-{{b}}-{seq}',
@@ -61,7 +61,7 @@ it('reads the same parameters from a pattern as minting does', () => {
 
   const lines = ["import { defineKeys, openMint } from 'idmint';"];
   for (const pattern of new Set(patterns)) {
-    const parts = parsePattern(pattern);
+    const parts = parsePattern({ pattern });
     const names = partsOf(parts, 'param').map(({ name }) => name);
     const call = (given) =>
       `await mint.next('k', { ${given.length ? `params: { ${given.map((name) => `${name}: ''`)} }` : ''} });`;
@@ -78,7 +78,7 @@ it('reads the same parameters from a pattern as minting does', () => {
 
 function isValid(pattern) {
   try {
-    return parsePattern(pattern).length > 0;
+    return parsePattern({ pattern }).length > 0;
   } catch {
     return false;
   }

@@ -145,10 +145,21 @@ describe('a scope', () => {
     expect(nameOf(sequence, scope)).toBe(scope);
   });
 
-  it.each([undefined, null, '', 42, 'a\n', '\0', '\ud800', 'a'.repeat(129)])('may not be %j', (scope) => {
-    expect(() => nameOf(sequence, scope)).toThrow('scope: ');
-    expect(() => templateOf('{seq}', { scoped: true }).bind({}, scope)).toThrow('scope: ');
-  });
+  it.each([
+    [42, '42'],
+    [-0, '0'],
+    [-7, '-7'],
+    [2 ** 53 - 1, '9007199254740991'],
+    [2n ** 64n, '18446744073709551616'],
+  ])('%s names the counter of its decimal text', (scope, text) => expect(nameOf(sequence, scope)).toBe(text));
+
+  it.each([undefined, null, '', 4.2, 2 ** 53, Number.NaN, true, 'a\n', '\0', '\ud800', 'a'.repeat(129)])(
+    'may not be %j',
+    (scope) => {
+      expect(() => nameOf(sequence, scope)).toThrow('scope: ');
+      expect(() => templateOf('{seq}', { scoped: true }).bind({}, scope)).toThrow('scope: ');
+    },
+  );
 
   it('is refused by a key that is not scoped', () => {
     expect(() => nameOf(define({}), 'a')).toThrow('not scoped');

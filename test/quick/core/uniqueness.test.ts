@@ -31,14 +31,37 @@ function oneToOne() {
 }
 
 // Few characters, shared by literals and fields, so that a text that can split in two ways does.
-const FIELDS = ['{a}', '{s:shared}', '{c:1}', '{t:text}', '{u:text}', '{v:1:text}', '{node}', '{date:yy}'];
+const FIELDS = [
+  '{a}',
+  '{s:shared}',
+  '{c:1}',
+  '{t:text}',
+  '{u:text}',
+  '{v:1:text}',
+  '{node}',
+  '{date:yy}',
+  '{d:digits}',
+  '{date:R}',
+];
 const CHECKS = ['{check:mod11-2}', '{check:iban}'];
 const LITERALS = ['', '', '1', 'X', 'x', '-', '-', '-', '-', '1-', '-1-', '/', 'é'];
-const SEQS = ['{seq}', '{seq:1+}', '{seq:2+}', '{seq:4}', '{seq:base36}', '{seq:base32}', '{seq:base62}'];
+const SEQS = [
+  '{seq}',
+  '{seq:1+}',
+  '{seq:2+}',
+  '{seq:4}',
+  '{seq:base36}',
+  '{seq:base32}',
+  '{seq:base62}',
+  '{seq:2+:base25}',
+  '{seq:base36:lower}',
+  '{seq:2+:custom}',
+];
 const PARAMS = {
   a: ['1', 'x', '11', '1X', 'X1', '1X1'],
   s: ['1', 'X', '11', '1X1'],
   c: ['1', 'X'],
+  d: ['1', '11'],
   t: ['1', '-', '11', '1-', '-1', '1-1', '1X1', '1é1', '1É1', '1e\u03011'],
   u: ['1', '-', '11', '1-', '-1', '1-1', '1X1', '1é1'],
   v: ['1', '-'],
@@ -58,6 +81,7 @@ const fieldPatterns = fc
       .toSpliced(at, 0, seq)
       .map((field, i) => field + literals[i])
       .join(''),
+    alphabet: seq.includes('custom') ? 'X1I' : undefined,
   }));
 
 /** Every call from a small set, with what it gets. */
@@ -68,7 +92,7 @@ function* calls(template: Template, pattern: string) {
       choices = choices.flatMap((params) => values.map((value) => ({ ...params, [name]: value })));
 
   for (const params of choices)
-    for (const nowMs of pattern.includes('date') ? [Date.UTC(2011, 0), Date.UTC(2001, 0)] : [0]) {
+    for (const nowMs of pattern.includes('date') ? [Date.UTC(2011, 0), Date.UTC(2001, 9), Date.UTC(2001, 10)] : [0]) {
       const around = template.surround(template.bind(params), nowMs);
       for (const node of pattern.includes('node') ? [1, 11] : [0])
         for (const value of VALUES)
@@ -161,6 +185,8 @@ test("a counter's name follows from the fields that a gapless series freezes, an
       reset: fc.constantFrom('never', 'year', 'month', 'day'),
       timeZone: fc.constant('+08:00'),
       yearStart: fc.constantFrom(1, 4),
+      yearOffset: fc.constantFrom(0, 543),
+      dayStart: fc.constantFrom('00:00', '05:00'),
       scoped: fc.boolean(),
       start: fc.nat(100),
       max: fc.integer({ min: 100, max: 99_999 }),

@@ -29,6 +29,13 @@ test.each([
   ['ΤΠΥ{seq:6:base36}{check:mod97-10}', {}, 'put that text after'],
   ['RF{check:iban}{series:text}-{seq}', {}, 'other than A to Z in {series:text}'],
   ['{seq:6:base36}{check:luhn}', {}, '{check:mod97-10}'],
+  ['{seq:6:base25}{check:luhn}', {}, '{check:mod97-10}'],
+  ['{seq:6:custom}{check:luhn}', { alphabet: 'C279' }, '{check:mod97-10}'],
+  ['{date:yyyyQQ}{seq}', {}, 'Q{date:Q}'],
+  ['{date:yyyyMM}{seq}', { yearStart: '04-06' }, 'Set reset to year'],
+  ['{date:MM}{seq}', { yearOffset: 543, reset: 'never' }, 'remove yearOffset'],
+  ['{date:HHmm}{seq}', { dayStart: '04:00' }, 'remove dayStart'],
+  ['{date:yyyy+543}{seq}', {}, 'Set yearOffset'],
 ])('%s with %j gets one warning, which says %j', (pattern, more, cure) => {
   expect(warningsOf(definitionOf(pattern, more))).toEqual([expect.stringContaining(cure)]);
 });
@@ -91,6 +98,9 @@ test.each([
   ['{date:FF-NN}/{seq}', APRIL],
   ['{date:FFFF~NN年度}/{seq}', APRIL],
   ['{date:yyyyMM}{seq}', { yearStart: 4, reset: 'year' }],
+  ['{date:yyyy}Q{date:Q}-{seq}', APRIL],
+  ['{date:yyyyMM}{seq}', { yearStart: 2, reset: 'quarter' }],
+  ['{seq:6:custom}{check:luhn}', { alphabet: '23456789' }],
   ['{country:2}{check:iban}{bank:8}{seq:10}', {}],
   ['{account:8}{digits:1}-{seq}', {}],
   ['ΤΠΥ{seq:6}{check:mod97}', {}],

@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import { scopeText } from '../../../core/arguments.js';
 import { show } from '../../../core/errors.js';
 import { FieldError, readMap } from '../../../core/fields.js';
 import type { CounterOptions } from '../../../core/types/api.js';
@@ -30,7 +31,10 @@ export function readMintRequest(request: Request): { count: number; options: Cou
   }
 
   const params = body.params ? { ...fromQuery?.params, ...body.params } : fromQuery?.params;
-  return { count: body.count ?? query.count ?? 1, options: { scope: body.scope ?? fromQuery?.scope, params } };
+  return {
+    count: body.count ?? query.count ?? 1,
+    options: { scope: scopeText(body.scope) ?? fromQuery?.scope, params },
+  };
 }
 
 /** A query holds only text, so `7` there equals the number 7. */

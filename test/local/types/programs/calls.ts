@@ -14,6 +14,10 @@ const params = { tenant: 'acme' };
 (await mint.next('seats', { scope: 'acme', as: 'number' })) satisfies number;
 (await mint.next('tickets', { as: 'string' })) satisfies string;
 (await client.next('invoices', { params })) satisfies string;
+await mint.next('seats', { scope: 42 });
+await client.next('seats', { scope: 42n });
+(await mint.next('issues')) satisfies string;
+await mint.next('cards', { params: { region: 110105 } });
 await mint.next('days');
 await mint.next('days', { params: { date: new Date() } });
 await mint.take('invoices', 2, { params: { tenant: 7, date: '2027-01-03' } });
@@ -70,6 +74,10 @@ await mint.next('tickets', { as: 'number' });
 await client.take('invoices', 2, { params, as: 'bigint' });
 // @ts-expect-error the IDs of this key are text
 await mint.generator('legacy', { as: 'bigint' });
+// @ts-expect-error the IDs of this key are text
+await mint.next('issues', { as: 'bigint' });
+// @ts-expect-error this key takes no parameters
+await mint.next('issues', { params: { id: 1 } });
 // @ts-expect-error the IDs of this layout do not fit a number
 await mint.next('events', { as: 'number' });
 // @ts-expect-error Type 'string' does not satisfy the expected type 'number'

@@ -7,6 +7,8 @@ export const keys = defineKeys({
   orders: {},
   events: { kind: 'snowflake' },
   clicks: { kind: 'snowflake', layout: 'js-safe' },
+  issues: { kind: 'snowflake', pattern: 'iss_{id:base32:lower}' },
+  cards: { kind: 'template', pattern: '{region:6:digits}{date:FF}{seq:3:custom}', alphabet: 'CDF', yearStart: '04-06' },
   seats: { scoped: true },
   tickets: { kind: 'template', pattern: 'T-{seq:6}', scoped: false },
   days: { kind: 'template', pattern: '{date:yyyyMMdd}-{seq}' },

@@ -6,6 +6,7 @@ export const invoices = gapless('invoices', { dialect: 'sqlite' });
 export const mock: GaplessSeries = {
   next: (...args) => invoices.next(...args),
   take: async () => [],
+  peek: (...args) => invoices.peek(...args),
   last: async () => null,
   advance: async () => {},
   forget: async () => ({ removedRows: 0 }),

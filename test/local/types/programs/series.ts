@@ -1,5 +1,5 @@
 // Gapless series from `defineKeys`.
-import { type GaplessSeries, gapless, gaplessSync, type Params, type TypedSeries } from 'idmint/gapless';
+import { type GaplessSeries, gapless, gaplessSync, numberFormat, type Params, type TypedSeries } from 'idmint/gapless';
 import { bills, pages, series } from './keys.js';
 
 const tx = (sql: string) => sql;
@@ -19,6 +19,11 @@ gapless('bills', { dialect: 'postgres', schema: 'acme', keys: series }) satisfie
 await bills.forget(tx, { params: { shop: 1 }, before: '2027-01-01' });
 syncBills.forgetSync(tx, { scope: 'acme', params: {} }).removedRows satisfies number;
 await gapless('any', { dialect: 'mysql' }).forget(tx, { params: { tenant: 'acme' } });
+(await bills.peek(tx, { ...counter, scope: 42 })) satisfies string;
+(await pages.peek(tx, { as: 'number' })) satisfies number;
+await bills.forget(tx, { scope: 42 });
+const format = numberFormat('{date:FF}-{seq}', { yearStart: '04-06', dayStart: '04:00', yearOffset: 543 });
+format.print(await pages.next(tx), { params: { date: new Date(), shop: 1 } }) satisfies string;
 bills.decode('1/2027/1').fields;
 [bills, pages] satisfies GaplessSeries[];
 bills satisfies TypedSeries<typeof series.bills>;
@@ -35,6 +40,10 @@ syncBills.nextSync(tx);
 await bills.take(tx, 2, { scope: 'acme', params: {} });
 // @ts-expect-error Property 'scope' is missing
 await bills.last(tx, { params: { shop: 1 } });
+// @ts-expect-error Expected 2 arguments, but got 1
+await bills.peek(tx);
+// @ts-expect-error Property 'date' is missing
+format.print(1, { params: {} });
 // @ts-expect-error Expected 3 arguments, but got 2
 await bills.advance(tx, 40);
 // @ts-expect-error the IDs of this key are text
