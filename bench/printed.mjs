@@ -1,7 +1,7 @@
 // The rows for templates, parameters and scopes.
 import { randomBytes } from 'node:crypto';
 import { FF1 } from '@noble/ciphers/ff1.js';
-import { openMint } from '../dist/index.js';
+import { numberFormat, openMint } from '../dist/index.js';
 import { compare, rate, tailOf } from './measure.mjs';
 
 const { store } = JSON.parse(process.argv[2]);
@@ -20,7 +20,7 @@ async function newKey(definition) {
   return key;
 }
 
-const template = (pattern) => ({ kind: 'template', pattern, start: START });
+const template = (pattern, more) => ({ kind: 'template', pattern, start: START, ...more });
 
 class ByHand {
   counter = START;
@@ -90,6 +90,20 @@ async function scrambledNextBatch(key) {
   return 1000;
 }
 
+async function snowflakeBatch(key) {
+  for (const id of await mint.take(key, BATCH)) consumed += id.charCodeAt(id.length - 1);
+  return BATCH;
+}
+
+async function formatBatch(formatOf) {
+  const date = new Date();
+  for (let i = 0; i < 1000; i++) {
+    const format = formatOf();
+    consumed += format.period(date).length + format.print(i, { params: { date } }).length;
+  }
+  return 1000;
+}
+
 const ff1 = FF1(10, randomBytes(32));
 let unscrambled = START;
 async function libraryBatch() {
@@ -101,8 +115,8 @@ async function libraryBatch() {
 }
 
 /** Each round has a new key, so it pays for every refill from cold. */
-const generated = (pattern) => async () => {
-  const ids = await mint.generator(await newKey(template(pattern)));
+const generated = (pattern, more) => async () => {
+  const ids = await mint.generator(await newKey(template(pattern, more)));
   return { value: await rate(() => generatorBatch(ids)), tailMs: await tailOf(() => ids.tryNext() ?? ids.next()) };
 };
 
@@ -111,6 +125,15 @@ async function awaited(definition, batch) {
   const key = await newKey(definition);
   return async () => ({ value: await rate(() => batch(key)) });
 }
+
+async function snowflakes(key, pattern) {
+  await mint.keys.create(`bench-${process.pid}-${key}`, { kind: 'snowflake', pattern });
+  return async () => ({ value: await rate(() => snowflakeBatch(`bench-${process.pid}-${key}`)) });
+}
+
+const FISCAL = { yearStart: '04-06', yearOffset: 543, dayStart: '04:00', timeZone: 'Europe/London' };
+const newFormat = () => numberFormat('INV/{date:FF-NN}/{seq:4}', FISCAL);
+const keptFormat = newFormat();
 
 const hand = new ByHand();
 const byHand = async () => ({ value: await rate(() => handBatch(hand)) });
@@ -129,6 +152,13 @@ const rows = {
   scrambledNext: await compare(
     await awaited(template('{seq:12:scrambled}'), scrambledNextBatch),
     await awaited(template('{seq:12:scrambled}'), scrambledBatch),
+  ),
+  fiscal: await compare(generated('{date:FFFF}Q{date:Q}/{date:R}/{seq}', FISCAL), byHand),
+  alphabet: await compare(generated('{seq:14:custom}', { alphabet: 'CDFHJ279' }), generated('{seq:14}')),
+  snowflakePattern: await compare(await snowflakes('text', 'iss_{id:base32:lower}'), await snowflakes('plain')),
+  numberFormat: await compare(
+    async () => ({ value: await rate(() => formatBatch(newFormat)) }),
+    async () => ({ value: await rate(() => formatBatch(() => keptFormat)) }),
   ),
 };
 await mint.close();

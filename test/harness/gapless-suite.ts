@@ -53,6 +53,23 @@ export function watchStatements(client) {
 }
 
 export function gaplessSuite(dialect, newUrl) {
+  it('peeks at the next number, with no transaction, and past one that holds the counter', async () => {
+    const db = await setUp(dialect, newUrl);
+    const { connection } = await open(db.url);
+    const series = gapless('lots', { dialect, pattern: '{date:yyDDD}-{seq:1}', start: 8, scoped: true });
+    const on = (scope) => ({ scope, params: { date: '2027-02-19' } });
+    expect([await series.peek(connection, on(42)), await series.last(connection, on(42))]).toEqual(['27050-8', null]);
+    expect(await db.commit((tx) => series.next(tx, on('42')))).toBe('27050-8');
+
+    await db.begin();
+    await series.next(db.connection, on(42n));
+    expect(await series.peek(connection, on(42))).toBe('27050-9');
+    await db.rows('COMMIT');
+    await expect(series.peek(connection, on(42))).rejects.toMatchObject({ code: 'EXHAUSTED' });
+    await expect(series.peek(connection, on(4.2))).rejects.toMatchObject({ code: 'INVALID_ARGUMENT' });
+    expect(await gapless('plain', { dialect, start: 0 }).peek(connection, { as: 'number' })).toBe(0);
+  });
+
   it('spends a number only if its transaction commits', async () => {
     const { connection, begin, rows, commit } = await setUp(dialect, newUrl);
     const invoices = gapless('invoices', { dialect, pattern: 'INV/{date:FF-NN}/{seq:4}', yearStart: 4, scoped: true });
