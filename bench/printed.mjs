@@ -98,7 +98,7 @@ async function snowflakeBatch(key) {
 async function formatBatch(formatOf) {
   const date = new Date();
   for (let i = 0; i < 1000; i++) {
-    const format = formatOf();
+    const format = formatOf(TENANTS[i % TENANTS.length]);
     consumed += format.period(date).length + format.print(i, { params: { date } }).length;
   }
   return 1000;
@@ -132,8 +132,8 @@ async function snowflakes(key, pattern) {
 }
 
 const FISCAL = { yearStart: '04-06', yearOffset: 543, dayStart: '04:00', timeZone: 'Europe/London' };
-const newFormat = () => numberFormat('INV/{date:FF-NN}/{seq:4}', FISCAL);
-const keptFormat = newFormat();
+const newFormat = (tenant) => numberFormat(`${tenant}/{date:FF-NN}/{seq:4}`, FISCAL);
+const keptFormat = newFormat('acme');
 
 const hand = new ByHand();
 const byHand = async () => ({ value: await rate(() => handBatch(hand)) });

@@ -63,7 +63,8 @@ export function readCounterOptions(options: unknown = {}): { params: unknown; sc
 
 /** A whole number stands for its decimal text. Any other value is returned as it is, for `readScope` to judge. */
 export function scopeText<T>(scope: T): T | string {
-  return typeof scope === 'bigint' || Number.isSafeInteger(scope) ? String(scope) : scope;
+  const isWhole = typeof scope === 'number' ? Number.isSafeInteger(scope) : typeof scope === 'bigint';
+  return isWhole ? String(scope) : scope;
 }
 
 /** A call's scope, exactly as it was given. It is empty for a key that is not scoped. */

@@ -21,7 +21,8 @@ export interface Base {
   digits: string;
 }
 
-const MAX_SAFE = BigInt(Number.MAX_SAFE_INTEGER);
+/** Up to here, dividing a number by a radix never rounds up to the next whole number. */
+const MAX_EXACT = 2n ** 52n;
 
 export const digitsOf = (base: Base | undefined): string => base?.digits ?? DECIMAL;
 export const radixOf = (base: Base | undefined): number => digitsOf(base).length;
@@ -43,13 +44,13 @@ export function numeral(value: bigint, base: Base | undefined): string {
   const { digits } = base;
   const radix = digits.length;
   let text = '';
-  // Only the digits of a value past 2^53 need bigints, which are slow.
+  // Only the digits of a very large value need bigints, which are slow.
   let high = value;
-  for (; high > MAX_SAFE; high /= BigInt(radix)) text = digits[Number(high % BigInt(radix))] + text;
+  for (; high > MAX_EXACT; high /= BigInt(radix)) text = digits[Number(high % BigInt(radix))] + text;
   for (let rest = Number(high); rest > 0; ) {
-    const digit = rest % radix;
-    text = digits[digit] + text;
-    rest = (rest - digit) / radix;
+    const above = Math.floor(rest / radix);
+    text = digits.charAt(rest - above * radix) + text;
+    rest = above;
   }
   return text || zeroOf(base);
 }

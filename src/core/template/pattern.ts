@@ -17,8 +17,13 @@ const DATE_PIECE = new RegExp(`((?<!M)MMM(?!M)|${DATE_LETTERS.join('|')})|[^A-Za
 
 const fault = (problem: string): FieldError => new FieldError(['pattern'], problem);
 
-/** The parts of a template's pattern. It refuses one whose text could be split into fields in two ways. */
+/** Each check of a definition asks for its parts in turn, and a program may call `numberFormat` for each number. */
+let latest: { pattern: string; alphabet: string | undefined; parts: Part[] } | undefined;
+
+/** The parts of a template's pattern, which callers share. It refuses one whose text could split in two ways. */
 export function parsePattern({ pattern, alphabet }: { pattern: string; alphabet?: string }): Part[] {
+  if (latest?.pattern === pattern && latest.alphabet === alphabet) return latest.parts;
+
   const parts = parseParts(pattern, ({ source, name, options }, before) => {
     if (name === 'check' && source !== '{check:iban}' && before.every((part) => part.type === 'literal')) {
       throw fault(`${source} has no field before it to check. Move it to the end, or use {check:iban}.`);
@@ -31,6 +36,8 @@ export function parsePattern({ pattern, alphabet }: { pattern: string; alphabet?
   }
   if (partsOf(parts, 'param').length > MAX_PARAMS) throw fault(`it has more than ${MAX_PARAMS} parameters. Join some.`);
   checkSeparators(parts);
+
+  latest = { pattern, alphabet, parts };
   return parts;
 }
 

@@ -68,7 +68,7 @@ describe('an alphabet', () => {
     expect(lastValue(definitionOf('{seq:6:custom}', { alphabet: 'CDFHJ279' }))).toBe(8n ** 6n - 1n);
   });
 
-  it('agrees with BigInt on both sides of 2^53', () => {
+  it('agrees with BigInt for small values and large ones', () => {
     const template = templateOf('{seq:base36:lower}');
     const property = fc.property(fc.bigInt(0n, 2n ** 63n - 1n), fc.bigInt(0n, 20n), (high, shift) => {
       expect(call(template, { value: high >> shift }).id).toBe((high >> shift).toString(36));
