@@ -79,7 +79,7 @@ export function readScope(definition: Definition, scope: unknown): string {
   if (typeof text === 'string' && SCOPE.test(text)) return text;
   // A number past 2^53 - 1 may have been rounded to another tenant's.
   if (typeof scope === 'number') throw wrong('scope', scope, 'a whole number up to 2^53 - 1. Give it as text');
-  throw wrong('scope', scope, 'a whole number, or text of 1 to 128 characters with no control character');
+  throw wrong('scope', scope, 'text of 1 to 128 characters with no control character');
 }
 
 export function refuseParams(key: string, params: unknown): void {
