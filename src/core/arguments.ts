@@ -62,7 +62,7 @@ export function readCounterOptions(options: unknown = {}): { params: unknown; sc
 }
 
 /** A whole number stands for its decimal text. Any other value is returned as it is, for `readScope` to judge. */
-export function scopeText<T>(scope: T): T | string {
+function scopeText(scope: unknown): unknown {
   const isWhole = typeof scope === 'number' ? Number.isSafeInteger(scope) : typeof scope === 'bigint';
   return isWhole ? String(scope) : scope;
 }

@@ -9,11 +9,10 @@ import { type KeyRecord, lacksMarksSince } from '../../ledger/format/key-record.
 import type { Ledger } from '../../ledger/ledger.js';
 import { CounterBuffers } from '../../minting/buffers.js';
 import type { Context } from '../../minting/context.js';
-import { countedMinter } from '../../minting/counted-minter.js';
 import type { Freshness } from '../../minting/freshness.js';
 import type { Minter } from '../../minting/minter.js';
+import { minterOf } from '../../minting/minter-of.js';
 import { sizingOf } from '../../minting/sizing.js';
-import { SnowflakeMinter } from '../../minting/snowflake.js';
 import { WiredKey } from '../../minting/wired-key.js';
 import { aes } from './aes.js';
 
@@ -47,24 +46,22 @@ export class LiveKey extends WiredKey {
     this.root = this.counter('');
     this.hasManyCounters = this.template?.hasManyCounters ?? isScoped(definition);
 
-    const nodes = ledger.lease;
+    const sourceOf = (counter: string): Counter => (counter ? this.counter(counter) : this.root);
+    this.held = has(definition, 'counter')
+      ? new CounterBuffers(key, context, sourceOf, sizingOf(definition))
+      : undefined;
+
     const runwaySeconds = (): number => this.record.definition.runwaySeconds;
-    if (has(definition, 'layout')) {
-      this.minter = new SnowflakeMinter(key, definition, runwaySeconds, context, nodes);
-    } else {
-      const sourceOf = (counter: string): Counter => (counter ? this.counter(counter) : this.root);
-      const buffers = new CounterBuffers(key, context, sourceOf, sizingOf(definition));
-      const printing = { template: this.template, cipher: aes(secret), strategies, nowMs: () => ledger.nowMs() };
-      this.held = buffers;
-      this.minter = countedMinter({ key, definition, buffers, context, nodes, runwaySeconds, ...printing });
-    }
+    const time = { nodes: ledger.lease, nowMs: () => ledger.nowMs(), runwaySeconds };
+    const printing = { template: this.template, cipher: aes(secret), strategies };
+    this.minter = minterOf({ key, definition, buffers: this.held, context, ...time, ...printing });
     this.#applyRecord();
   }
 
-  /** The name of the counter that a call picks now. */
-  counterName(options: { params?: unknown; scope?: unknown }): string {
+  /** The name of the counter that a call picks. */
+  counterName(pick: { params?: unknown; scope?: unknown; atMs?: number }): string {
     const { name, definition } = this.record;
-    return counterName(name, definition, this.template, options, this.#ledger.nowMs());
+    return counterName(name, definition, this.template, pick, pick.atMs ?? this.#ledger.nowMs());
   }
 
   counter(name: string): Counter {
@@ -85,7 +82,7 @@ export class LiveKey extends WiredKey {
   }
 
   dropRevoked(): void {
-    this.held?.dropRevoked();
+    this.held?.dropRevoked({ refillIdle: true });
   }
 
   /** The buffers keep what they hold, and their counters go on in the new generation. */

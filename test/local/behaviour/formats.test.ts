@@ -84,6 +84,21 @@ describe.each(['library', 'client'])('the %s', (side) => {
     await failure(ids.next('issues', { as: 'bigint' }), 'INVALID_ARGUMENT', 'are text');
   });
 
+  it('mints the new formats from memory', async () => {
+    const shifts = {
+      kind: 'template',
+      pattern: '{date:yyDDD}-{seq:3:base25}',
+      dayStart: '04:00',
+      scoped: true,
+      step: 10,
+    };
+    const ids = await open({ issues: ISSUES, shifts });
+    const night = await ids.generator('shifts', { scope: 7, params: { date: '2027-01-09T02:30Z' } });
+    expect([night.nextSync(), night.nextSync()]).toEqual(['27008-225', '27008-226']);
+    expect(await ids.next('shifts', { scope: '7', params: { date: '2027-01-08' } })).toBe('27008-227');
+    expect((await ids.generator('issues')).nextSync()).toMatch(/^iss_[0-9a-z]{13}$/);
+  });
+
   it('takes a whole number for the scope of its decimal text', async () => {
     const keys = { seats: { scoped: true }, bills: { kind: 'template', pattern: '{seq}', scoped: true } };
     const ids = await open(keys);
@@ -97,14 +112,23 @@ describe.each(['library', 'client'])('the %s', (side) => {
 });
 
 it('takes a whole number as a scope in JSON, and keeps a patterned snowflake from callers who need a number', async () => {
-  const keys = { seats: { scoped: true, strict: true }, issues: ISSUES };
+  const keys = { seats: { scoped: true, strict: true }, held: { scoped: true, step: 10 }, issues: ISSUES };
   const { url, engine } = await new Rig().serve({ keys, server: { compat: { leaf: { snowflakeKey: 'issues' } } } });
   const json = async (path, body) => (await post(url + path, body)).json();
 
   await json('/v1/keys/seats/advance', { past: 10, scope: 42 });
   expect(await json('/v1/ids/seats?scope=42', { scope: 42 })).toEqual({ ids: ['11'] });
   expect(await engine.keys.counter('seats', { scope: 42 })).toMatchObject({ maxId: '11' });
-  for (const scope of [4.2, 2 ** 53]) expect(await json('/v1/ids/seats', { scope })).toMatchObject({ status: 400 });
+  for (const scope of [4.2, 2 ** 53]) {
+    // IDs that are in memory for the same text must not let the number through.
+    expect(await json('/v1/ids/held', { scope: `${scope}` })).toEqual({ ids: ['1'] });
+    expect(await json('/v1/ids/held', { scope })).toMatchObject({ status: 400 });
+  }
+  const batch = await json('/v1/batch', {
+    nonce: 'n',
+    requests: [{ route: 'ids', key: 'seats', count: 1, scope: 42 }],
+  });
+  expect(JSON.stringify(batch)).toContain('{"ids":["12"]}');
   expect(await json('/v1/keys/seats/forget', { scope: 42 })).toEqual({ removedRows: 1 });
 
   const bounds = await (await fetch(`${url}/v1/bounds/issues?from=2026-01-01&to=2026-01-01`)).json();

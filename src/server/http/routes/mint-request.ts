@@ -1,5 +1,4 @@
 import type { z } from 'zod';
-import { scopeText } from '../../../core/arguments.js';
 import { show } from '../../../core/errors.js';
 import { FieldError, readMap } from '../../../core/fields.js';
 import type { CounterOptions } from '../../../core/types/api.js';
@@ -33,7 +32,7 @@ export function readMintRequest(request: Request): { count: number; options: Cou
   const params = body.params ? { ...fromQuery?.params, ...body.params } : fromQuery?.params;
   return {
     count: body.count ?? query.count ?? 1,
-    options: { scope: scopeText(body.scope) ?? fromQuery?.scope, params },
+    options: { scope: body.scope ?? fromQuery?.scope, params },
   };
 }
 
