@@ -153,7 +153,7 @@ const rows = {
     await awaited(template('{seq:12:scrambled}'), scrambledNextBatch),
     await awaited(template('{seq:12:scrambled}'), scrambledBatch),
   ),
-  fiscal: await compare(generated('{date:FFFF}Q{date:Q}/{date:R}/{seq}', FISCAL), byHand),
+  fiscal: await compare(generated('{date:FFFF}Q{date:Q}/{date:R}/{seq}', { ...FISCAL, reset: 'quarter' }), byHand),
   alphabet: await compare(generated('{seq:14:custom}', { alphabet: 'CDFHJ279' }), generated('{seq:14}')),
   snowflakePattern: await compare(await snowflakes('text', 'iss_{id:base32:lower}'), await snowflakes('plain')),
   numberFormat: await compare(
