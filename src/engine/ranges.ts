@@ -12,7 +12,7 @@ import { laneCount } from '../ledger/format/geometry.js';
 import { lacksMarksSince, lanesOf, stateOf } from '../ledger/format/key-record.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { Ask } from '../minting/buffer.js';
-import type { CounterBuffers, CounterCall } from '../minting/buffers.js';
+import type { CounterBuffers } from '../minting/buffers.js';
 import { Holdings, type Range } from '../minting/holdings.js';
 import { SHARE_OF_WHAT_IS_LEFT } from '../minting/sizing.js';
 import type { KeyOperations } from './keys/key-operations.js';
@@ -39,6 +39,13 @@ interface Sequence {
   buffers: CounterBuffers<Counter>;
 }
 
+/** What picks the counter of a request for ranges, not yet checked. */
+export interface RangePick {
+  params?: unknown;
+  scope?: unknown;
+  atMs?: number;
+}
+
 /** A scoped key is refused with no scope. Clients that ignore `scoped` would otherwise mint from its root counter. */
 function sequenceOf(key: LiveKey, scope: string | undefined): Sequence {
   const { name, definition } = key.record;
@@ -49,7 +56,7 @@ function sequenceOf(key: LiveKey, scope: string | undefined): Sequence {
   return { definition, counter, buffers: key.held };
 }
 
-function pickedForRanges(key: LiveKey, pick: Partial<CounterCall>): Sequence {
+function pickedForRanges(key: LiveKey, pick: RangePick): Sequence {
   const { name, definition } = key.record;
   if (isStrict(definition)) throw invalid(`Key "${name}" is strict, so nobody may hold a range of it. Ask for IDs.`);
   if (!has(definition, 'counter') || !givesRanges(definition) || !key.held) {
@@ -97,7 +104,7 @@ export async function takeRanges(
   ledger: Ledger,
   keys: KeyOperations,
   ask: Ask,
-  pick: Partial<CounterCall>,
+  pick: RangePick,
 ): Promise<Granted> {
   const { count: wanted, need, after } = ask;
   const { cluster } = ledger;

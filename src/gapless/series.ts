@@ -101,6 +101,12 @@ export class Series implements SyncSeries {
     return FORMATS[as](last) as IdOf<F>;
   }
 
+  async peek<F extends IdFormat = 'string'>(connection: Connection, options?: IdOptions<F>): Promise<IdOf<F>> {
+    const { move, result } = this.#planTake(1, options);
+    const next = ((await this.#counters.read(connection, move.counter)) ?? move.initial) + 1n;
+    return result(next <= move.limit ? next : undefined)[0] as IdOf<F>;
+  }
+
   decode(number: string): ReturnType<GaplessSeries['decode']> {
     if (!this.#template) throw invalid(`Series "${this.#name}" has no pattern, so its numbers have no fields.`);
     return { kind: 'template', fields: this.#template.decode(number) };

@@ -1,6 +1,5 @@
 import type { Definition } from '../core/keys/definition.js';
 import { has } from '../core/keys/kinds.js';
-import { resolveLayout } from '../core/layout.js';
 import type { BlockCipher } from '../core/template/scramble.js';
 import type { Template } from '../core/template/template.js';
 import type { Strategy } from '../core/types/api.js';
@@ -26,7 +25,7 @@ export interface MinterParts extends Omit<PrintedParts, 'printer' | 'buffers'> {
 export function minterOf(parts: MinterParts): Minter {
   const { key, definition, template, context, nodes, runwaySeconds, cipher, strategies } = parts;
   if (has(definition, 'layout')) {
-    return new SnowflakeMinter(key, resolveLayout(definition.layout), runwaySeconds, context, nodes);
+    return new SnowflakeMinter(key, definition, runwaySeconds, context, nodes);
   }
 
   const buffers = parts.buffers as CounterBuffers;

@@ -1,7 +1,7 @@
 // Every protocol gives out IDs through this file, which holds a request to its token's limits and counts what it got.
 
 import type { Socket } from 'node:net';
-import type { CounterOptions } from '../core/types/api.js';
+import type { CounterOptions, Scope } from '../core/types/api.js';
 import type { Granted } from '../engine/ranges.js';
 import type { Range } from '../minting/holdings.js';
 import type { Caller } from './access.js';
@@ -22,7 +22,7 @@ export interface Spender {
 const exactly = (count: number): Wish => ({ least: count, most: count, ifSpare: count });
 
 /** The next ID, if neither the engine nor a limit would have to wait. Otherwise use `takeIds` or `spend`. */
-export function tryNext({ engine }: Service, { account }: Caller, key: string, scope?: string): string | undefined {
+export function tryNext({ engine }: Service, { account }: Caller, key: string, scope?: Scope): string | undefined {
   const { idsPerMinute, newCountersPerMinute } = account.allowances;
   if (idsPerMinute && !idsPerMinute.hasCredit) return undefined;
   // For a scope that is not at hand, the engine would start to reserve, and so create its counter.
@@ -112,7 +112,7 @@ export async function admitCounter({ engine, waiting }: Service, { caller, key, 
 
   const admit = (): Promise<void> =>
     engine.portions.admitCounter(key, options, () => account.take('newCountersPerMinute', exactly(1)));
-  const name = JSON.stringify([key, options.scope, options.params, options.atMs]);
+  const name = JSON.stringify([key, options.scope?.toString(), options.params, options.atMs]);
   await waiting.run(key, () => {
     const admission = account.admissions.get(name) ?? admit().finally(() => account.admissions.delete(name));
     account.admissions.set(name, admission);

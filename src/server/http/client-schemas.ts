@@ -3,7 +3,7 @@
 import { z } from 'zod';
 import { MAX_BATCHED, MAX_WATCHED } from '../../core/protocol.js';
 import { MAX_RANGE_COUNT } from '../../engine/ranges.js';
-import { body, count, Definition, decimal, ErrorCode, MAX_COUNT, Params, text } from './schemas.js';
+import { body, count, Definition, decimal, ErrorCode, MAX_COUNT, Params, scope, text } from './schemas.js';
 
 const NONCE = '1 to 64 letters, digits, - or _';
 const TIME = 'an ISO time like 2027-01-31T12:00:00Z';
@@ -68,7 +68,7 @@ export const News = z
   })
   .meta({ id: 'News', description: 'The keys in the order asked, and the databases.' });
 
-const ofEveryRequest = { key: text, scope: text.optional(), params: Params.optional() };
+const ofEveryRequest = { key: text, scope: scope.optional(), params: Params.optional() };
 
 export const Batched = z.discriminatedUnion(
   'route',
