@@ -71,6 +71,21 @@ const FEATURE_ROWS = {
   commandImport: { work: 'idmint import, 3,000 keys', against: '300 keys', unit: ' ms', most: 10 },
 };
 
+const besideUuid = (work) => ({ work: `Python: ${work}`, against: 'uuid.uuid4()', unit: IDS });
+const besideAtomic = (work) => ({ work: `Java: ${work}`, against: 'AtomicLong', unit: IDS });
+
+const LANGUAGE_ROWS = {
+  pythonNext: { ...besideUuid('next'), least: 3 },
+  pythonThreads: { ...besideUuid('next, 4 threads'), least: 3 },
+  pythonTake: besideUuid('take of 1,000'),
+  pythonAsked: besideUuid('next, a snowflake from the server'),
+  javaHandle: { ...besideAtomic('nextLong of a handle'), least: 0.7 },
+  javaThreads: { ...besideAtomic('nextLong of a handle, 4 threads'), least: 0.7 },
+  javaNamed: besideAtomic('nextLong(key)'),
+  javaTake: besideAtomic('takeLongs of 1,000'),
+  javaAsked: besideAtomic('nextLong, a snowflake from the server'),
+};
+
 /** `least` and `most` bound the median ratio, or our own figure where there is no baseline. */
 const ROWS = {
   number: { work: 'generator, numbers', against: 'a bare counter', unit: IDS, least: 0.8 },
@@ -119,6 +134,7 @@ const ROWS = {
   keyIdle: { work: '10,000 keys: idle store calls', against: '1,000 keys', unit: '', most: 1 },
   command: { work: 'idmint next', against: 'node -e 0', unit: ' ms', most: 5 },
   ...FEATURE_ROWS,
+  ...LANGUAGE_ROWS,
 };
 
 const short = (n) => new Intl.NumberFormat('en-US', { notation: 'compact', maximumSignificantDigits: 3 }).format(n);

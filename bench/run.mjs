@@ -8,6 +8,7 @@ import { runnerImport } from 'vite';
 import { gaplessRows, witnessRows } from './commits.mjs';
 import { otherRows, serverRows } from './counters.mjs';
 import { featureRows } from './features.mjs';
+import { languageRows } from './languages.mjs';
 import { concurrently, inProcess } from './measure.mjs';
 import { movingRows } from './moving.mjs';
 import { httpRows, respRows, startIdmint, TOKEN } from './network.mjs';
@@ -64,6 +65,7 @@ const groups = {
   printed: async () => (await inProcess('printed.mjs', { store: await store() })).rows,
   http: async () => httpRows(servers, await idmint()),
   resp: async () => respRows(servers, await idmint()),
+  languages: async () => languageRows(servers, folder, await harness('languages')),
   strict: async () => strictRows(await mysql()),
   witness: async () => witnessRows(await mysql(), await startMySql()),
   postgres: async () => serverRows('postgres', await postgres(), await startPostgres(), await release()),

@@ -5,7 +5,7 @@ set -euo pipefail
 
 # prometheus brings promtool, and systemd brings systemd-analyze. gcc builds the addon that forks a test's process.
 packages=(mariadb-server galera-4 rsync postgresql pgbouncer pgpool2 zookeeper libslf4j-java nginx-light redis-server
-  wrk libfaketime prometheus systemd openssl curl python3 procps gcc libc6-dev)
+  wrk libfaketime prometheus systemd openssl curl python3 procps gcc libc6-dev default-jdk-headless)
 # Ubuntu's chromium is a snap, and GitHub's runners come with a browser.
 command -v chromium >/dev/null || packages+=(chromium)
 
@@ -36,3 +36,7 @@ from_conda_forge() {
 # Debian carries neither of these, and Ubuntu's MySQL cannot be installed beside MariaDB.
 from_conda_forge mysql mysqld mysql-server
 from_conda_forge mongodb mongod mongodb
+
+# The oldest Python that the client supports, with its checkers, and a Python with no GIL.
+from_conda_forge python mypy python=3.10 pip ruff mypy
+from_conda_forge python-no-gil python python-freethreading
