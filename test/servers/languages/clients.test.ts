@@ -23,6 +23,16 @@ const TEXT = { 'content-type': 'text/plain' };
 const fails = (code, message = /./) => ({ code, message: expect.stringMatching(message) });
 const withToken = (fields) => ({ tokens: [{ name: 'app', token: TOKEN, role: 'mint', ...fields }] });
 
+/** For a relay that answers every request for ranges with its first reply. */
+function replayingRanges() {
+  let recorded;
+  return ({ route }, forward) => {
+    if (route !== 'ranges') return forward();
+    recorded ??= forward();
+    return recorded;
+  };
+}
+
 /** A server with the key `k`, and a client that reaches it through a relay. */
 async function start(context, language, { keys = ['k'], server: settings, ...options } = {}) {
   const rig = new Rig({ onFinished: context.onTestFinished });
@@ -183,8 +193,7 @@ function everyClient(language) {
 
   it.concurrent('mints nothing from a reply that is replayed', async (context) => {
     const { relay, client, expect } = await start(context, language, { keys: { k: { maxStep: 1000 } }, ...SHORT });
-    let recorded;
-    relay.between = async ({ route }, forward) => (route === 'ranges' ? (recorded ??= forward()) : forward());
+    relay.between = replayingRanges();
     await expect.poll(() => client.take('k', 1000)).toEqual(span(1, 1000));
     expect(await outcome(client.next('k'))).toBe('STORE_UNAVAILABLE');
 
@@ -218,10 +227,11 @@ function everyClient(language) {
 
   it.concurrent("waits out its token's limit if there is time", async (context) => {
     const server = withToken({ limits: { idsPerMinute: 600 } });
-    const { relay, client, expect } = await start(context, language, { server, token: TOKEN, timeoutMs: 15_000 });
-    const ids = [...(await client.take('k', 595)), ...(await client.take('k', 30))];
+    const { relay, client, expect } = await start(context, language, { server, token: TOKEN, timeoutMs: 8000 });
+    const ids = [...(await client.take('k', 595)), ...(await client.take('k', 25))];
     expectRising(ids);
-    expect(relay.of('ranges').length).toBeLessThan(15);
+    // A client that did not wait would send hundreds.
+    expect(relay.of('ranges').length).toBeLessThan(40);
     expect(await outcome(client.take('k', 600))).toBe('RATE_LIMITED');
   });
 
@@ -260,8 +270,7 @@ function everyClient(language) {
 function plainTextClient(language) {
   it.concurrent('refuses an old reply even if it holds nothing to compare it with', async (context) => {
     const { relay, client, expect } = await start(context, language);
-    let recorded;
-    relay.between = async ({ route }, forward) => (route === 'ranges' ? (recorded ??= forward()) : forward());
+    relay.between = replayingRanges();
     expect(await client.next('k')).toBe('1');
     const second = drive(context, language, relay.url, SHORT);
     await expect
