@@ -15,7 +15,8 @@ export function makeCertificates() {
     execFileSync(opensslPrograms.openssl, args, { cwd: files.folder, stdio: 'pipe' });
   };
   const signed = ['-CA', 'ca.crt', '-CAkey', 'ca.key', '-addext', 'basicConstraints=CA:FALSE'];
-  make('ca', 'test authority');
+  // Python 3.13 and later trust only an authority that states what its key is for.
+  make('ca', 'test authority', '-addext', 'keyUsage=keyCertSign,cRLSign');
   make('other', 'other authority');
   make('server', 'database', ...signed, '-addext', 'subjectAltName=IP:127.0.0.1');
   make('client', 'idmint', ...signed);

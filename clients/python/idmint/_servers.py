@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
-from threading import Lock
 from time import monotonic, sleep
 from typing import Generic, TypeVar
 from urllib.parse import quote, urlsplit
@@ -96,7 +95,7 @@ class Server:
 
 
 class Servers:
-    def __init__(self, urls: Sequence[str], token: str, cluster: str | None = None) -> None:
+    def __init__(self, urls: Sequence[str], token: str) -> None:
         self._servers = []
         for url in urls:
             with suppress(ValueError):
@@ -108,9 +107,8 @@ class Servers:
 
         self._token = token
         self._preferred = 0
-        # The first cluster that answered, which is the only one whose replies count.
-        self._cluster = cluster
-        self._cluster_lock = Lock()
+        # The first cluster that answered, which is the only one whose replies count. `setdefault` sets it atomically.
+        self._first: dict[str, str] = {}
         # What the calls that are waiting now last met.
         self._obstacle: MintError | None = None
         self.is_closed = False
@@ -119,10 +117,11 @@ class Servers:
         return len(self._servers)
 
     def for_child(self) -> "Servers":
-        """The same servers and cluster, with none of the parent's locks and connections."""
+        """The same servers and cluster, with none of the parent's connections."""
         for server in self._servers:
             server.close_idle()
-        child = Servers([server.url for server in self._servers], self._token, self._cluster)
+        child = Servers([server.url for server in self._servers], self._token)
+        child._first = self._first.copy()
         child.is_closed = self.is_closed
         return child
 
@@ -212,8 +211,7 @@ class Servers:
         except (OSError, HTTPException, ValueError) as error:
             reason = str(error).strip().rstrip(".") or type(error).__name__
         else:
-            with self._cluster_lock:
-                self._cluster = self._cluster or cluster
+            self._first.setdefault("cluster", cluster)
             self._require_cluster(server, cluster)
             return value
         finally:
@@ -244,7 +242,7 @@ class Servers:
         raise MintError(code, self._without_token(message), retry_after if code == "RATE_LIMITED" else 0)
 
     def _require_cluster(self, server: Server, cluster: str | None) -> None:
-        if cluster and self._cluster and cluster != self._cluster:
+        if cluster and cluster != self._first.get("cluster", cluster):
             raise MintError(
                 "STORE_MISMATCH",
                 f"{server.url} uses another store than the one that first answered this client, so its IDs could "

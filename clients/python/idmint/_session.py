@@ -1,13 +1,14 @@
 """All that a client has in one process: its stocks, connections and two threads. A forked child starts a new one."""
 
-import math
 import os
+from functools import partial
 from queue import SimpleQueue
-from threading import Lock, Thread
+from threading import Thread
 from time import monotonic, sleep
 
 from . import _requests
 from ._errors import SERVER_FAULTS, MintError
+from ._guard import BusyError, Guard
 from ._servers import Request, Servers
 from ._stock import Plan, Stock
 
@@ -33,7 +34,7 @@ class Session:
         self._may_hold = os.environ.get("AWS_LAMBDA_INITIALIZATION_TYPE") != "snap-start"
         self._refills: SimpleQueue[Stock | None] = SimpleQueue()
         self._unstarted = [self._poll_forever, self._refill_forever]
-        self._starting = Lock()
+        self._starting = Guard()
         self._children: dict[tuple[int, int], Session] = {}
 
     def for_child(self, forks: int) -> "Session":
@@ -77,14 +78,16 @@ class Session:
         stock = Stock(key)
         stock.follow(self._servers.call(Request(watch.path, read, watch.body), deadline))
 
-        with self._starting:
-            while self._unstarted:
-                Thread(target=self._unstarted[-1], name="idmint", daemon=True).start()
-                self._unstarted.pop()
+        self._starting.run(self._start_threads)
         stock = self.stocks.setdefault(key, stock)
         if self._servers.is_closed:
             self.close()
         return stock
+
+    def _start_threads(self) -> None:
+        while self._unstarted:
+            Thread(target=self._unstarted[-1], name="idmint", daemon=True).start()
+            self._unstarted.pop()
 
     def _take_held(self, stock: Stock, count: int, deadline: float) -> list[str] | None:
         """Gives None if the key is not one to hold."""
@@ -92,44 +95,37 @@ class Session:
             return None
 
         ids = None if stock.is_claimed else stock.take(count)
-        ids = ids or self._fetch_and_take(stock, count, deadline)
+        if not ids:
+            try:
+                fetch = partial(self._fetch_and_take, stock, count, deadline)
+                ids = stock.fetching.run(fetch, max(0, deadline - monotonic()))
+            except BusyError:
+                raise self._servers.timed_out() from None
+
         if monotonic() >= stock.refill_at and stock.is_low():
             stock.refill_at = monotonic() + REFILL_PAUSE_SECONDS
             self._refills.put(stock)
         return ids
 
     def _fetch_and_take(self, stock: Stock, count: int, deadline: float) -> list[str] | None:
-        # The lock is taken inside the `try`, so that an interrupt just after cannot leave it held.
         try:
-            if not stock.fetching.acquire(timeout=max(0, deadline - monotonic())):
-                raise self._servers.timed_out()
-            try:
-                while not (ids := stock.take(count)) and stock.is_held:
-                    order = stock.order(count)
-                    grant = self._servers.call(_requests.ranges(stock.key, order), deadline)
-                    stock.is_claimed = True
-                    stock.add(order, grant)
-                return ids
-            finally:
-                stock.is_claimed = False
+            while not (ids := stock.take(count)) and stock.is_held:
+                order = stock.order(count)
+                grant = self._servers.call(_requests.ranges(stock.key, order), deadline)
+                stock.is_claimed = True
+                stock.add(order, grant)
+            return ids
         finally:
-            try:  # noqa: SIM105 - An interrupt could strike in `suppress`, before the release.
-                stock.fetching.release()
-            except RuntimeError:
-                pass
+            stock.is_claimed = False
 
     def _refill_forever(self) -> None:
         while stock := self._refills.get():
-            # A caller who holds the lock is fetching already.
-            if stock.fetching.acquire(blocking=False):
-                try:
-                    stock.refill_at = math.inf
-                    pause = self._refill(stock)
-                    stock.refill_at = monotonic() + pause
-                finally:
-                    stock.fetching.release()
-            else:
-                stock.refill_at = 0
+            try:
+                pause = stock.fetching.run(partial(self._refill, stock), 0)
+            except BusyError:
+                # A caller is fetching already.
+                pause = 0
+            stock.refill_at = monotonic() + pause
 
     def _refill(self, stock: Stock) -> float:
         """Gives the seconds to wait before the next refill. A failure is for the caller who runs out to report."""

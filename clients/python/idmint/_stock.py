@@ -6,11 +6,16 @@ enters the next, and the worst outcome is a gap.
 
 import math
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
-from threading import Lock, RLock
 from time import monotonic
-from typing import NamedTuple
+from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
+
+from ._guard import Guard
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # The most that a server gives in one reply.
 MOST_FETCHED = 1_000_000_000
@@ -39,13 +44,20 @@ class Order(NamedTuple):
     drops: int
 
 
+def _guarded(method: Callable[Concatenate["Stock", P], T]) -> Callable[Concatenate["Stock", P], T]:
+    def run(stock: "Stock", /, *args: P.args, **options: P.kwargs) -> T:
+        return stock._guard.run(lambda: method(stock, *args, **options))
+
+    return run
+
+
 class Stock:
     def __init__(self, key: str) -> None:
         self.key = key
         # The next few IDs. Callers pop them with no lock, as a deque's `popleft` is atomic, with or without the GIL.
         self.ready: deque[str] = deque()
         # Held across a request for ranges, so that each starts above the last.
-        self.fetching = RLock()
+        self.fetching = Guard()
         # Set while a caller gathers IDs over several requests. Others then queue, or they could starve it.
         self.is_claimed = False
         # False for a key whose IDs only a server can make.
@@ -53,7 +65,7 @@ class Stock:
         # No refill is queued before this time.
         self.refill_at = 0.0
 
-        self._lock = Lock()
+        self._guard = Guard()
         # Each range comes with a running total of IDs up to its end, so no separate count can fall out of step.
         self._ranges: deque[tuple[range, int]] = deque()
         self._plan = Plan("", 1, 0)
@@ -65,64 +77,62 @@ class Stock:
         # The size of the last grant, if the server cut it short for `maxStep`, a limit or the key's end.
         self._cut_to = math.inf
 
+    @_guarded
     def take(self, count: int) -> list[str] | None:
         """All of `count`, or nothing."""
         ids: list[str] = []
-        with self._lock:
-            if len(self.ready) + self._in_ranges() < count:
-                return None
-            with suppress(IndexError):
-                while len(ids) < count:
-                    ids.append(self.ready.popleft())
-            # Another thread may have popped some meanwhile.
-            if len(ids) + self._in_ranges() < count:
-                return None
+        if len(self.ready) + self._in_ranges() < count:
+            return None
+        with suppress(IndexError):
+            while len(ids) < count:
+                ids.append(self.ready.popleft())
+        # Another thread may have popped some meanwhile.
+        if len(ids) + self._in_ranges() < count:
+            return None
 
-            ranges = self._cut(count - len(ids))
-            if count == 1 and not self.ready:
-                # Only a small share is made ready, since a refill can start only when that has run out.
-                self.ready.extend(map(str, chain(*self._cut(min(self._in_ranges() // 8, MOST_READY)))))
-
-        ids.extend(map(str, chain(*ranges)))
+        ids.extend(map(str, chain(*self._cut(count - len(ids)))))
+        if count == 1 and not self.ready:
+            # Only a small share is made ready, since a refill can start only when that has run out.
+            self.ready.extend(map(str, chain(*self._cut(min(self._in_ranges() // 8, MOST_READY)))))
         return ids
 
+    @_guarded
     def is_low(self) -> bool:
-        with self._lock:
-            return self.is_held and self._in_ranges() < min(self._runway(), self._cut_to / 2 - 1)
+        return self.is_held and self._in_ranges() < min(self._runway(), self._cut_to / 2 - 1)
 
+    @_guarded
     def order(self, wanted: int) -> Order:
         """Asks for what a call for `wanted` lacks, and enough to hold two runways. Whole steps fit the stripes."""
-        with self._lock:
-            step, held = self._plan.step, len(self.ready) + self._in_ranges()
-            need = max(1, wanted - held) if wanted else 0
-            steps = max(1, math.ceil(need / step), (wanted + 2 * self._runway() - held) // step)
-            return Order(min(steps * step, MOST_FETCHED), need, self._highest, self._drops)
+        step, held = self._plan.step, len(self.ready) + self._in_ranges()
+        need = max(1, wanted - held) if wanted else 0
+        steps = max(1, math.ceil(need / step), (wanted + 2 * self._runway() - held) // step)
+        return Order(min(steps * step, MOST_FETCHED), need, self._highest, self._drops)
 
+    @_guarded
     def add(self, order: Order, grant: Grant) -> None:
-        with self._lock:
-            if grant.ranges:
-                self._highest = grant.ranges[-1][-1]
-                size = sum(map(len, grant.ranges))
-                self._cut_to = size if size < order.size else math.inf
+        if grant.ranges:
+            self._highest = grant.ranges[-1][-1]
+            size = sum(map(len, grant.ranges))
+            self._cut_to = size if size < order.size else math.inf
 
-            if grant.term != self._plan.term:
-                # A poll brought news while this reply was on its way, so the reply may be the older of the two.
-                if order.drops != self._drops:
-                    return
-                self._drop()
-                self._plan = self._plan._replace(term=grant.term)
+        if grant.term != self._plan.term:
+            # A poll brought news while this reply was on its way, so the reply may be the older of the two.
+            if order.drops != self._drops:
+                return
+            self._drop()
+            self._plan = self._plan._replace(term=grant.term)
 
-            for ids in grant.ranges:
-                total = self._ranges[-1][1] if self._ranges else 0
-                self._ranges.append((ids, total + len(ids)))
+        for ids in grant.ranges:
+            total = self._ranges[-1][1] if self._ranges else 0
+            self._ranges.append((ids, total + len(ids)))
 
+    @_guarded
     def follow(self, plan: Plan | None) -> None:
         """Takes in a poll's news. With no plan, the key is not to be held."""
-        with self._lock:
-            if not plan or plan.term != self._plan.term:
-                self._drop()
-            self._plan = plan or self._plan._replace(term="")
-            self.is_held = plan is not None
+        if not plan or plan.term != self._plan.term:
+            self._drop()
+        self._plan = plan or self._plan._replace(term="")
+        self.is_held = plan is not None
 
     def _drop(self) -> None:
         self._drops += 1

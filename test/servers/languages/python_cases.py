@@ -122,6 +122,8 @@ class Cases(unittest.TestCase):
                 is_armed = False
                 raise KeyboardInterrupt
 
+        # An interrupt can part a socket from its owner, and the collector then closes it.
+        warnings.simplefilter("ignore", ResourceWarning)
         self.addCleanup(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, interrupt))
         ids, interrupts = self.mint(), 0
         for turn in range(1500):
