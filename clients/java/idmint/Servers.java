@@ -14,10 +14,7 @@ import java.util.List;
 import java.util.Objects;
 import java.util.UUID;
 import java.util.concurrent.CountDownLatch;
-import java.util.concurrent.ExecutionException;
-import java.util.concurrent.Future;
 import java.util.concurrent.ThreadLocalRandom;
-import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.stream.Collectors;
 
@@ -142,8 +139,8 @@ final class Servers {
             return value;
         } catch (IOException | IllegalArgumentException error) {
             // The error is not kept as the cause, since its text could hold the token.
-            String reason = withoutToken(error.getMessage()).replaceFirst("\\.?$", ".");
-            throw new MintException("STORE_UNAVAILABLE", url + ": " + reason);
+            String reason = Objects.requireNonNullElse(error.getMessage(), describe(error));
+            throw new MintException("STORE_UNAVAILABLE", url + ": " + withoutToken(reason).replaceFirst("\\.?$", "."));
         }
     }
 
@@ -152,6 +149,7 @@ final class Servers {
         URI uri = URI.create(url + request.path() + (nonce == null ? "" : "&nonce=" + nonce));
         HttpRequest.Builder post = HttpRequest.newBuilder(uri)
                 .POST(HttpRequest.BodyPublishers.ofString(request.body()))
+                .timeout(Duration.ofNanos(nanos))
                 .header("Accept", "text/plain; errors=text");
         if (!request.body().isEmpty()) post.header("Content-Type", "text/plain");
         if (!token.isEmpty()) post.header("Authorization", "Bearer " + token);
@@ -159,18 +157,8 @@ final class Servers {
 
         HttpClient client = http;
         if (client == null) throw closed();
-        // A request's own timeout would not cover a reply that stalls after its headers.
-        Future<HttpResponse<String>> reply = client.sendAsync(post.build(), HttpResponse.BodyHandlers.ofString());
-        try {
-            return reply.get(nanos, NANOSECONDS);
-        } catch (ExecutionException error) {
-            Throwable cause = error.getCause();
-            throw new IOException(Objects.requireNonNullElse(cause.getMessage(), cause.getClass().getSimpleName()));
-        } catch (TimeoutException error) {
-            throw new IOException("timed out");
-        } finally {
-            reply.cancel(true);
-        }
+        long deadline = System.nanoTime() + nanos;
+        return client.send(post.build(), headers -> new TimedBody(deadline));
     }
 
     /** The lines of a success. Any other reply throws. */
@@ -213,6 +201,13 @@ final class Servers {
 
     private String withoutToken(String text) {
         return token.isEmpty() ? text : text.replace(token, "***");
+    }
+
+    /** The JDK gives no message for a refused connection or an unknown host. Its deepest cause tells them apart. */
+    private static String describe(Throwable error) {
+        Throwable deepest = error;
+        while (deepest.getCause() != null) deepest = deepest.getCause();
+        return error.getClass().getSimpleName() + " (" + deepest.getClass().getSimpleName() + ")";
     }
 
     private static MintException closed() {

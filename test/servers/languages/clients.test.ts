@@ -225,6 +225,19 @@ function everyClient(language) {
     expect([await client.next('k'), faults]).toEqual(['2', []]);
   });
 
+  it.concurrent('gives up on a reply that stalls after its headers', async (context) => {
+    const { relay, client, expect } = await start(context, language, { keys: { k: { strict: true } }, ...SHORT });
+    await expect.poll(() => client.next('k')).toBeDefined();
+    relay.between = async (_, forward) => {
+      const reply = await forward();
+      return { ...reply, headers: { ...reply.headers, 'content-length': 100_000 } };
+    };
+    expect(await outcome(client.next('k'))).toBe('STORE_UNAVAILABLE');
+
+    relay.between = (_, forward) => forward();
+    expect(Number(await client.next('k'))).toBeGreaterThan(2);
+  });
+
   it.concurrent("waits out its token's limit if there is time", async (context) => {
     const server = withToken({ limits: { idsPerMinute: 600 } });
     const { relay, client, expect } = await start(context, language, { server, token: TOKEN, timeoutMs: 8000 });

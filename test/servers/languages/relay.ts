@@ -28,6 +28,8 @@ export async function startRelay({ onTestFinished }, target) {
       response.destroy();
     }
   });
+  // A reply that a test has cut short must stall, and not be ended by this side.
+  server.keepAliveTimeout = 0;
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => server.close().closeAllConnections());
 
