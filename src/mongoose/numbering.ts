@@ -20,7 +20,7 @@ interface Given {
   transaction: unknown;
 }
 
-const textOf = (pick: CounterOptions): string => (pick.params ? JSON.stringify(pick) : (pick.scope ?? ''));
+const textOf = (pick: CounterOptions): string => (pick.params ? JSON.stringify(pick) : `${pick.scope ?? ''}`);
 
 /** Takes the numbers of one path. */
 export class Numbering {

@@ -32,9 +32,9 @@ import { Waiting } from './waiting.js';
 /** Each adds its routes, if the settings ask for them. */
 const ROUTES: ((app: App, service: Service) => void | Promise<void>)[] = [
   idRoutes,
+  rangeRoute,
   keyRoutes,
   counterRoutes,
-  rangeRoute,
   watchRoute,
   leaseRoute,
   batchRoute,
