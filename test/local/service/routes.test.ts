@@ -316,8 +316,9 @@ describe('watching', () => {
     const before = await watch();
     const { id, definition } = await service.engine.record(key);
     expect(before).toEqual({
-      keys: [{ name: key, definition, retired: false, past: null, epoch: `${id}.0` }],
+      keys: [{ name: key, definition, retired: false, past: null, epoch: `${id}.0`, term: `${id}.0` }],
       stores: [''],
+      nowMs: expect.any(Number),
     });
     await service.engine.keys.advance(key, 50);
     await service.engine.keys.retire(key);

@@ -48,6 +48,7 @@ describeWith(mongoPrograms, 'a gapless series on MongoDB', () => {
     expect(await invoices.take(tx, 2, on('2027-03-31'))).toEqual(['INV/26-27/0002', 'INV/26-27/0003']);
     expect(await invoices.last(tx, on('2027-03-31'))).toBe('3');
     expect(await invoices.last({ db }, on('2027-03-31'))).toBe('1');
+    expect(await invoices.peek({ db }, on('2027-03-31'))).toBe('INV/26-27/0002');
     await tx.session.abortTransaction();
 
     expect(await commit((tx) => invoices.next(tx, on('2027-03-31')))).toBe('INV/26-27/0002');
