@@ -20,8 +20,8 @@ USER node
 WORKDIR /app
 ENV NODE_ENV=production IDMINT_HOST=0.0.0.0
 EXPOSE 7070
-# This asks over plain HTTP. With server.tls, give the container a check of your own.
+# With server.tls the first try is cut off, and the second answers. Its certificate is for another name than 127.0.0.1.
 HEALTHCHECK --interval=5s --timeout=3s --start-period=20s \
-  CMD ["node", "-e", "fetch(`http://127.0.0.1:${process.env.IDMINT_PORT ?? 7070}/readyz`).then((reply) => process.exit(reply.ok ? 0 : 1))"]
+  CMD ["node", "-e", "const ask = (scheme) => require(scheme).get(`${scheme}://127.0.0.1:${process.env.IDMINT_PORT ?? 7070}/readyz`, { rejectUnauthorized: false }, (reply) => process.exit(reply.statusCode === 200 ? 0 : 1)); ask('http').on('error', () => ask('https'))"]
 ENTRYPOINT ["node", "/app/dist/cli/main.js"]
 CMD ["serve"]

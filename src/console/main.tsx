@@ -15,10 +15,10 @@ function start(token: string): void {
   );
 }
 
-/** Starts afresh. What was minted stays when a token that no longer works is replaced, and goes when it is forgotten. */
+/** Starts afresh. What one token has minted is not for the next to see. */
 function changeToken(token: string): void {
+  if (token !== sessionStorage.getItem(TOKEN_ITEM)) forgetMinted();
   sessionStorage.setItem(TOKEN_ITEM, token);
-  if (token === '') forgetMinted();
   start(token);
 }
 

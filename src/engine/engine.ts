@@ -64,9 +64,9 @@ export class Engine extends Calls<LiveKey> implements Mint {
       // Each run writes the root's row, which takes a commit of its own, so callers who wait together share one.
       mirrorOthers: shared(() => live.mirrorOthers()),
     });
-    this.inspector = new Inspector(ledger, this.keys, settings);
     this.portions = new Portions(ledger, live.inUse, (name, work) => this.#call(() => this.#find(name).then(work)));
     this.usage = new Usage(ledger);
+    this.inspector = new Inspector(ledger, this.keys, this.usage, settings);
   }
 
   get timeoutMs(): number {

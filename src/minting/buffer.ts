@@ -24,6 +24,8 @@ export interface Ask {
 export interface Source<G extends Grant = Grant> {
   /** Whether each grant must lie above those before it. */
   readonly rising: boolean;
+  /** The highest ID that it is known to have granted, whether to this buffer or not. */
+  readonly highestSeen?: bigint;
   /** The error for a caller who ran out of time, if the source knows the cause better than the buffer does. */
   timedOut?(): MintError | undefined;
   /** Durably reserves up to `count` values, perhaps none, in rising order. Only STORE_UNAVAILABLE is tried again. */
@@ -205,7 +207,7 @@ export class CounterBuffer<S extends Source = Source> {
 
   figures(): Figures {
     const { held, minted, waits } = this.counts();
-    const rate = this.#held.rate.perSecond(this.#context.host.monotonicMs());
+    const rate = this.#held.rate.presentPerSecond(this.#context.host.monotonicMs());
     return {
       held,
       runwaySeconds: held === 0 ? 0 : rate < 0.001 ? null : held / rate,
@@ -213,7 +215,11 @@ export class CounterBuffer<S extends Source = Source> {
       minted,
       waits,
       waiting: this.#queue.size,
-      used: shareUsed(this.#sizing.first, this.#sizing.last, this.#held.highest),
+      used: shareUsed(
+        this.#sizing.first,
+        this.#sizing.last,
+        larger(this.#held.highest, this.source.highestSeen ?? -1n),
+      ),
     };
   }
 

@@ -105,6 +105,7 @@ export async function startServer(
   }
   function reload(changed: ServerSettings): void {
     service.access.replace(changed);
+    tally.failures.noteReload();
     for (const { server } of Object.values(listeners)) {
       if (changed.tls && server instanceof TlsServer) server.setSecureContext(changed.tls);
     }

@@ -1,5 +1,7 @@
+import { createInterface } from 'node:readline/promises';
 import type { Command } from 'commander';
 import { command } from '../../core/commands.js';
+import { invalid } from '../../core/errors.js';
 import { readBigInt } from '../../core/fields.js';
 import { marginAdvice } from '../../core/keys/margin-advice.js';
 import type { RepairReport } from '../../ledger/operations/repair.js';
@@ -43,7 +45,11 @@ export function addRepair(program: Command): void {
         import('../config/config.js'),
         import('../../engine/operations.js'),
       ]);
-      const how = { ...readMargins(flags), dryRun: flags.dryRun };
+      const how = {
+        ...readMargins(flags),
+        dryRun: flags.dryRun,
+        onRepeat: (agoMs: number) => warnOfRepeat(agoMs, flags),
+      };
       const { options, platform } = await readConfig(flags);
       const report = await repair(options, how, platform);
 
@@ -60,6 +66,21 @@ export function addRepair(program: Command): void {
       if (report.needMargin.length > 0) tell(marginAdvice(report.needMargin));
       tell(flags.dryRun ? 'Nothing was changed. Run it without --dry-run to repair.' : nextStep(report));
     });
+}
+
+/** Only a person is asked. A second loss may leave no fence, so a script that is stopped here could let IDs repeat. */
+async function warnOfRepeat(agoMs: number, { dryRun }: RepairFlags): Promise<void> {
+  const ago = agoMs < 120_000 ? `${Math.round(agoMs / 1000)} s` : `${Math.round(agoMs / 60_000)} min`;
+  tell(
+    `warning: this store was repaired ${ago} ago, and nothing is fenced. Another repair skips the margin again. ` +
+      'It is needed only if commits were lost since, or if that margin was too small.',
+  );
+  if (dryRun || !process.stdin.isTTY || !process.stderr.isTTY) return;
+
+  const terminal = createInterface({ input: process.stdin, output: process.stderr });
+  const answer = await terminal.question('Repair again? [y/N] ').catch(() => '');
+  terminal.close();
+  if (!/^y(es)?$/i.test(answer.trim())) throw invalid('The repair was called off, and nothing was skipped.');
 }
 
 function readMargins({ margin: given = [], allowExhaustion }: RepairFlags): Margins {

@@ -6,7 +6,8 @@ import { systemHost } from '../../runtime/host.js';
 import { NO_REPORT, type Report } from '../../server/figures/report.js';
 import type { Failure, FromWorker, Plan, PlanRequest, Started, ToWorker } from './plan.js';
 
-const REPORT_MS = 3000;
+/** Short enough that the console does not take the whole server for silent while one worker is waited for. */
+const REPORT_MS = 1500;
 const ANSWER_MS = 5000;
 
 /** What a worker gets from the primary. */
@@ -24,6 +25,8 @@ export class Child {
   /** When it began to serve. */
   sinceMs: number | undefined;
   lastReport = NO_REPORT;
+  /** Whether it has yet to send a report that is overdue. */
+  isSilent = false;
   readonly #worker: Worker = cluster.fork();
   #onReport: (() => void) | undefined;
   #hasPlan = false;
@@ -49,6 +52,7 @@ export class Child {
           resolve(message.started);
         } else if (message.type === 'report') {
           this.lastReport = message.report;
+          this.isSilent = false;
           this.#onReport?.();
         }
       });
@@ -68,7 +72,9 @@ export class Child {
       this.#onReport = resolve;
     });
     this.#send({ type: 'report' });
-    await deadline(systemHost, REPORT_MS, answer).catch(() => undefined);
+    await deadline(systemHost, REPORT_MS, answer).catch(() => {
+      this.isSilent = true;
+    });
     return this.lastReport !== before;
   }
 

@@ -30,7 +30,11 @@ export async function startWorkers(
 
   const refresh = shared(async () => {
     const fresh = new Set<Child>();
-    await Promise.all(Array.from(children, async (child) => (await child.refresh()) && fresh.add(child)));
+    // A worker that hangs is waited for only once, or it would hold up every report of the others.
+    const asked = [...children].filter(({ isSilent }) => !isSilent);
+    await Promise.all(asked.map(async (child) => (await child.refresh()) && fresh.add(child)));
+    for (const { pid, isSilent } of asked) if (isSilent) logger.warn({ worker: pid }, 'worker does not answer');
+
     const reports = Array.from(children, (child) => (fresh.has(child) ? child.lastReport : countsOf(child.lastReport)));
     sum = reports.reduce(addReports, departed);
   });

@@ -1,5 +1,7 @@
 import type { VNode } from 'preact';
-import type { Key } from '../../core/types/console-replies.js';
+import { useState } from 'preact/hooks';
+import type { Key, NamedCounter } from '../../core/types/console-replies.js';
+import { quoted } from '../format.js';
 import { Field } from './controls.js';
 import type { Entries } from './forms.js';
 
@@ -16,14 +18,14 @@ export function CounterFields({ known }: { known: Key | undefined }): VNode {
   if (!known) {
     return (
       <>
-        <Field name="scope" placeholder="if it has any" />
+        <ScopeField placeholder="if it has any" />
         <Field name="params" placeholder="name=value …" />
       </>
     );
   }
   return (
     <>
-      {known.scoped && <Field name="scope" required />}
+      {known.scoped && <ScopeField required />}
       {known.params?.map(({ name, width }) => (
         <Field key={name} name={PARAM + name} placeholder={width ? `${width} characters` : undefined} required />
       ))}
@@ -31,6 +33,26 @@ export function CounterFields({ known }: { known: Key | undefined }): VNode {
     </>
   );
 }
+
+/** A scope is sent as it is typed, so a space that was pasted with it is pointed out. */
+function ScopeField(input: { placeholder?: string; required?: boolean }): VNode {
+  const [scope, setScope] = useState('');
+  return (
+    <>
+      <Field name="scope" {...input} onInput={(event) => setScope(event.currentTarget.value)} />
+      {!isPlain(scope) && (
+        <p class="problem warn" role="note">
+          Spaces count: this is the scope {quoted(scope)}.
+        </p>
+      )}
+    </>
+  );
+}
+
+/** Whether the eye can tell all that a scope holds. */
+const isPlain = (scope: string): boolean => !/^ | $| {2}|(?! )[\p{C}\p{Z}]/u.test(scope);
+
+const scopeInWords = (scope: string): string => (isPlain(scope) ? scope : quoted(scope));
 
 export function choiceOf({ scope, params: pairs = '', ...entries }: Entries): Choice {
   const loose = new URLSearchParams(pairs.replace(/\s*=\s*/g, '=').replace(/[\s,]+/g, '&'));
@@ -45,8 +67,13 @@ export function queryOf({ scope, params }: Choice): URLSearchParams {
   return query;
 }
 
-/** Such as "scope acme, region 110105". */
-export function inWords({ scope, params }: Choice): string {
-  const pairs = [...(scope ? [['scope', scope]] : []), ...Object.entries(params)];
-  return pairs.map((pair) => pair.join(' ')).join(', ');
+/** Such as "scope acme, region 110105, period 26-27". */
+export function inWords({ scope, params, printedPeriod }: Choice & { printedPeriod?: string }): string {
+  const pairs = [['scope', scopeInWords(scope ?? '')], ...Object.entries(params), ['period', printedPeriod]];
+  return pairs.flatMap(([name, value]) => (value ? `${name} ${value}` : [])).join(', ');
+}
+
+/** The same in short, for a list: "acme, region 110105, 26-27". */
+export function nameOf({ scope, params, printedPeriod }: NamedCounter): string {
+  return [scopeInWords(scope), inWords({ scope: undefined, params }), printedPeriod].filter(Boolean).join(', ');
 }

@@ -22,7 +22,12 @@ export function Dialog({ title, verb, read, review, save, onClose, children }: P
   const id = useId();
   const dialog = useRef<HTMLDialogElement>(null);
   const [saving, setSaving] = useState(false);
-  useEffect(() => dialog.current?.showModal(), []);
+  useEffect(() => {
+    const opener = document.activeElement as HTMLElement;
+    dialog.current?.showModal();
+    // A browser gives the focus back when a dialog is closed, but not when it is removed, as it is after a save.
+    return () => void setTimeout(() => document.activeElement === document.body && opener.focus());
+  }, []);
 
   const { value, failure, form } = useSubmission<string | undefined>(async (entries) => {
     const toAsk = question ? undefined : await review?.(entries);

@@ -4,9 +4,19 @@ import { type Outcome, outcomeOf } from '../data/requests.js';
 
 export type Entries = Record<string, string>;
 
-/** What is filled in, without stray spaces. A blank field is left out, so that the service's default applies. */
+/** Digits in groups, as in 50,000 or 1,00,000 or 50 000. A point is left out, as it may be a decimal one. */
+const GROUPED = /^\d{1,3}([\s,_'’]\d{2,3})*[\s,_'’]\d{3}$/;
+
+/** What is filled in, as it is meant. A blank field is left out, so that the service's default applies. */
 export function entriesOf(form: HTMLFormElement): Entries {
-  const entries = Object.entries(entriesAsTyped(form)).map(([name, value]) => [name, value.trim()]);
+  const meant = (name: string, typed: string): string => {
+    // `acme ` is another scope than `acme`.
+    if (name === 'scope') return typed;
+    const text = typed.trim();
+    const isNumeric = (form.elements.namedItem(name) as HTMLElement).inputMode === 'numeric';
+    return isNumeric && GROUPED.test(text) ? text.replace(/\D/g, '') : text;
+  };
+  const entries = Object.entries(entriesAsTyped(form)).map(([name, typed]) => [name, meant(name, typed)]);
   return Object.fromEntries(entries.filter(([, value]) => value));
 }
 
@@ -14,6 +24,14 @@ export function entriesOf(form: HTMLFormElement): Entries {
 export function entriesAsTyped(form: HTMLFormElement): Entries {
   const entries = Array.from(new FormData(form), ([name, value]) => [name, String(value)]);
   return Object.fromEntries(entries.filter(([, value]) => value));
+}
+
+/** What a field holds. */
+export type Filling = Pick<HTMLInputElement, 'value' | 'checked'>;
+
+/** Gives the form's fields what was last put into them, as some may have left the form and come back empty. */
+export function refill(form: HTMLFormElement, fillings: ReadonlyMap<string, Filling>): void {
+  for (const [name, filling] of fillings) Object.assign(form.elements.namedItem(name) ?? {}, filling);
 }
 
 interface Submission<T> extends Outcome<T> {

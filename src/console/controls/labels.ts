@@ -42,15 +42,27 @@ const LABELS = new Map(
   }),
 );
 
+/** The service's advice for the command line, and what does the same on this page. */
+const REMEDIES: [advice: RegExp, here: string][] = [
+  [/create it with: idmint keys create .*$/, 'create it with New key.'],
+  [/revive it with: idmint keys create .*$/, 'revive it with Revive.'],
+  [/Raise its max with: idmint keys update .*$/, 'Raise its max with Edit.'],
+  [/(above its|past the) maxId\b/, '$1 highest reserved value'],
+];
+
 /** A template's parameter goes by its own name. */
 export function labelOf(field: string): string {
   return LABELS.get(field.replace(/^layout\./, '')) ?? field.replace(/^params\./, '');
 }
 
-/** A message of the service, with the forms' labels for its field names. What it quotes is left alone. */
+/**
+ * A message of the service, with the forms' labels for its field names, and the page's buttons for its commands.
+ * What it quotes is left alone.
+ */
 export function inFormWords(message: string): string {
   const [, field, problem = message] = /^([\w.]+): (.*)$/s.exec(message) ?? [];
   const quotedOrCamelCase = /"(?:[^"\\]|\\.)*"|\{[^}]*\}|\b[a-z]+[A-Z]\w*/g;
-  const worded = problem.replace(quotedOrCamelCase, (text) => (LABELS.has(text) ? `“${labelOf(text)}”` : text));
+  const advised = REMEDIES.reduce((text, [advice, here]) => text.replace(advice, here), problem);
+  const worded = advised.replace(quotedOrCamelCase, (text) => (LABELS.has(text) ? `“${labelOf(text)}”` : text));
   return field ? `${labelOf(field)}: ${worded}` : worded;
 }

@@ -1,6 +1,6 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { CounterPage, Key, NamedCounter } from '../../core/types/console-replies.js';
-import { type Call, type Failure, pathOf } from './http.js';
+import { type Call, consolePathOf, type Failure } from './http.js';
 import { outcomeOf, RETRY_MS } from './requests.js';
 
 const MAX_KEPT = 50;
@@ -39,7 +39,9 @@ export function useFullestCounters(call: Call, key: Key, basis: string): Reading
           continue;
         }
 
-        const { value: page, failure } = await outcomeOf(call<CounterPage>('GET', `${pathOf(key)}/counters${query}`));
+        const { value: page, failure } = await outcomeOf(
+          call<CounterPage>('GET', `${consolePathOf(key)}/counters${query}`),
+        );
         reading = page ? withPage(reading, page) : { ...reading, failure, state: stateAfter(failure) };
         if (isWanted) setShown(reading);
 

@@ -1,4 +1,4 @@
-import type { KeyFigures, Status } from '../../core/types/console-replies.js';
+import type { Key, KeyFigures, Server, Status } from '../../core/types/console-replies.js';
 
 const WINDOW_SECONDS = 300;
 /** A host that has been silent for this long is forgotten. */
@@ -44,14 +44,17 @@ export type History = Map<string, HostHistory>;
 export interface Context {
   chosen: string;
   /** The keys as the store has them. */
-  keys: ReadonlyMap<string, { used: number }>;
+  keys: ReadonlyMap<string, Pick<Key, 'used' | 'manyCounters'>>;
 }
 
-export const addressOf = ({ host, port }: Status): string => `${host}:${port}`;
+export const addressOf = ({ host, port }: Server): string => `${host}:${port}`;
 
-/** The store knows of advances and of other hosts. The host knows of what it reserved since the store was read. */
-export function headroomOf(stored: { used: number }, live: { used: number } | undefined): number {
-  return 1 - Math.max(stored.used, live?.used ?? 0);
+/**
+ * The store knows of advances and of other hosts. The host knows of what it reserved since the store was read, but of
+ * many counters it may remember one that is no longer in use.
+ */
+export function headroomOf(stored: Pick<Key, 'used' | 'manyCounters'>, live: { used: number } | undefined): number {
+  return 1 - Math.max(stored.used, stored.manyCounters ? 0 : (live?.used ?? 0));
 }
 
 /** Adds an answer, unless one that was asked for later has overtaken it. */

@@ -5,14 +5,17 @@ import type { Call, Failure } from './http.js';
 import { outcomeOf } from './requests.js';
 
 const EVERY_MS = 1000;
-const TIMEOUT_MS = 5000;
+/** A later answer would be old already, and a request that a hung worker has taken holds a connection until it ends. */
+const TIMEOUT_MS = 3000;
 /** Rounds overlap, so that a hung server holds up no other. A browser has only six connections to give. */
-const MAX_ROUNDS = 3;
+const MAX_ROUNDS = 4;
 /** With fewer tries, a busy load balancer would often skip a healthy server for so long that it looks silent. */
 const TRIES_PER_HOST = 4;
 const MAX_TRIES = 32;
 /** With a look each second, figures are marked as old within 5 s. */
 const OLD_SECONDS = 3.5;
+/** A host that is not shown is heard only when the load balancer happens to pick it. */
+export const MISSED_SECONDS = 15;
 
 export interface Hosts {
   history: History;
@@ -24,7 +27,14 @@ export interface Hosts {
   failure: Failure | undefined;
 }
 
-const clock = (): number => performance.now() / 1000;
+export const clock = (): number => performance.now() / 1000;
+
+/** How often to ask a load balancer for the answer of one among so many servers. */
+export const triesFor = (servers: number): number => Math.min(TRIES_PER_HOST * servers || 1, MAX_TRIES);
+
+export function isMissed(host: HostHistory, { shown, old, now }: Hosts): boolean {
+  return host === shown ? old : now - host.now.at > MISSED_SECONDS;
+}
 
 /** Follows the figures of every server that answers, and shows those of `address`, or else of the first. */
 export function useHosts(call: Call, address: string, context: Context): Hosts {
@@ -41,7 +51,7 @@ export function useHosts(call: Call, address: string, context: Context): Hosts {
 
     /** A load balancer may pick any server, so the page asks until the server that is shown has answered. */
     async function round(): Promise<void> {
-      for (let tries = 0; tries < Math.min(TRIES_PER_HOST * heard.history.size || 1, MAX_TRIES); tries++) {
+      for (let tries = 0; tries < triesFor(heard.history.size); tries++) {
         const askedAt = clock();
         const { value, failure } = await outcomeOf(call<Status>('GET', 'console/status', undefined, TIMEOUT_MS));
         heard.failure = failure;
@@ -50,18 +60,18 @@ export function useHosts(call: Call, address: string, context: Context): Hosts {
         if (!value || addressOf(value) === addressOf(shown()?.status ?? value)) return;
       }
     }
-    async function look(): Promise<void> {
+    function look(): void {
       if (document.hidden || heard.failure?.status === 401) return;
       render();
-      if (rounds === MAX_ROUNDS) return;
-      rounds++;
-      await round();
-      rounds--;
+
+      // The last round may be stuck with one hung worker, which several of the browser's connections can lead to.
+      const wanted = Math.min(2 * rounds + 1, MAX_ROUNDS);
+      for (; rounds < wanted; rounds++) void round().then(() => rounds--);
     }
 
     const timer = setInterval(look, EVERY_MS);
     document.addEventListener('visibilitychange', look);
-    void look();
+    look();
     return () => {
       clearInterval(timer);
       document.removeEventListener('visibilitychange', look);

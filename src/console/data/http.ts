@@ -22,6 +22,8 @@ export function withDoubt(failure: Failure, doubt: string): Failure {
 
 export const pathOf = (key: { name: string }): string => `v1/keys/${encodeURIComponent(key.name)}`;
 
+export const consolePathOf = (key: { name: string }): string => `console/keys/${encodeURIComponent(key.name)}`;
+
 export type Call = <T>(method: string, path: string, body?: object, timeoutMs?: number) => Promise<T>;
 
 /** Calls the service at paths relative to the page, which may lie under a proxy's sub-path. */

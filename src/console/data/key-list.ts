@@ -1,6 +1,6 @@
 import { useMemo } from 'preact/hooks';
 import type { Key } from '../../core/types/console-replies.js';
-import type { Call } from './http.js';
+import { type Call, consolePathOf } from './http.js';
 import { type Polled, usePoll } from './requests.js';
 
 /** The list costs the store a scan, and one key only a few reads. */
@@ -32,7 +32,7 @@ export function useKeyList(call: Call, { chosen, made, listBasis, chosenBasis }:
 
   const exists = listed.has(chosen);
   const one = usePoll(
-    async () => (exists ? call<Key>('GET', `console/keys/${encodeURIComponent(chosen)}`) : undefined),
+    async () => (exists ? call<Key>('GET', consolePathOf({ name: chosen })) : undefined),
     CHOSEN_EVERY_MS,
     `${exists} ${chosen} ${chosenBasis}`,
   );

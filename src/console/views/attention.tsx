@@ -2,6 +2,7 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Finding } from '../../core/types/console-replies.js';
 import { Badge, type Tone } from '../controls/controls.js';
+import { inFormWords } from '../controls/labels.js';
 
 const FIRST_FEW = 4;
 
@@ -26,7 +27,7 @@ export function Attention({ findings, keys, onChoose }: Props): VNode | null {
           // A message holds counts and ages, so it cannot be the key: the button would be remade under the pointer.
           <li key={place}>
             <Badge tone={TONES[level]}>{level}</Badge>
-            <p>{message}</p>
+            <p>{inFormWords(message)}</p>
             {key !== undefined && keys.has(key) && (
               <button type="button" aria-label={`Open ${key}`} onClick={() => onChoose(key)}>
                 Open

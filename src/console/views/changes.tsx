@@ -1,13 +1,14 @@
 // The dialogs that change a key.
 import type { VNode } from 'preact';
+import { useRef } from 'preact/hooks';
 import { has } from '../../core/keys/kinds.js';
-import type { Counter, Key } from '../../core/types/console-replies.js';
+import type { Key, PickedCounter } from '../../core/types/console-replies.js';
 import type { KeyChanges } from '../../core/types/key-definition.js';
 import { Field } from '../controls/controls.js';
 import { CounterFields, choiceOf, inWords, queryOf } from '../controls/counter-fields.js';
 import { Dialog } from '../controls/dialog.js';
 import type { Entries } from '../controls/forms.js';
-import { type Call, Failure, pathOf } from '../data/http.js';
+import { type Call, consolePathOf, Failure, pathOf } from '../data/http.js';
 import { count } from '../format.js';
 import { Forget } from './forget.js';
 
@@ -25,7 +26,7 @@ export function changesFor(key: Key): Change[] {
   if (key.problem) return [];
 
   const ofCounters: Change[] = key.manyCounters ? ['Forget'] : [];
-  if (key.retired) return ['Revive', ...ofCounters];
+  if (key.retired) return [...ofCounters, 'Revive'];
   return has(key, 'counter') ? ['Edit', 'Advance', ...ofCounters, 'Retire'] : ['Edit', 'Retire'];
 }
 
@@ -76,17 +77,20 @@ function Edit({ call, known, onClose }: Props): VNode {
 
 function Advance({ call, known, onClose }: Props): VNode {
   const last = BigInt(known.last ?? 0);
+  // A period may end while the question is read, and the counter that moves must be the one that it named.
+  const reviewedAt = useRef('');
 
   async function review({ past = '', ...entries }: Entries): Promise<string> {
     if (!isWhole(past) || BigInt(past) > last) {
       throw new Failure(400, `past: "${past}" is not a whole number from 0 to ${last}.`);
     }
-    const choice = choiceOf(entries);
-    const { maxId } = await call<Counter>('GET', `${pathOf(known)}/counter?${queryOf(choice)}`);
+    const picked = await call<PickedCounter>('GET', `${consolePathOf(known)}/counter?${queryOf(choiceOf(entries))}`);
+    const { maxId, pickedAt } = picked;
+    reviewedAt.current = pickedAt;
 
     const mark = BigInt(past);
     const reserved = maxId === null ? BigInt(known.start ?? 1) - 1n : BigInt(maxId);
-    const counter = inWords(choice) ? `The counter for ${inWords(choice)}` : 'The counter';
+    const counter = inWords(picked) ? `The counter for ${inWords(picked)}` : 'The counter';
     const now = `${counter} ${maxId === null ? 'is unused' : `is reserved up to ${count(reserved)}`}.`;
     if (mark <= reserved)
       return `${now} It will not move, but processes will drop what they hold up to ${count(mark)}.`;
@@ -97,7 +101,8 @@ function Advance({ call, known, onClose }: Props): VNode {
 
   async function save({ past, ...entries }: Entries): Promise<void> {
     const { scope, params } = choiceOf(entries);
-    await call('POST', `${pathOf(known)}/advance`, { past, scope, params: known.pattern ? params : undefined });
+    const dated = known.dated ? { date: reviewedAt.current, ...params } : params;
+    await call('POST', `${pathOf(known)}/advance`, { past, scope, params: known.pattern ? dated : undefined });
   }
 
   return (

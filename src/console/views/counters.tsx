@@ -1,18 +1,15 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import type { Counter, Key, NamedCounter } from '../../core/types/console-replies.js';
-import { type Columns, Facts, Refusal, Table } from '../controls/controls.js';
-import { CounterFields, choiceOf, inWords, queryOf } from '../controls/counter-fields.js';
+import type { Key, NamedCounter, PickedCounter } from '../../core/types/console-replies.js';
+import { Badge, type Columns, Facts, Refusal, Table } from '../controls/controls.js';
+import { CounterFields, choiceOf, nameOf, queryOf } from '../controls/counter-fields.js';
 import { useSubmission } from '../controls/forms.js';
 import { idOf, type Reading, useFullestCounters } from '../data/fullest-counters.js';
-import { type Call, pathOf } from '../data/http.js';
-import { count, percent, plural, quoted } from '../format.js';
+import { type Call, consolePathOf } from '../data/http.js';
+import { usePoll } from '../data/requests.js';
+import { count, percent, plural } from '../format.js';
 
-function nameOf({ scope, params, period }: NamedCounter): string {
-  // Without quotes, a scope with a space at one end would look like its neighbour.
-  const shownScope = scope === scope.trim() ? scope : quoted(scope);
-  return [shownScope, inWords({ scope: undefined, params }), period].filter(Boolean).join(', ');
-}
+const LOOK_UP_EVERY_MS = 2000;
 
 const COLUMNS: Columns<NamedCounter> = {
   Counter: nameOf,
@@ -31,9 +28,10 @@ interface Props {
 export function Counters({ call, known, revision }: Props): VNode {
   const [presses, setPresses] = useState(0);
   const reading = useFullestCounters(call, known, `${revision} ${presses}`);
-  const { value, failure, form } = useSubmission((entries) =>
-    call<Counter>('GET', `${pathOf(known)}/counter?${queryOf(choiceOf(entries))}`),
-  );
+  const { value, failure, form } = useSubmission(async (entries) => {
+    const path = `${consolePathOf(known)}/counter?${queryOf(choiceOf(entries))}`;
+    return { path, first: await call<PickedCounter>('GET', path) };
+  });
 
   return (
     <>
@@ -43,9 +41,7 @@ export function Counters({ call, known, revision }: Props): VNode {
           <button type="submit">Look up</button>
         </div>
         <Refusal failure={failure} />
-        <output aria-label="Counter">
-          {value && <Facts facts={{ 'Reserved up to': value.maxId ?? 'nothing', Left: percent(1 - value.used) }} />}
-        </output>
+        <output aria-label="Counter">{value && <LookedUp call={call} revision={revision} {...value} />}</output>
       </form>
       {reading.failure && (
         <p class="problem" role="alert">
@@ -67,6 +63,22 @@ export function Counters({ call, known, revision }: Props): VNode {
       </p>
     </>
   );
+}
+
+interface LookedUpProps extends Omit<Props, 'known'> {
+  path: string;
+  first: PickedCounter;
+}
+
+/** One counter, kept up to date for as long as it is shown. */
+function LookedUp({ call, revision, path, first }: LookedUpProps): VNode {
+  const { value = first, old } = usePoll(() => call<PickedCounter>('GET', path), LOOK_UP_EVERY_MS, revision);
+  const facts = {
+    Period: value.printedPeriod || undefined,
+    'Reserved up to': [value.maxId ?? 'nothing', old && <Badge tone="warn">old</Badge>],
+    Left: percent(1 - value.used),
+  };
+  return <Facts facts={facts} />;
 }
 
 function progressOf({ state, read, fullest }: Reading): string {

@@ -7,8 +7,8 @@ import { RESETS } from '../../core/template/periods.js';
 import type { Key } from '../../core/types/console-replies.js';
 import { Field, Segments, Select, Switch, Warnings } from '../controls/controls.js';
 import { Dialog } from '../controls/dialog.js';
-import { type Entries, entriesOf } from '../controls/forms.js';
-import type { Call } from '../data/http.js';
+import { type Entries, entriesOf, type Filling, refill } from '../controls/forms.js';
+import { type Call, consolePathOf } from '../data/http.js';
 import { Preview } from './preview.js';
 
 const OWN_LAYOUT = 'your own';
@@ -28,16 +28,25 @@ export function CreateKey({ call, strategies, onCreated, onClose }: Props): VNod
   const fields = useRef<HTMLFieldSetElement>(null);
   const [kind, setKind] = useState<KeyKind>('sequence');
   const [typed, setTyped] = useState<Entries>({});
-  const readForm = (): void => setTyped(entriesOf(fields.current?.form as HTMLFormElement));
-  useLayoutEffect(readForm, [kind]);
+  const fillings = useRef(new Map<string, Filling>()).current;
+  const form = (): HTMLFormElement => fields.current?.form as HTMLFormElement;
+  useLayoutEffect(() => {
+    refill(form(), fillings);
+    setTyped(entriesOf(form()));
+  }, [kind, typed.layout]);
 
+  function onInput({ target }: Event): void {
+    const { name, value, checked } = target as HTMLInputElement;
+    if (name) fillings.set(name, { value, checked });
+    setTyped(entriesOf(form()));
+  }
   function chooseKind(next: KeyKind): void {
     setKind(next);
     // The kind is no input, so the form must be told that its last refusal is out of date.
     fields.current?.dispatchEvent(new Event('input', { bubbles: true }));
   }
   async function save({ name = '', ...entries }: Entries): Promise<void> {
-    onCreated(await call<Key>('POST', `console/keys/${encodeURIComponent(name)}`, definitionOf(kind, entries)));
+    onCreated(await call<Key>('POST', consolePathOf({ name }), definitionOf(kind, entries)));
   }
 
   const key = { kind };
@@ -70,7 +79,7 @@ export function CreateKey({ call, strategies, onCreated, onClose }: Props): VNod
   const { name: _, description: __, ...printed } = typed;
   return (
     <Dialog title="New key" verb="Create" save={save} onClose={onClose}>
-      <fieldset ref={fields} onInput={readForm}>
+      <fieldset ref={fields} onInput={onInput}>
         <Field name="name" required pattern=".*[^\s.].*" />
         {inputs.description}
         {inputs.kind}

@@ -1,11 +1,11 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
-import type { Checkup, Key } from '../../core/types/console-replies.js';
+import { useRef, useState } from 'preact/hooks';
+import type { Key } from '../../core/types/console-replies.js';
+import { useCheckup } from '../data/checkups.js';
 import { findingsOf } from '../data/findings.js';
-import { useHosts } from '../data/hosts.js';
+import { isMissed, useHosts } from '../data/hosts.js';
 import type { Call } from '../data/http.js';
 import { useKeyList } from '../data/key-list.js';
-import { usePoll } from '../data/requests.js';
 import { Attention } from './attention.js';
 import { CHANGES, type Change } from './changes.js';
 import { Chart } from './chart.js';
@@ -17,9 +17,6 @@ import { Nodes } from './nodes.js';
 import { Page, Source, verdictOf } from './page.js';
 import { ForgetToken, TokenForm } from './token.js';
 import { Workbench } from './workbench.js';
-
-/** The server shares one checkup between all who ask, so asking often costs the store nothing. */
-const CHECKUP_EVERY_MS = 2000;
 
 interface Props {
   call: Call;
@@ -37,12 +34,14 @@ export function Dashboard({ call, hasToken, onToken }: Props): VNode {
   const [minted, addMinted] = useMinted();
   const chosen = name.trim();
 
-  const checkup = usePoll(() => call<Checkup>('GET', 'console/checkup'), CHECKUP_EVERY_MS, revision);
+  const answering = useRef<string[]>([]);
+  const checkup = useCheckup(call, () => answering.current, revision);
   // A finding and its key's row must tell the same story.
   const inTrouble = checkup.value?.findings.flatMap(({ level, key }) => (key ? `${level} ${key}` : [])) ?? [];
   const listBasis = `${revision} ${inTrouble}`;
   const keys = useKeyList(call, { chosen, made, listBasis, chosenBasis: `${revision} ${minted.length}` });
   const hosts = useHosts(call, address, { chosen, keys: keys.byName });
+  answering.current = [...hosts.history].filter(([, host]) => !isMissed(host, hosts)).map(([address]) => address);
   const { shown: host, old, failure } = hosts;
   const findings = findingsOf(hosts, checkup);
 
@@ -65,7 +64,7 @@ export function Dashboard({ call, hasToken, onToken }: Props): VNode {
   if (failure?.status === 401) {
     return (
       <Page>
-        <TokenForm failure={hasToken ? failure : undefined} onToken={onToken} />
+        <TokenForm failure={hasToken ? failure : undefined} hasMinted={minted.length > 0} onToken={onToken} />
         <Minted batches={minted} />
       </Page>
     );

@@ -33,7 +33,8 @@ export function Definition({ known }: { known: Key }): VNode {
     start: { Start: known.start },
     max: {
       Max: last === max ? max : `${last}, by the pattern`,
-      [manyCounters ? 'Fullest counter' : 'Reserved up to']: known.maxId,
+      // Values are handed back, and counters end or are forgotten, so none need stand that high now.
+      [manyCounters ? 'Highest ever reserved' : 'Reserved up to']: known.maxId,
     },
     step: { Step: known.step },
     maxStep: { 'Max step': known.maxStep },

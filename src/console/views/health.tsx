@@ -3,7 +3,7 @@ import type { LaneStatus } from '../../core/types/status.js';
 import { Badge, Card, type Columns, Facts, Table } from '../controls/controls.js';
 import type { HostHistory } from '../data/history.js';
 import { shortestRunway } from '../data/runway.js';
-import { count, duration, NONE, plural, rate } from '../format.js';
+import { ago, count, duration, NONE, plural, rate } from '../format.js';
 
 interface Props {
   host: HostHistory;
@@ -47,13 +47,15 @@ export function Lanes({ host: { status }, old }: Props): VNode {
     Latency: ({ latencyMs }) => (latencyMs === null ? NONE : `${count(+latencyMs.toFixed(1))} ms`),
   };
   const losses = status.losses.reduce((sum, loss) => sum + loss.count, 0);
+  const lastAgoMs = Math.min(...status.losses.flatMap(({ agoMs }) => agoMs ?? []));
 
   return (
     <Card title="Lanes" old={old}>
       <Table columns={columns} rows={status.lanes} id={({ lane }) => lane} />
       {status.losses.length > 0 && (
         <p class="note">
-          This server has seen {losses === 0 ? 'no loss of commits' : `commits lost ${plural(losses, 'time')}`}.
+          This server has seen{' '}
+          {losses === 0 ? 'no loss of commits' : `commits lost ${plural(losses, 'time')}, the last ${ago(lastAgoMs)}`}.
           {status.healing && ' It is bringing each database and its witness level.'}
         </p>
       )}

@@ -1,11 +1,17 @@
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import { Card, Field, Refusal } from '../controls/controls.js';
+import { Card, Field, Refusal, Warnings } from '../controls/controls.js';
 import { Dialog } from '../controls/dialog.js';
 import { useSubmission } from '../controls/forms.js';
 import type { Failure } from '../data/http.js';
 
-export function TokenForm({ failure, onToken }: { failure?: Failure; onToken(token: string): void }): VNode {
+interface Props {
+  failure?: Failure;
+  hasMinted: boolean;
+  onToken(token: string): void;
+}
+
+export function TokenForm({ failure, hasMinted, onToken }: Props): VNode {
   const { form } = useSubmission(async ({ token = '' }) => onToken(token));
   useEffect(() => document.getElementById('token')?.focus(), []);
   return (
@@ -22,6 +28,9 @@ export function TokenForm({ failure, onToken }: { failure?: Failure; onToken(tok
             title="ASCII letters, digits and punctuation"
           />
           <Refusal failure={failure} />
+          {hasMinted && (
+            <Warnings warnings={['The IDs below go when another token is entered. Copy those that you need first.']} />
+          )}
           <button type="submit">Continue</button>
         </form>
       </Card>

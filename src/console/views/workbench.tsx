@@ -55,6 +55,8 @@ export function Workbench({ call, name, keys, status, old, revision, onName, onM
         required
         value={name}
         onInput={(event) => onName(event.currentTarget.value)}
+        // Choosing a key puts the focus here, so one Enter too many would mint.
+        onKeyDown={(event) => event.key === 'Enter' && event.preventDefault()}
       />
       <datalist id="key-names">
         {suggested.map((suggestion) => (
@@ -73,7 +75,8 @@ export function Workbench({ call, name, keys, status, old, revision, onName, onM
       {known && status.admin && (
         <div class="tools">
           {changesFor(known).map((change) => (
-            <button key={change} type="button" onClick={() => onChange(change, known)}>
+            // Retire turns into Revive, and keeps the focus.
+            <button key={change === 'Revive' ? 'Retire' : change} type="button" onClick={() => onChange(change, known)}>
               {change}…
             </button>
           ))}

@@ -14,7 +14,7 @@ export interface DescribedKey extends Omit<KeyInfo, 'kind'>, Omit<Named, keyof K
   kind: string;
   /** `max`, or less if the pattern has no room for that. */
   last?: string;
-  /** If so, `maxId` and `used` are those of the key's fullest counter. */
+  /** If so, `used` is that of its fullest counter in use, and `maxId` the highest that any has ever reserved. */
   manyCounters?: boolean;
   /** One that is `shared` is printed, but picks no counter. */
   params?: { name: string; width?: number; shared?: boolean }[];
@@ -25,7 +25,17 @@ export interface DescribedKey extends Omit<KeyInfo, 'kind'>, Omit<Named, keyof K
 export type Key = Parsed<DescribedKey>;
 export type Decoded = Parsed<DecodedId>;
 export type Counter = Pick<CounterInfo, 'maxId' | 'used'>;
-export type NamedCounter = Parsed<ListedCounter>;
+
+export interface NamedCounter extends Counter, Pick<ListedCounter, 'scope' | 'params' | 'period'> {
+  /** The period as the key's IDs print it. */
+  printedPeriod: string;
+}
+
+/** The counter that a scope and parameters pick. */
+export interface PickedCounter extends NamedCounter {
+  /** The instant at which it was picked. Given as the date, it picks the same period later on. */
+  pickedAt: string;
+}
 
 export interface CounterPage {
   counters: NamedCounter[];
@@ -44,12 +54,19 @@ export interface FailingCalls {
   count: number;
   /** How long ago the last one failed. */
   agoMs: number;
+  /** Whether the cause has gone since. */
+  mended: boolean;
+}
+
+export interface Server {
+  host: string;
+  port: number;
 }
 
 /** The figures of one server's workers together. */
-export interface Status extends Pick<MintStatus, 'ready' | 'lanes' | 'losses' | 'healing'> {
-  host: string;
-  port: number;
+export interface Status extends Server, Pick<MintStatus, 'ready' | 'lanes' | 'healing'> {
+  /** With a witness, for each database. `agoMs` tells when the last was found, if any was. */
+  losses: { store: string; count: number; agoMs?: number }[];
   pid: number;
   storeTimeMs: number;
   workers: number;
@@ -76,7 +93,9 @@ export interface Finding {
   key?: string;
 }
 
-export interface Checkup {
+export interface Checkup extends Server {
+  /** How long ago the worker that answered looked at the keys and nodes. */
+  ageMs: number;
   findings: Finding[];
   findingCount: number;
   nodes: CheckedNode[];

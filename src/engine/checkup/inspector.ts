@@ -7,6 +7,7 @@ import type { Ledger } from '../../ledger/ledger.js';
 import { listNodes } from '../../ledger/nodes/search.js';
 import type { Finding } from '../../ledger/store.js';
 import { deadline } from '../../runtime/async.js';
+import type { Usage } from '../keys/usage.js';
 import type { Settings } from '../options/options.js';
 import { Cached } from './cached.js';
 import { checkClock, checkDeclared, checkKey, checkNode, isHeld, warning, withoutRepeats } from './findings.js';
@@ -16,6 +17,8 @@ const KEEP_SURVEY_MS = 10_000;
 const KEEP_SETTINGS_MS = 60_000;
 
 interface Survey {
+  /** When it was begun, by this machine's clock. */
+  takenAtMs: number;
   /** Those about a key name it. */
   findings: (Finding & { key?: string })[];
   /** Judged by the store's clock when they were read. */
@@ -31,14 +34,16 @@ interface Survey {
 export class Inspector {
   readonly #ledger: Ledger;
   readonly #keys: Keys;
+  readonly #usage: Usage;
   readonly #settings: Settings;
   readonly #survey: Cached<Survey>;
   readonly #storeFindings: Cached<Finding[]>;
 
-  constructor(ledger: Ledger, keys: Keys, settings: Settings) {
+  constructor(ledger: Ledger, keys: Keys, usage: Usage, settings: Settings) {
     const { cluster } = ledger;
     this.#ledger = ledger;
     this.#keys = keys;
+    this.#usage = usage;
     this.#settings = settings;
     this.#survey = new Cached(cluster.host, KEEP_SURVEY_MS, () => this.#readSurvey());
     this.#storeFindings = new Cached(cluster.host, KEEP_SETTINGS_MS, () => this.#checkStores());
@@ -46,6 +51,12 @@ export class Inspector {
 
   get strategies(): string[] {
     return [...this.#settings.strategies.keys()];
+  }
+
+  /** When each loss that left a database behind the other of its pair was found, by this machine's clock. */
+  lossTimes(store: string): number[] {
+    const { databases, recovery } = this.#ledger.cluster;
+    return databases.filter(({ label }) => label === store).flatMap((database) => recovery.lossTimesOf(database));
   }
 
   /** Keys and nodes. They are read again early if a key has changed, or a database has come or gone. */
@@ -63,10 +74,13 @@ export class Inspector {
     const { cluster } = this.#ledger;
     const unreadBefore = this.#unreadable();
     const nowMs = this.#ledger.nowMs();
-    const [keys, nodes] = await Promise.all([this.#keys.list(), this.#inTime(listNodes(cluster))]);
+    const takenAtMs = cluster.host.wallMs();
+    const [listed, nodes] = await Promise.all([this.#keys.list(), this.#inTime(listNodes(cluster))]);
+    const keys = await this.#usage.withPresentShares(listed);
 
     const ofKeys = keys.flatMap((key) => this.#checkKey(key, nowMs).map((finding) => ({ ...finding, key: key.name })));
     return {
+      takenAtMs,
       findings: [...ofKeys, ...nodes.flatMap((node) => checkNode(node, nowMs))],
       nodes: nodes.map((node) => ({ ...node, held: isHeld(node, nowMs), renewedAgoMs: nowMs - +node.renewedAt })),
       unread: [...new Set([...unreadBefore, ...this.#unreadable()])],

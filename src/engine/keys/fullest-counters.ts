@@ -19,6 +19,7 @@ interface Round {
   walk: CounterWalk;
   position: WalkPosition;
   generation: number;
+  keys: Set<string>;
   fullest: Fullest;
 }
 
@@ -29,7 +30,7 @@ interface Round {
 export class FullestCounters {
   readonly #ledger: Ledger;
   #round: Round | undefined;
-  #ofLastRound: Fullest = new Map();
+  #lastRound: Pick<Round, 'keys' | 'fullest'> = { keys: new Set(), fullest: new Map() };
 
   constructor(ledger: Ledger) {
     this.#ledger = ledger;
@@ -42,11 +43,16 @@ export class FullestCounters {
     await this.#walkOn(records, isCurrent).catch(() => undefined);
 
     const shareOf = ({ name, definition }: KeyRecord): number => {
-      const candidates = [this.#ofLastRound.get(name), this.#round?.fullest.get(name)];
+      const candidates = [this.#lastRound.fullest.get(name), this.#round?.fullest.get(name)];
       const levels = candidates.flatMap((found) => (found && isCurrent(found) ? [found.level] : []));
       return Math.max(0, ...levels.map((level) => counterInfo(definition as CountedDefinition, level).used));
     };
     return new Map(records.map((record) => [record.name, shareOf(record)]));
+  }
+
+  /** Whether a round has been over all of the key's counters. Until then, a fuller one may have been missed. */
+  hasWalked(key: string): boolean {
+    return this.#lastRound.keys.has(key);
   }
 
   async #walkOn(records: KeyRecord[], isCurrent: (found: FoundCounter) => boolean): Promise<void> {
@@ -63,7 +69,7 @@ export class FullestCounters {
       }
 
       if (!next) {
-        this.#ofLastRound = round.fullest;
+        this.#lastRound = round;
         this.#round = undefined;
         return;
       }
@@ -75,7 +81,8 @@ export class FullestCounters {
     const { cluster } = this.#ledger;
     const keys = records.map((record) => ({ record, writtenUnder: () => [record] }));
     const walk = new CounterWalk(cluster.geometry, await cluster.all(), keys);
-    return { walk, position: FIRST_PAGE, generation: cluster.geometry.generation, fullest: new Map() };
+    const names = new Set(records.map(({ name }) => name));
+    return { walk, position: FIRST_PAGE, generation: cluster.geometry.generation, keys: names, fullest: new Map() };
   }
 }
 

@@ -1,6 +1,7 @@
 import { hasManyCounters } from '../../core/keys/counters.js';
 import { has } from '../../core/keys/kinds.js';
 import { endMs, resolveLayout } from '../../core/layout.js';
+import type { KeyInfo } from '../../core/types/api.js';
 import { Levels } from '../../ledger/counters/levels.js';
 import type { KeyRecord } from '../../ledger/format/key-record.js';
 import { problemWith } from '../../ledger/format/versions.js';
@@ -45,6 +46,20 @@ export class Usage {
     return this.#shares;
   }
 
+  /** The keys, with `used` lowered where it tells of a counter whose period has ended, or that was forgotten. */
+  async withPresentShares(keys: KeyInfo[]): Promise<KeyInfo[]> {
+    const isDoubtful = ({ name, used, retired, problem }: KeyInfo): boolean => {
+      const record = this.#ledger.registry.known(name);
+      return !!record && !retired && !problem && mayShowTooMuch(record, used);
+    };
+    const doubtful = new Set(keys.filter(isDoubtful).map(({ name }) => name));
+    if (doubtful.size === 0) return keys;
+
+    const walked = (await this.read()).filter(({ name }) => doubtful.has(name) && this.#fullest.hasWalked(name));
+    const shares = new Map(walked.map(({ name, used }) => [name, used]));
+    return keys.map((key) => ({ ...key, used: Math.min(key.used, shares.get(key.name) ?? 1) }));
+  }
+
   async #readAndRest(): Promise<void> {
     const { host } = this.#ledger.cluster;
     const begunMs = host.monotonicMs();
@@ -62,10 +77,7 @@ export class Usage {
     const answers = await cluster.ask((database) => levels.scanRoots(database, records));
     const shares = new Map(records.map((record) => [record.name, this.#shareOfRoot(record, levels)]));
 
-    // A root counter mirrors the fullest that its key has ever had, which may be last year's, or forgotten.
-    const doubtful = records.filter(
-      (record) => (shares.get(record.name) ?? 0) >= WORTH_A_WALK && mayLoseCounters(record),
-    );
+    const doubtful = records.filter((record) => mayShowTooMuch(record, shares.get(record.name) ?? 0));
     for (const [name, used] of await this.#fullest.read(doubtful)) shares.set(name, used);
 
     // A database that is silent may hold the highest lane, or the only one.
@@ -82,7 +94,9 @@ export class Usage {
   }
 }
 
-function mayLoseCounters({ definition, forgotten }: KeyRecord): boolean {
+/** A root counter mirrors the fullest that its key has ever had, which may be last year's, or forgotten. */
+function mayShowTooMuch({ definition, forgotten }: KeyRecord, usedOfRoot: number): boolean {
+  if (usedOfRoot < WORTH_A_WALK) return false;
   const hasPeriods = has(definition, 'pattern') && definition.reset !== 'never';
   return (hasPeriods || forgotten !== undefined) && hasManyCounters(definition);
 }

@@ -17,6 +17,8 @@ export interface Stamp extends Geometry {
   state: 'pending' | 'open' | 'fenced' | 'moved';
   /** Makes the text differ after each repair, even where a restore has wiped out an earlier one. A migration hands it on. */
   repair?: string;
+  /** When that repair was made, by the store's clock. It serves only to warn an operator of a second one. */
+  repairedAtMs?: number;
   /** By the store's clock. A sealed database that has lost commits stays `moved`, and only this shows its fence. */
   fencedAtMs?: number;
   /** The seal, in a `moved` stamp. */

@@ -8,7 +8,7 @@ import type { Environment } from '../database/environment.js';
  */
 export class Recovery {
   readonly #environment: Environment;
-  readonly #counts = new Map<Database, number>();
+  readonly #foundAtMs = new Map<Database, number[]>();
   /** Those with a loss that is not healed yet. Each counter proves it anew, and it is counted once. */
   readonly #unhealed = new Set<Database>();
   #due = false;
@@ -23,7 +23,12 @@ export class Recovery {
   }
 
   lossesOf(database: Database): number {
-    return this.#counts.get(database) ?? 0;
+    return this.lossTimesOf(database).length;
+  }
+
+  /** When each was found, by this machine's clock. */
+  lossTimesOf(database: Database): number[] {
+    return this.#foundAtMs.get(database) ?? [];
   }
 
   /**
@@ -35,7 +40,7 @@ export class Recovery {
     if (this.#unhealed.has(database)) return;
 
     this.#unhealed.add(database);
-    this.#counts.set(database, this.lossesOf(database) + 1);
+    this.#foundAtMs.set(database, [...this.lossTimesOf(database), this.#environment.host.wallMs()]);
     this.#environment.logger.warn(
       { store: database.label, command: command('repair', database.storeFlags) },
       'store is behind the other of its pair, so one of them lost commits; healing it (if this process ends first, run the command)',

@@ -24,9 +24,13 @@ import { setFormat } from './upgrade.js';
 
 /** Time for running processes to notice a loss, and again for them to see a new fence and record what they remember. */
 const NOTICE_MS = 4000;
+/** A repair that follows another this closely, with no new fence, is likely to be for the same loss. */
+const REPEAT_MS = 3_600_000;
 
 export interface RepairOptions extends Margins {
   dryRun?: boolean;
+  /** Called before anything is lifted, if the store seems to be repaired already. It may throw to stop the repair. */
+  onRepeat?(repairedAgoMs: number): Promise<void>;
   /** The configuration's keys. One that the store lacks may have been made, and used, in the lost commits. */
   declared?: Map<string, () => Definition>;
 }
@@ -76,8 +80,17 @@ export async function repair(
     return { lifted: false, ...nothing, migrating: isMigrating(stamps) };
   }
 
+  const agoMs = Math.max(...stamps.map(repairedAgoMs));
+  if (agoMs < REPEAT_MS) await options.onRepeat?.(agoMs);
+
   const inventory = await Inventory.take(generation);
   return new Repair(stamps, generation.geometry, inventory, environment).run(options);
+}
+
+/** Infinite if the database is fenced, or was restored to before any repair. */
+function repairedAgoMs({ database, stamp }: Stamped): number {
+  if (isFenced(stamp) || stamp.repairedAtMs === undefined) return Number.POSITIVE_INFINITY;
+  return Math.max(0, database.nowMs() - stamp.repairedAtMs);
 }
 
 /** A process that noticed the loss only after the repair would fence the store again. Returns the stamps. */
@@ -285,6 +298,7 @@ class Repair {
         state,
         movedTo,
         repair: this.#environment.host.token(6),
+        repairedAtMs: Math.floor(database.nowMs()),
         fencedAtMs: undefined,
       } as const;
       if (!(await database.putStamp({ ...stamp, ...changes }, version))) throw interrupted();

@@ -4,6 +4,7 @@ import type { Engine } from '../../engine/engine.js';
 import type { Access } from '../access.js';
 import type { TokenFigures } from '../limits/account.js';
 import { addFailing, Failures } from './failures.js';
+import { addLosses, type Losses } from './losses.js';
 
 export const LATENCY_BUCKETS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5];
 
@@ -19,6 +20,7 @@ const NO_LATENCIES: Latencies = { buckets: LATENCY_BUCKETS_SECONDS.map(() => 0),
 
 /** The figures of one worker, or of several together. It is plain data, so that it can pass between processes. */
 export interface Report extends Omit<MintStatus, 'node'> {
+  losses: Losses[];
   workers: number;
   nodes: number[];
   memoryBytes: number;
@@ -62,7 +64,7 @@ export class Tally {
   constructor(engine: Engine, access: Access) {
     this.#engine = engine;
     this.#access = access;
-    this.failures = new Failures((key) => engine.knownRecord(key) !== undefined);
+    this.failures = new Failures((key) => engine.knownRecord(key));
     this.#latencies = engine.status().lanes.map(() => NO_LATENCIES);
     engine.onReservation((lane, latencyMs) => {
       const seconds = latencyMs / 1000;
@@ -81,7 +83,8 @@ export class Tally {
     return {
       ...status,
       ...counts,
-      failing: this.failures.recent(),
+      losses: status.losses.map((loss) => ({ ...loss, foundAtMs: this.#engine.inspector.lossTimes(loss.store) })),
+      failing: this.failures.recent(status.lanes),
       tokens: this.#access.figures(),
       workers: 1,
       memoryBytes: process.memoryUsage.rss(),
@@ -103,11 +106,7 @@ export function addReports(a: Report, b: Report): Report {
     clockOffsetMs: Math.abs(a.clockOffsetMs) > Math.abs(b.clockOffsetMs) ? a.clockOffsetMs : b.clockOffsetMs,
     keys: join([...a.keys, ...b.keys], ({ name }) => name, addKeys),
     lanes: join([...a.lanes, ...b.lanes], ({ lane }) => lane, addLanes),
-    losses: join(
-      [...a.losses, ...b.losses],
-      ({ store }) => store,
-      (x, y) => ({ ...x, count: x.count + y.count }),
-    ),
+    losses: join([...a.losses, ...b.losses], ({ store }) => store, addLosses),
     healing: a.healing || b.healing,
     latencies: longer.latencies.map((_, lane) => addLatencies(a.latencies[lane], b.latencies[lane])),
     errors,

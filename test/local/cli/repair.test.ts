@@ -1,8 +1,10 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { copyFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
 import { openMint } from '../../../src/index.js';
-import { commandLine, refusal } from '../../harness/cli.js';
+import { commandLine, MAIN, refusal } from '../../harness/cli.js';
 import { expectDistinct, PATIENT_MS } from '../../harness/lab.js';
 import { codeOf } from '../../harness/world.js';
 
@@ -36,4 +38,26 @@ it('brings back keys that a SQLite restore lost and a process made again, once i
   expect(await mint.take('orders', 3)).toEqual(['4', '5', '6']);
   expect(await mint.next('tickets', { scope: 'later' })).toBe('51');
   expectDistinct([...events, ...(await mint.take('events', 2000))]);
+});
+
+it('asks a person before it repairs a store again, and only warns a script', async () => {
+  const cli = commandLine({ 'idmint.yaml': JSON.stringify({ store: 'sqlite:ids.db', keys: ['orders'] }) });
+  await cli.output('next orders');
+  expect((await cli.run('repair')).stderr).not.toContain('warning');
+
+  // `script` gives the command a terminal.
+  const command = `${process.execPath} ${MAIN} repair`;
+  const person = spawn('script', ['-qec', command, '/dev/null'], { cwd: cli.folder });
+  onTestFinished(() => person.kill());
+  let screen = '';
+  person.stdout.on('data', (text) => {
+    screen += text;
+  });
+  await expect.poll(() => screen).toMatch(/was repaired \d+ s ago.*Repair again\? \[y\/N\]/s);
+  person.stdin.write('\n');
+  expect(await once(person, 'close')).toEqual([2, null]);
+  expect(await cli.output('next orders')).toBe('1000002\n');
+
+  expect(await cli.run('repair')).toMatchObject({ status: 0, stderr: expect.stringContaining('was repaired') });
+  expect(await cli.output('next orders')).toBe('2000003\n');
 });

@@ -1,4 +1,5 @@
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { openEngine } from '../../../src/engine/open.js';
 import { systemHost } from '../../../src/runtime/host.js';
 import { Rig } from '../../harness/rig.js';
 
@@ -68,6 +69,33 @@ describe('what a process holds', () => {
     rig.stopStore();
     await run(2000, 58);
     expect(figures().waits).toBe(waits);
+  });
+
+  it('gives the true runway within seconds of a rise in load', async () => {
+    const { rig, run, figures } = await loaded({});
+    await run(5, 600);
+    rig.stopStore();
+    await run(50, 7);
+    const { held, rate, runwaySeconds } = figures();
+    expect(rate).toBeCloseTo(50, 0);
+    expect(runwaySeconds).toBeCloseTo(held / 50, 0);
+  });
+
+  it('does not take a batch a minute for a rise in load, and knows when a key is idle', async () => {
+    const { rig, run, figures } = await loaded({});
+    for (let minute = 0; minute < 10; minute++) {
+      await run(6000, 1, ({ rate }) => minute > 1 && expect(rate).toBeLessThan(200));
+      rig.skip(59_000);
+    }
+    rig.skip(3_600_000);
+    expect(figures().runwaySeconds).toBeNull();
+  });
+
+  it('counts as used the ranges that a client was given from outside the buffer', async () => {
+    const engine = await openEngine({ store: 'memory:', keys: { k: { max: 100_000_000 } } });
+    onTestFinished(() => engine.close());
+    const ranges = await engine.ranges('k', 50_000);
+    expect(engine.status().keys[0].used).toBe(Number(ranges.at(-1).last) / 100_000_000);
   });
 
   it('grows fast enough that a cold process under full load seldom waits', async () => {

@@ -11,6 +11,20 @@ import { repeat, serve, tokens } from './service.js';
 
 const [{ token }] = tokens;
 
+/** Each word that the header shows in that time. */
+function statesDuring(page, ms) {
+  return page.getByRole('status', { name: 'State' }).evaluate(async (state, ms) => {
+    const seen = new Set([state.textContent]);
+    new MutationObserver(() => seen.add(state.textContent)).observe(state, {
+      subtree: true,
+      childList: true,
+      characterData: true,
+    });
+    await new Promise((resolve) => setTimeout(resolve, ms));
+    return [...seen];
+  }, ms);
+}
+
 describeInChromium('the console on PostgreSQL', () => {
   describeWith({ ...postgresPrograms, nginx }, 'and NGINX', () => {
     let postgres;
@@ -20,7 +34,7 @@ describeInChromium('the console on PostgreSQL', () => {
     afterAll(() => postgres?.stop());
 
     /** Servers of two workers each behind NGINX, and the console through it. */
-    async function openCluster(count, expects) {
+    async function openCluster(count, expects, { configOf = () => ({}), settled = 'ready' } = {}) {
       const config = {
         store: await postgres.newDatabase(),
         keys: { orders: {} },
@@ -28,7 +42,11 @@ describeInChromium('the console on PostgreSQL', () => {
       };
       const servers = [];
       while (servers.length < count)
-        servers.push(await serveProcess({ onTestFinished, expect }, tempFolder(), { config }));
+        servers.push(
+          await serveProcess({ onTestFinished, expect }, tempFolder(), {
+            config: { ...config, ...configOf(servers.length) },
+          }),
+        );
       const { url } = await startNginx(
         { onTestFinished },
         servers.map(({ port }) => port),
@@ -37,7 +55,7 @@ describeInChromium('the console on PostgreSQL', () => {
       const opened = await openConsole(url, { expects: [401, ...expects] });
       await opened.fill({ Token: token });
       await opened.button('Continue').click();
-      await textOf(opened.state).toBe('ready');
+      await textOf(opened.state).toBe(settled);
       return { ...opened, url, servers };
     }
 
@@ -95,6 +113,27 @@ describeInChromium('the console on PostgreSQL', () => {
       await field('Host').selectOption({ index: 1 });
       await textOf(card('Lanes')).toContain('Lane 0 up');
       await textOf(page.getByRole('banner')).toMatch(/2 workers Forget token$/);
+    });
+
+    it('keeps a finding of one server in view, and names the server', async () => {
+      const configOf = (place) => ({ keys: { orders: { step: 10 + place } } });
+      const { page, card, servers } = await openCluster(2, [], { configOf, settled: 'needs attention' });
+      expect(await statesDuring(page, 7000)).toEqual(['needs attention']);
+      await textOf(card('Findings')).toMatch(new RegExp(`^warning On \\S+:${servers[1].port}: Key "orders" is stored`));
+    });
+
+    it('tells of one frozen worker, and goes on with the other', async () => {
+      const { page, card, state, servers } = await openCluster(1, [503]);
+      const [frozen] = servers[0].workers();
+      process.kill(frozen, 'SIGSTOP');
+      expect(await statesDuring(page, 9000)).not.toContain('no answer');
+      await textOf(card('Findings')).toContain('Only 1 of the 2 workers');
+      expect(servers[0].logs()).toContainEqual(
+        expect.objectContaining({ worker: frozen, msg: 'worker does not answer' }),
+      );
+
+      process.kill(frozen, 'SIGCONT');
+      await textOf(state).toBe('ready');
     });
 
     it("shows the database's own dangers, and no password", async () => {

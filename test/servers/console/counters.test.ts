@@ -1,11 +1,12 @@
 import { expect, it } from 'vitest';
-import { describeInChromium, openConsole, PHONE, textOf } from './browser.js';
-import { invoices, serve, tokens } from './service.js';
+import { openConsole, PHONE, textOf } from './browser.js';
+import { invoices, tokens } from './service.js';
+import { describeOnStores } from './stores.js';
 
 const keys = { tickets: { scoped: true, strict: true }, invoices: { ...invoices, scoped: true, strict: true } };
 const counter = (scope, maxId) => ({ scope, params: {}, period: '', maxId: `${maxId}`, updatedAt: null, used: 0 });
 
-describeInChromium("a key's counters in the console", () => {
+describeOnStores("a key's counters in the console", (serve) => {
   it('are shown as pages arrive, go on after a failure, and are read only once', async () => {
     const { url } = await serve({ keys });
     const { page, card, button } = await openConsole(url, {
@@ -13,7 +14,7 @@ describeInChromium("a key's counters in the console", () => {
       before: (page) => page.clock.install(),
     });
     const asked = [];
-    await page.route('**/v1/keys/tickets/counters*', (route) => asked.push(route));
+    await page.route('**/console/keys/tickets/counters*', (route) => asked.push(route));
     async function answer(query, json, status = 200) {
       await expect.poll(() => asked.length).toBe(1);
       const route = asked.pop();
@@ -40,6 +41,64 @@ describeInChromium("a key's counters in the console", () => {
     await button('Read again').click();
     await answer('', { detail: 'Refused.' }, 400);
     await textOf(card('Use a key')).toContain('The reading stopped after 0 counters');
+  });
+
+  it('are advanced, looked up and minted from by a scope exactly as it was typed', async () => {
+    const { url, engine } = await serve({ keys });
+    await engine.next('tickets', { scope: 'acme' });
+    const { card, button, dialog, field, fill } = await openConsole(url);
+    await button('tickets').click();
+    await button('counters').click();
+    await fill({ Scope: 'acme  ' });
+    await button('Look up').click();
+    await textOf(field('Counter')).toContain('Reserved up to nothing');
+
+    await button('Advance…').click();
+    await dialog.getByLabel('Scope').fill('acme  ');
+    await fill({ 'Advance past': '500' });
+    expect(await dialog.getByRole('note').innerText()).toBe('Spaces count: this is the scope "acme  ".');
+    await button('Advance').click();
+    expect(await dialog.getByRole('alert').innerText()).toContain('The counter for scope "acme  " is unused.');
+    await button('Yes, advance').click();
+    await textOf(field('Counter')).toContain('Reserved up to 500');
+    await expect.poll(() => card('Counters').getByRole('rowheader').allInnerTexts()).toEqual(['"acme  "', 'acme']);
+
+    await button('mint').click();
+    await fill({ Scope: 'acme  ' });
+    await button('Mint').click();
+    await textOf(field('Minted IDs')).toBe('501');
+    expect(await engine.next('tickets', { scope: 'acme' })).toBe('2');
+  });
+
+  it('are named by their period as the ID prints it', async () => {
+    const bills = { kind: 'template', pattern: 'FY{date:NNNN}-{seq:4}', yearStart: 4, strict: true };
+    const { url, engine } = await serve({ keys: { bills } });
+    expect(await engine.next('bills', { params: { date: '2026-06-01' } })).toBe('FY2027-0001');
+    const { card, button, dialog, fill } = await openConsole(url);
+    await button('bills').click();
+    await button('counters').click();
+    await textOf(card('Counters').getByRole('rowheader')).toBe('2027');
+
+    await button('Advance…').click();
+    await dialog.getByLabel('Date').fill('2026-04-01');
+    await fill({ 'Advance past': '5' });
+    await button('Advance').click();
+    await textOf(dialog.getByRole('alert')).toContain('The counter for period 2027 is reserved up to 1.');
+  });
+
+  it('count towards the headroom only while they are in use', async () => {
+    const { url, engine } = await serve({ keys: { invoices: { ...invoices, strict: true } } });
+    await engine.keys.advance('invoices', 9999, { params: { tenant: 'acme', date: '2020-01-01' } });
+    await engine.keys.advance('invoices', 9000, { params: { tenant: 'gone' } });
+    await engine.keys.advance('invoices', 4000, { params: { tenant: 'acme' } });
+    const { page, card, button } = await openConsole(url);
+    await textOf(card('Findings')).toContain('A counter of key "invoices" has used 90%');
+
+    await engine.keys.forget('invoices', { params: { tenant: 'gone' } });
+    await button('invoices').click();
+    await textOf(card('Keys')).toContain('60% of its fullest counter');
+    await textOf(page.getByRole('main')).not.toContain('has used');
+    await textOf(card('Use a key')).toContain('Highest ever reserved 9999');
   });
 
   it('are forgotten by a scope exactly as it was typed, once that is confirmed', async () => {

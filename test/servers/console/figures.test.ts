@@ -48,7 +48,7 @@ describeInChromium("the console's figures", () => {
       'warning A counter of key "seats" has used 100% of its values. A new key can give',
     );
     await button('seats').click();
-    await textOf(card('Use a key')).toContain('Max 999, by the pattern Fullest counter 999');
+    await textOf(card('Use a key')).toContain('Max 999, by the pattern Highest ever reserved 999');
   });
 
   it('show how far a key is reserved after a mint, with no new list', async () => {

@@ -1,7 +1,11 @@
 import { copyFileSync } from 'node:fs';
 import { backup as copy, DatabaseSync } from '@photostructure/sqlite';
-import { expect, it } from 'vitest';
+import { expect, it, onTestFinished } from 'vitest';
 import { openEngine } from '../../../src/engine/open.js';
+import { repair } from '../../../src/engine/operations.js';
+import { tempFolder } from '../../harness/folders.js';
+import { call } from '../../harness/service.js';
+import { serve as serveProcess } from '../../harness/serving.js';
 import { describeInChromium, holdBack, openConsole, PHONE, textOf } from './browser.js';
 import { manyKeys, repeat, serve, sqliteFile } from './service.js';
 
@@ -37,15 +41,22 @@ describeInChromium("the console's findings", () => {
     await textOf(card('Summary')).toContain('Shortest runway 0 s tickets');
     await button('Open tickets').first().click();
     await expect.poll(() => field('Key').inputValue()).toBe('tickets');
+
+    await engine.keys.update('tickets', { max: 10_000 });
+    await textOf(card('Findings')).toMatch(/note 3 calls to key "tickets" failed with EXHAUSTED/);
+    await textOf(card('Findings')).not.toContain('Raise');
   });
 
   it("tell of callers' mistakes once they are repeated", async () => {
-    const { url, call } = await serve({ keys: ['orders'] });
+    const { url, call, engine } = await serve({ keys: ['orders'] });
     const { card } = await openConsole(url);
     await call('GET /v1/ids/orders?count=0');
     for (let i = 0; i < 5; i++) await call('GET /v1/ids/order');
     await textOf(card('Findings')).toMatch(/warning 5 calls to key "order" failed with UNKNOWN_KEY.* Create the key/);
     expect(await card('Findings').innerText()).not.toContain('INVALID_ARGUMENT');
+
+    await engine.keys.create('order');
+    await textOf(card('Findings')).not.toContain('Create the key');
   });
 
   it('are cut to a few, the worst first, until all are asked for', async () => {
@@ -60,17 +71,23 @@ describeInChromium("the console's findings", () => {
     await textOf(card('Findings')).toContain('"k4"');
   });
 
-  it('name a fenced database and the way out', async () => {
+  it('name a fenced database and the way out, until it is repaired', async () => {
     const file = sqliteFile();
     const options = { store: `sqlite:${file}`, keys: { orders: { strict: true } } };
     const backup = await backUp(options, file);
-    const { url, engine } = await serve(options);
-    const { card, state } = await openConsole(url);
+    const { url, engine, call } = await serve(options);
+    const { page, card, state } = await openConsole(url);
     await engine.take('orders', 10);
     await restore(backup, file);
-    repeat(() => engine.next('orders'), 200);
+    repeat(() => call('POST /v1/ids/orders'), 200);
     await textOf(card('Findings')).toMatch(/danger Lane 0 is fenced. sqlite:\S+ lost commits.* Run: idmint repair/);
     await textOf(state).toBe('not ready');
+
+    await repair(options, {});
+    await textOf(card('Lanes')).toContain('Lane 0 up');
+    expect(await page.getByRole('main').innerText()).not.toContain('idmint repair');
+    await textOf(state).toBe('ready');
+    await textOf(card('Findings')).toMatch(/^note \d+ calls to key "orders" failed with STORE_ROLLED_BACK/);
   });
 
   it('show a witness, and a loss that it healed', async () => {
@@ -88,8 +105,23 @@ describeInChromium("the console's findings", () => {
     expect(await engine.next('orders')).toBe('11');
     await textOf(card('Lanes')).toContain('commits lost 1 time');
     await textOf(card('Findings')).toMatch(
-      /note sqlite:\S+ was found behind the other of its pair 1 time.* It is healed/,
+      /note sqlite:\S+ was found behind the other of its pair 1 time, the last \d+ s ago.* It is healed/,
     );
+  });
+
+  it('count a restore once, although two workers find it', async () => {
+    const [file, witness] = [sqliteFile(), `sqlite:${sqliteFile()}`];
+    const options = { store: `sqlite:${file}`, witness, keys: { orders: { strict: true } } };
+    const backup = await backUp(options, file);
+    const config = { ...options, server: { port: 0, workers: 2 } };
+    const server = await serveProcess({ onTestFinished, expect }, tempFolder(), { config });
+    const mint = () => Promise.all(Array.from({ length: 8 }, () => call(server.url, 'POST /v1/ids/orders')));
+    await mint();
+    await restore(backup, file);
+    await mint();
+
+    const { card } = await openConsole(server.url);
+    await textOf(card('Findings')).toContain('was found behind the other of its pair 1 time,');
   });
 
   it('are awaited, with a word on the page meanwhile', async () => {

@@ -1,8 +1,9 @@
 import { expect, it } from 'vitest';
-import { describeInChromium, holdBack, openConsole, PHONE, textOf } from './browser.js';
-import { invoices, manyKeys, serve } from './service.js';
+import { holdBack, openConsole, PHONE, textOf } from './browser.js';
+import { invoices, manyKeys } from './service.js';
+import { describeOnStores } from './stores.js';
 
-describeInChromium('changing keys in the console', () => {
+describeOnStores('changing and creating keys in the console', (serve) => {
   it('edits only what was changed, and asks before it raises the max', async () => {
     const { url, engine } = await serve();
     await engine.keys.create('orders', { description: 'old', max: 5000, maxStep: 2000 });
@@ -104,7 +105,7 @@ describeInChromium('changing keys in the console', () => {
     await textOf(await review('5')).toContain('It will not move');
     await textOf(await review('9999')).toContain('leaves none');
     await textOf(await review('4710')).toBe(
-      'The counter for scope eu, tenant acme is reserved up to 10. ' +
+      `The counter for scope eu, tenant acme, period ${new Date().getUTCFullYear()} is reserved up to 10. ` +
         'Going past 4,710 skips 4,700 more values, and leaves 5,289. This cannot be undone.',
     );
     expect((await engine.keys.counter('invoices', counter)).maxId).toBe('10');
@@ -147,12 +148,54 @@ describeInChromium('changing keys in the console', () => {
     await textOf(card('Counters')).toContain('<b>us</b>, tenant acme, 2031 9000 10% eu/west, tenant acme, 2031 3 100%');
     await fill({ Scope: 'eu/west', tenant: 'acme', Date: '2031-06-01' });
     await button('Look up').click();
-    await textOf(field('Counter')).toBe('Reserved up to 3 Left 100%');
+    await textOf(field('Counter')).toBe('Period 2031 Reserved up to 3 Left 100%');
   });
-});
 
-describeInChromium('a new key in the console', () => {
-  it('is refused a name in use or retired, in sight on a phone', async () => {
+  it('takes digits in groups, and gives the focus back after a save', async () => {
+    const { url, engine } = await serve({ keys: { orders: { max: 90_000 } } });
+    const { page, button, dialog, fill } = await openConsole(url);
+    const focused = () => expect.poll(() => page.evaluate(() => document.activeElement.textContent));
+    await button('orders').click();
+    await button('Advance…').click();
+    await fill({ 'Advance past': '50.000' });
+    await button('Advance').click();
+    await textOf(dialog.getByRole('alert')).toContain('"50.000" is not a whole number');
+    await fill({ 'Advance past': '50,000' });
+    await button('Advance').click();
+    await button('Yes, advance').click();
+    await focused().toBe('Advance…');
+    expect(await engine.next('orders')).toBe('50001');
+
+    await button('Edit…').click();
+    await fill({ Description: '50,000', Max: '1,00,000', Step: '2 000' });
+    await button('Save').click();
+    await button('Yes, save').click();
+    await focused().toBe('Edit…');
+    expect(await engine.keys.get('orders')).toMatchObject({ description: '50,000', max: '100000', step: 2000 });
+
+    await button('Retire…').click();
+    await button('Retire').click();
+    await focused().toBe('Revive…');
+    await button('Revive…').click();
+    await button('Revive').click();
+    await focused().toBe('Retire…');
+  });
+
+  it('answers a refusal with its own buttons, and no command', async () => {
+    const { url, engine } = await serve({ keys: { seats: { max: 1 } } });
+    await engine.next('seats');
+    const { page, button, fill } = await openConsole(url, { expects: [404, 409] });
+    for (const [Key, advice] of [
+      ['seats', 'Raise its max with Edit.'],
+      ['rows', 'create it with New key.'],
+    ]) {
+      await fill({ Key });
+      await button('Mint').click();
+      await textOf(page.getByRole('alert')).toContain(advice);
+    }
+  });
+
+  it('refuses a new key a name in use or retired, in sight on a phone', async () => {
     const { url, engine } = await serve({ keys: { orders: { description: 'Ours' }, old: { description: 'Gone' } } });
     await engine.keys.retire('old');
     const { button, dialog, fill } = await openConsole(url, { ...PHONE, expects: [409] });
@@ -160,7 +203,7 @@ describeInChromium('a new key in the console', () => {
     await fill({ Name: 'orders', Description: 'Mine' });
     await button('Create').click();
     await textOf(dialog.getByRole('alert')).toMatch(
-      /^Name: key "orders" is there already\. Edit it, .*above its maxId/,
+      /^Name: key "orders" is there already\. Edit it, .*above its highest reserved value/,
     );
 
     await button('template').click();
@@ -174,7 +217,7 @@ describeInChromium('a new key in the console', () => {
     expect(await engine.keys.list()).toMatchObject([{ description: 'Gone', retired: true }, { description: 'Ours' }]);
   });
 
-  it('cannot seem to be cancelled once it is sent', async () => {
+  it('does not offer to cancel a new key once it is sent', async () => {
     const { url } = await serve();
     const { page, card, button, dialog, fill } = await openConsole(url);
     const release = await holdBack(page, '**/console/keys/slow', 'POST');
@@ -190,18 +233,27 @@ describeInChromium('a new key in the console', () => {
     await textOf(card('Keys')).toContain('slow sequence');
   });
 
-  it('has a preview that follows the kind', async () => {
-    const { url } = await serve();
-    const { button, field, fill } = await openConsole(url);
+  it('keeps what was typed when the kind changes, and sends only what fits the kind', async () => {
+    const { url, engine } = await serve();
+    const { page, card, button, field, fill } = await openConsole(url);
     await button('New key').click();
+    await fill({ Name: 'bills', Start: '7' });
+    await page.getByLabel('Strict').check();
     await button('template').click();
-    await fill({ Pattern: 'A-{seq:3}', Start: '7' });
+    await fill({ Pattern: 'A-{seq:3}' });
     await textOf(field('Preview')).toBe('A-007');
     await button('snowflake').click();
+    await page.getByRole('combobox', { name: 'Layout' }).selectOption('your own');
+    await fill({ 'Node bits': '8' });
     await button('template').click();
-    expect(await field('Preview').innerText()).toContain('A sample appears here');
-    await fill({ Pattern: 'B-{seq:3}' });
-    await textOf(field('Preview')).toBe('B-001');
+    await textOf(field('Preview')).toBe('A-007');
+    await button('snowflake').click();
+    await expect.poll(() => field('Node bits').inputValue()).toBe('8');
+
+    await button('sequence').click();
+    await button('Create').click();
+    await textOf(card('Keys')).toContain('bills sequence');
+    expect(await engine.keys.get('bills')).toMatchObject({ start: '7', strict: true });
   });
 
   it('takes a year for an epoch, and every newer field', async () => {
@@ -244,7 +296,7 @@ describeInChromium('a new key in the console', () => {
     await textOf(card('Findings')).toContain('Key "old" needs the strategy "legcy"');
   });
 
-  it('is listed among over 50, where an exact match comes first in any case', async () => {
+  it('lists a new key among over 50, where an exact match comes first in any case', async () => {
     const { url } = await serve({ keys: { ...manyKeys(60, 'a-zone'), Zone: {} } });
     const { page, card, button, field, fill } = await openConsole(url);
     await fill({ 'Filter keys': 'zone', Key: 'ZONE' });

@@ -15,13 +15,23 @@ describeInChromium('minting in the console', () => {
     await page.mouse.down({ clickCount: 2 });
     await page.mouse.up({ clickCount: 2 });
 
-    await field('Key').focus();
+    await field('Count').focus();
     await page.keyboard.down('Enter');
     await textOf(field('Minted IDs')).toBe('B-002');
     await page.keyboard.down('Enter');
     await page.keyboard.up('Enter');
     await page.waitForEvent('requestfinished');
     expect(await engine.next('bills')).toBe('B-003');
+  });
+
+  it('spends nothing on a second Enter on a key', async () => {
+    const { url, engine } = await serve({ keys });
+    const { page, button, field } = await openConsole(url);
+    await button('bills').press('Enter');
+    await expect.poll(() => field('Key').evaluate((input) => input === document.activeElement)).toBe(true);
+    await page.keyboard.press('Enter');
+    await page.waitForResponse('**/console/checkup');
+    expect(await engine.next('bills')).toBe('B-001');
   });
 
   it('keeps every number through tabs, keys and a reload, and copies them', async () => {
@@ -53,21 +63,24 @@ describeInChromium('minting in the console', () => {
     await clipboard().toBe('B-001\nB-002\nINV/acme/2031/0001');
   });
 
-  it('keeps the numbers when a token that has stopped working is replaced', async () => {
-    const { url } = await serve({ keys, server: { tokens } });
+  it("offers a revoked token's numbers for copying, and does not show them to the next", async () => {
+    const { url, reload } = await serve({ keys, server: { tokens } });
     const { page, card, button, field, fill } = await openConsole(url, { expects: [401] });
-    const enterToken = () => fill({ Token: tokens[0].token }).then(() => button('Continue').click());
-    await enterToken();
+    const enterToken = ({ token }) => fill({ Token: token }).then(() => button('Continue').click());
+    await enterToken(tokens[0]);
     await button('bills').click();
     await button('Mint').click();
     await textOf(field('Minted IDs')).toBe('B-001');
 
-    await page.route('**/console/status', (route) => route.continue({ headers: { authorization: 'Bearer revoked' } }));
+    reload({ tokens: [tokens[1]] });
     await field('Token').waitFor();
-    await page.unrouteAll({ behavior: 'wait' });
-    await enterToken();
-    await card('Keys').waitFor();
     await textOf(card('Minted here')).toContain('B-001');
+    await enterToken(tokens[1]);
+    await card('Keys').waitFor();
+    expect(await page.content()).not.toContain('B-001');
+    await page.reload();
+    await card('Keys').waitFor();
+    expect(await page.content()).not.toContain('B-001');
   });
 
   it('says that a number may be spent when its reply is lost', async () => {

@@ -1,11 +1,18 @@
-import { spawnSync } from 'node:child_process';
+import { execFile, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { expect, it } from 'vitest';
+import { get } from 'node:http';
+import { get as getTls } from 'node:https';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { promisify } from 'node:util';
+import { expect, it, onTestFinished } from 'vitest';
 import { parse } from 'yaml';
+import { makeCertificates, opensslPrograms } from '../../harness/certificates.js';
 import { AS_SHIPPED, commandLine, refusal } from '../../harness/cli.js';
 import { describeWith } from '../../harness/needs.js';
 import { findProgram } from '../../harness/servers.js';
-import { call } from '../../harness/service.js';
+import { call, startService } from '../../harness/service.js';
 import { serve } from '../../harness/serving.js';
 import { SHIPPED } from './nginx.js';
 
@@ -40,6 +47,31 @@ it("the Dockerfile gives the image's user a folder for a store, but not as its w
   expect(owner).toBe(user);
   expect(image).not.toContain(`WORKDIR ${folder}`);
   expect(readFileSync('docs/sqlite.md', 'utf8')).toContain(`-v idmint:${folder} -e IDMINT_STORE=sqlite:${folder}/`);
+});
+
+describeWith(opensslPrograms, "the Dockerfile's health check", () => {
+  const [, ...args] = JSON.parse(/^ +CMD (.*)$/m.exec(read('Dockerfile'))[1]);
+  const passes = (port) =>
+    promisify(execFile)(process.execPath, args, { env: { IDMINT_PORT: port } }).then(
+      () => true,
+      () => false,
+    );
+
+  it.each([false, true])('passes only while the server runs, with TLS %s, and counts as no error', async (hasTls) => {
+    const files = makeCertificates();
+    onTestFinished(() => files.stop());
+    const [cert, key, ca] = ['server.crt', 'server.key', 'ca.crt'].map((name) =>
+      readFileSync(join(files.folder, name), 'utf8'),
+    );
+    const { url, port, stop } = await startService({ server: hasTls ? { tls: { cert, key } } : {} });
+    onTestFinished(stop);
+
+    expect(await passes(port)).toBe(true);
+    const [metrics] = await once((hasTls ? getTls : get)(`${url}/metrics`, { ca }), 'response');
+    expect(await text(metrics)).toContain('request_errors_total{code="INVALID_ARGUMENT"} 0');
+    await stop();
+    expect(await passes(port)).toBe(false);
+  });
 });
 
 describeWith({ 'systemd-analyze': findProgram('systemd-analyze') }, 'systemd', () => {

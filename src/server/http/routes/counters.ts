@@ -15,7 +15,9 @@ const FILL_MS = 500;
 const IDS_FOR_A_COUNTER = 10;
 
 /** Listing and forgetting the counters of a key. */
-export function counterRoutes(app: App, { engine: { keys }, waiting, logger }: Service): void {
+export function counterRoutes(app: App, service: Service): void {
+  const { engine, waiting, logger } = service;
+
   app.route({
     method: 'GET',
     url: '/v1/keys/:key/counters',
@@ -33,7 +35,7 @@ export function counterRoutes(app: App, { engine: { keys }, waiting, logger }: S
     handler: async ({ params: { key }, query: { _, ...query } }) => {
       // Some libraries add `_` to get past caches. Any other name is refused, as a scope here would filter nothing.
       readMap(query, ['cursor']);
-      return waiting.run('', () => fillPage(keys, key, query.cursor), ENOUGH_COUNTERS * IDS_FOR_A_COUNTER);
+      return readCounterPage(service, key, query.cursor);
     },
   });
 
@@ -58,7 +60,7 @@ export function counterRoutes(app: App, { engine: { keys }, waiting, logger }: S
       // The log outlives the counters, so it must hold nothing of the choice.
       const who = { key, by: nameInLog(caller) };
       try {
-        const { removedRows } = await waiting.run('', () => keys.askedBy(caller.name).forget(key, body));
+        const { removedRows } = await waiting.run('', () => engine.keys.askedBy(caller.name).forget(key, body));
         logger.info({ ...who, removedRows }, 'counters forgotten');
         return { removedRows };
       } catch (error) {
@@ -67,6 +69,10 @@ export function counterRoutes(app: App, { engine: { keys }, waiting, logger }: S
       }
     },
   });
+}
+
+export function readCounterPage({ engine, waiting }: Service, key: string, cursor: string | undefined): Promise<Page> {
+  return waiting.run('', () => fillPage(engine.keys, key, cursor), ENOUGH_COUNTERS * IDS_FOR_A_COUNTER);
 }
 
 /** The store's own pages may be empty, thousands in a row, and each would cost the caller a round trip. */
