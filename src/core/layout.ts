@@ -125,7 +125,7 @@ export function checkLayoutIsAbove(layout: Layout, above: string, nowMs: number)
   throw new FieldError(['above'], `this layout would now mint from ${lowest(layout)}, not above ${above}. ${advice}`);
 }
 
-function tickAt({ epoch, unitMs }: Layout, ms: number): number {
+export function tickAt({ epoch, unitMs }: Layout, ms: number): number {
   return Math.floor((ms - epoch) / unitMs);
 }
 

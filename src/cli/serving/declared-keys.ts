@@ -38,6 +38,7 @@ export class DeclaredKeys {
   start(keys: Keys, isFatal: (error: unknown) => boolean): Promise<void> {
     this.#declared = new Map(keys);
     this.#pending = new Map(keys);
+    this.#engine.inspector.compareWith(keys);
     return this.#declarePending(isFatal);
   }
 
@@ -48,6 +49,7 @@ export class DeclaredKeys {
     );
     this.#declared = new Map(keys);
     this.#pending = new Map(news);
+    this.#engine.inspector.compareWith(keys);
     void this.#tryAgain();
   }
 

@@ -20,7 +20,7 @@ const KEY_LABELS: Record<KeyField, string> = {
   strict: 'Strict',
   timeZone: 'Time zone',
   yearOffset: 'Year offset',
-  yearStart: 'Fiscal year starts in month',
+  yearStart: 'Fiscal year starts',
 };
 
 /** What the forms call the service's fields. */

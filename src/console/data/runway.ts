@@ -6,7 +6,7 @@ const DRY = /^(EXHAUSTED|NO_FREE_NODE|STORE_)/;
 
 /** The key that would stop first if the store went away. An idle key needs no runway, and a strict one never has any. */
 export function shortestRunway({ status, now }: HostHistory): KeyFigures | undefined {
-  const failing = new Set(status.failing.filter(({ code }) => DRY.test(code)).map(({ key }) => key));
+  const failing = new Set(status.failing.filter(({ code, mended }) => !mended && DRY.test(code)).map(({ key }) => key));
   const storeIsAway = status.lanes.every(({ state }) => state !== 'up');
 
   function counts({ name, strict, retired, waiting, minted }: KeyFigures): boolean {

@@ -102,7 +102,7 @@ function Advance({ call, known, onClose }: Props): VNode {
   async function save({ past, ...entries }: Entries): Promise<void> {
     const { scope, params } = choiceOf(entries);
     const dated = known.dated ? { date: reviewedAt.current, ...params } : params;
-    await call('POST', `${pathOf(known)}/advance`, { past, scope, params: known.pattern ? dated : undefined });
+    await call('POST', `${pathOf(known)}/advance`, { past, scope, params: has(known, 'pattern') ? dated : undefined });
   }
 
   return (

@@ -13,8 +13,10 @@ import { Preview } from './preview.js';
 
 const OWN_LAYOUT = 'your own';
 const AS_PRINTED = 'as printed';
-const SYNTAX =
-  '{seq:6} {seq:3+} {seq:8:base32:scrambled} {date:yyyyMMdd} {date:FF-NN} {timestamp} {node:4} {check:luhn}';
+const TEMPLATE_SYNTAX =
+  '{seq:6} {seq:3+} {seq:8:base32:scrambled} {seq:8:base25} {seq:6:custom} {date:yyyyMMdd} {date:FF-NN} {date:Q} ' +
+  '{date:DDD} {date:R} {timestamp} {node:4} {check:luhn}, or any other name as a parameter, like {region:6:digits}.';
+const SNOWFLAKE_SYNTAX = 'To print IDs as text, give a pattern with {id}, {id:base32} or {id:base32:lower}.';
 
 interface Props {
   call: Call;
@@ -50,25 +52,32 @@ export function CreateKey({ call, strategies, onCreated, onClose }: Props): VNod
   }
 
   const key = { kind };
+  const isTemplate = has(key, 'pattern');
   const inputs: Record<KeyField, VNode> = {
     kind: <Segments label="Kind" options={KINDS} value={kind} onChange={chooseKind} />,
     description: <Field name="description" />,
     runwaySeconds: numeric('runwaySeconds', '300'),
     start: numeric('start', '1'),
     max: numeric('max', '2^63 - 1'),
-    step: numeric('step', has(key, 'pattern') || typed.scoped ? '1' : '1000'),
+    step: numeric('step', isTemplate || typed.scoped ? '1' : '1000'),
     maxStep: numeric('maxStep', 'unbounded'),
     strict: <Switch name="strict">Strict: values rise across all nodes, and each call waits for the store</Switch>,
     scoped: <Switch name="scoped">Scoped: each scope, such as a tenant, counts by itself</Switch>,
     layout: <Select name="layout" options={[...LAYOUT_NAMES, OWN_LAYOUT]} />,
     above: numeric('above', 'highest old ID'),
-    pattern: <Field name="pattern" required placeholder="INV-{tenant}-{date:yyyy}-{seq:6}" />,
+    pattern: (
+      <Field
+        name="pattern"
+        required={isTemplate}
+        placeholder={isTemplate ? 'INV-{tenant}-{date:yyyy}-{seq:6}' : 'none'}
+      />
+    ),
     timeZone: <Field name="timeZone" placeholder="UTC" />,
     reset: <Select name="reset" options={[AS_PRINTED, ...RESETS]} />,
-    yearStart: numeric('yearStart', '1'),
+    yearStart: <Field name="yearStart" placeholder="1, or 04-06" />,
     yearOffset: <Field name="yearOffset" placeholder="0" />,
     dayStart: <Field name="dayStart" placeholder="00:00" />,
-    alphabet: <Field name="alphabet" />,
+    alphabet: <Field name="alphabet" placeholder="for custom" />,
     maxLength: numeric('maxLength', 'unbounded'),
     strategy: <StrategyField typed={typed.strategy} strategies={strategies} />,
   };
@@ -86,14 +95,14 @@ export function CreateKey({ call, strategies, onCreated, onClose }: Props): VNod
         <Field name="name" required pattern=".*[^\s.].*" />
         {inputs.description}
         {inputs.kind}
-        {has(key, 'pattern') && (
+        {(isTemplate || has(key, 'layout')) && (
           <>
             {inputs.pattern}
-            <p class="note">{SYNTAX}, or any other name as a parameter.</p>
+            <p class="note">{isTemplate ? TEMPLATE_SYNTAX : SNOWFLAKE_SYNTAX}</p>
             <Preview call={call} definition={typed.pattern ? definitionOf(kind, printed) : undefined} />
-            {grid('timeZone', 'reset', 'yearStart', 'maxLength')}
           </>
         )}
+        {isTemplate && grid('timeZone', 'reset', 'yearStart', 'yearOffset', 'dayStart', 'alphabet', 'maxLength')}
         {has(key, 'strategy') && inputs.strategy}
         {has(key, 'counter') && grid('start', 'max', 'step', 'maxStep', 'runwaySeconds')}
         {has(key, 'layout') && grid('layout', 'above', 'runwaySeconds')}

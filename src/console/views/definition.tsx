@@ -9,12 +9,14 @@ type ShownInList = 'kind' | 'description';
 
 /** A key's settings, and how far it has got. */
 export function Definition({ known }: { known: Key }): VNode {
-  const { layout, layoutFields: fields, capacity, manyCounters, last, max } = known;
+  const { layout, layoutFields: fields, capacity, manyCounters, last, max, yearStart } = known;
   const factsByField: Record<Exclude<KeyField, ShownInList>, object> = {
     pattern: { Pattern: known.pattern },
     timeZone: { 'Time zone': known.timeZone },
     reset: { Resets: known.reset },
-    yearStart: { 'Fiscal year starts in month': known.yearStart },
+    yearStart: {
+      'Fiscal year starts': yearStart && `${typeof yearStart === 'number' ? 'in month' : 'on'} ${yearStart}`,
+    },
     yearOffset: { 'Year offset': known.yearOffset },
     dayStart: { 'Day starts at': known.dayStart },
     alphabet: { Alphabet: known.alphabet },

@@ -10,7 +10,7 @@ interface Sample {
   id: string;
 }
 
-/** A template's first ID. It shows only the sample of the definition that it is given now. */
+/** The first ID of a key with a pattern. It shows only the sample of the definition that it is given now. */
 export function Preview({ call, definition }: { call: Call; definition: object | undefined }): VNode {
   const [answer, setAnswer] = useState<Outcome<Sample> & { asked?: string }>({});
   const asked = JSON.stringify(definition);

@@ -179,15 +179,6 @@ export class Template {
     return false;
   }
 
-  /** The pieces that name the counter of a date's period. */
-  periodOn(date: DateText): string[] {
-    return this.#period.map((letters) => this.#printDate(letters, date));
-  }
-
-  printDate(letters: DateLetters, date: DateText): string {
-    return this.#printDate(letters, date);
-  }
-
   /** Each field's text by name. Several `{date}` fields are joined in order. */
   decode(id: unknown): Record<string, string> {
     this.#readFields ??= fieldReader(this.#definition.pattern, this.#parts, this.#years);

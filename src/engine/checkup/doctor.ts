@@ -105,6 +105,6 @@ async function checkCluster({ engine, ledger }: Opened, settings: Settings, chec
   );
   for (const name of settings.keys.keys()) {
     const record = registry.known(name);
-    if (record) checkup.findings.push(...checkDeclared(record, settings));
+    if (record) checkup.findings.push(...checkDeclared(record, settings.keys));
   }
 }

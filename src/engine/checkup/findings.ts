@@ -49,7 +49,7 @@ function wouldMoreMaxHelp(definition: CountedDefinition): boolean {
 }
 
 /** Whether a stored key is as the configuration declares it. */
-export function checkDeclared({ name, definition }: KeyRecord, { keys }: Settings): Finding[] {
+export function checkDeclared({ name, definition }: KeyRecord, keys: Settings['keys']): Finding[] {
   try {
     const fields = compare(name, definition, keys.get(name) ?? {});
     if (fields.length === 0) return [];

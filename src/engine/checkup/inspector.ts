@@ -38,6 +38,8 @@ export class Inspector {
   readonly #settings: Settings;
   readonly #survey: Cached<Survey>;
   readonly #storeFindings: Cached<Finding[]>;
+  #declared: Settings['keys'];
+  #declarations = 0;
 
   constructor(ledger: Ledger, keys: Keys, usage: Usage, settings: Settings) {
     const { cluster } = ledger;
@@ -45,6 +47,7 @@ export class Inspector {
     this.#keys = keys;
     this.#usage = usage;
     this.#settings = settings;
+    this.#declared = settings.keys;
     this.#survey = new Cached(cluster.host, KEEP_SURVEY_MS, () => this.#readSurvey());
     this.#storeFindings = new Cached(cluster.host, KEEP_SETTINGS_MS, () => this.#checkStores());
   }
@@ -53,16 +56,22 @@ export class Inspector {
     return [...this.#settings.strategies.keys()];
   }
 
+  /** For a server, which declares its keys after the engine has opened, and again at each reload. */
+  compareWith(declared: Settings['keys']): void {
+    this.#declared = declared;
+    this.#declarations++;
+  }
+
   /** When each loss that left a database behind the other of its pair was found, by this machine's clock. */
   lossTimes(store: string): number[] {
     const { databases, recovery } = this.#ledger.cluster;
     return databases.filter(({ label }) => label === store).flatMap((database) => recovery.lossTimesOf(database));
   }
 
-  /** Keys and nodes. They are read again early if a key has changed, or a database has come or gone. */
+  /** Keys and nodes. They are read again early if a key or the config has changed, or a database has come or gone. */
   survey(): Promise<Survey> {
     const revisions = this.#ledger.registry.all().reduce((sum, { revision }) => sum + revision, 0);
-    return this.#survey.get(`${revisions} ${this.#unreadable()}`);
+    return this.#survey.get(`${revisions} ${this.#declarations} ${this.#unreadable()}`);
   }
 
   /** The settings and clocks of the databases that answer. */
@@ -96,7 +105,7 @@ export class Inspector {
       const lack = `Key "${key.name}" needs the strategy "${key.strategy}", which this server lacks.`;
       findings.push(warning(`${lack} Add it to strategies in the config.`));
     }
-    return [...findings, ...checkDeclared(record, this.#settings)];
+    return [...findings, ...checkDeclared(record, this.#declared)];
   }
 
   async #checkStores(): Promise<Finding[]> {

@@ -1,7 +1,8 @@
 import { wrong } from '../../core/fields.js';
-import { define, isScoped } from '../../core/keys/definition.js';
+import { define, isScoped, snowflakePatternOf } from '../../core/keys/definition.js';
 import { readNamed } from '../../core/keys/key-fields.js';
 import { has } from '../../core/keys/kinds.js';
+import { checkLayoutIsCurrent, encodeSnowflake, resolveLayout, tickAt } from '../../core/layout.js';
 import { partsOf } from '../../core/template/parts.js';
 import { parsePattern } from '../../core/template/pattern.js';
 import { Template } from '../../core/template/template.js';
@@ -20,14 +21,16 @@ interface Preview {
 /** A real key gets its own secret when it is created, so its scrambled numbers will differ from the sample's. */
 const SAMPLE_SECRET = '00'.repeat(32);
 
-/** What a new template key's first ID would look like. Missing parameters and a missing scope are made up. */
-export function previewTemplate(
-  input: object,
-  given: { params?: Params; scope?: string | number },
-  nowMs: number,
-): Preview {
+/** What a new template's or snowflake's first ID would look like. Missing parameters and a missing scope are made up. */
+export function previewKey(input: object, given: { params?: Params; scope?: string | number }, nowMs: number): Preview {
   const definition = define({ kind: 'template', ...readNamed(input) });
-  if (!has(definition, 'pattern')) throw wrong('kind', definition.kind, 'template, the one kind with a preview');
+  if (has(definition, 'layout')) {
+    const layout = resolveLayout(definition.layout);
+    checkLayoutIsCurrent(layout, nowMs);
+    const id = encodeSnowflake(layout, tickAt(layout, nowMs), 0, 0);
+    return { id: snowflakePatternOf(definition)?.print(id) ?? `${id}`, params: {} };
+  }
+  if (!has(definition, 'pattern')) throw wrong('kind', definition.kind, 'template or snowflake, which have a preview');
   refuseMisprints(definition);
 
   const word = definition.maxLength ? 'a' : 'abc';

@@ -209,12 +209,14 @@ describeInChromium('the console', () => {
     await keyboard.type('500\n');
     await button('users').waitFor();
     await expect.poll(() => isFocused(field('Key'))).toBe(true);
+    await tabTo(button('Mint'));
     await keyboard.press('Enter');
     await textOf(field('Minted IDs')).toBe('500');
     await tabTo(button('orders'), 'Shift+Tab');
     await keyboard.press('Enter');
     await expect.poll(() => field('Key').inputValue()).toBe('orders');
     await expect.poll(() => isFocused(field('Key'))).toBe(true);
+    await tabTo(button('Mint'));
     await keyboard.press('Enter');
     await textOf(field('Minted IDs')).toBe('1');
   });

@@ -277,10 +277,31 @@ describeOnStores('changing and creating keys in the console', (serve) => {
     await button('New key').click();
     await button('template').click();
     await page.getByLabel('Scoped').check();
-    await fill({ Name: 'bills', Pattern: '{date:FF}-{seq:4}', 'Fiscal year starts in month': '4', 'Longest ID': '16' });
+    await fill({ Name: 'bills', Pattern: '{date:FF}-{seq:4}', 'Fiscal year starts': '4', 'Longest ID': '16' });
     await button('Create').click();
     await textOf(card('Use a key')).toContain('Fiscal year starts in month 4 Longest ID 16 Scoped yes');
     expect(await engine.keys.get('bills')).toMatchObject({ scoped: true, yearStart: 4, maxLength: 16 });
+  });
+
+  it("takes other years, days and alphabets, and a snowflake's pattern", async () => {
+    const { url } = await serve();
+    const { card, button, field, fill } = await openConsole(url);
+    await button('New key').click();
+    await button('template').click();
+    await fill({ Name: 'orders', Pattern: 'PO{date:NNNN}/{seq:4:custom}', Alphabet: 'CDFHJ279' });
+    await fill({ 'Fiscal year starts': '10-06', 'Year offset': '543', 'Day starts at': '04:00' });
+    await textOf(field('Preview')).toMatch(/^PO25\d\d\/CCCD$/);
+    await button('Create').click();
+    await textOf(card('Use a key')).toContain('starts on 10-06 Year offset 543 Day starts at 04:00 Alphabet CDFHJ279');
+
+    await button('New key').click();
+    await button('snowflake').click();
+    await fill({ Name: 'issues', Pattern: 'iss_{id:base32:lower}' });
+    await textOf(field('Preview')).toMatch(/^iss_[0-9a-z]{13}$/);
+    await button('Create').click();
+    await textOf(card('Use a key')).toContain('Pattern iss_{id:base32:lower}');
+    await button('Mint').click();
+    await textOf(field('Minted IDs')).toMatch(/^iss_[0-9a-z]{13}$/);
   });
 
   it('warns of a strategy that the server lacks', async () => {

@@ -6,7 +6,7 @@ import { type Caller, maySee, nameInLog } from '../../access.js';
 import type { Service } from '../../service.js';
 import type { App } from '../app.js';
 import { ExistingKey, KeyHistory } from '../key-schemas.js';
-import { previewTemplate } from '../preview.js';
+import { previewKey } from '../preview.js';
 import { Advance, Counter, Key, KeyChanges, KeyDefinition, KeyParam, Preview, Sample } from '../schemas.js';
 import { counterQuery, readCounterQuery } from './counter-query.js';
 
@@ -149,13 +149,13 @@ export function keyRoutes(app: App, { engine, waiting, logger }: Service): void 
     config: READ,
     schema: {
       operationId: 'previewTemplate',
-      summary: 'Print a sample of a template, using up no ID',
+      summary: 'Print a sample of a template or a snowflake, using up no ID',
       body: Preview,
       response: { 200: Sample },
     },
     handler: ({ body }) => {
       readMap(body, ['definition', 'scope', 'params']);
-      return previewTemplate(body.definition, body, engine.nowMs());
+      return previewKey(body.definition, body, engine.nowMs());
     },
   });
 }
