@@ -47,9 +47,9 @@ const LABELS = new Map(
 
 /** The service's advice for the command line, and what does the same on this page. */
 const REMEDIES: [advice: RegExp, here: string][] = [
-  [/create it with: idmint keys create .*$/, 'create it with New key.'],
-  [/revive it with: idmint keys create .*$/, 'revive it with Revive.'],
-  [/Raise its max with: idmint keys update .*$/, 'Raise its max with Edit.'],
+  [/create it with: .*$/, 'create it with New key.'],
+  [/revive it with: .*$/, 'revive it with Revive.'],
+  [/Raise its max with: .*$/, 'Raise its max with Edit.'],
   [/(above its|past the) maxId\b/, '$1 highest reserved value'],
 ];
 
