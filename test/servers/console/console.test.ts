@@ -129,7 +129,7 @@ describeInChromium('the console', () => {
     await button('New key').click();
     await button('template').click();
     await page.getByLabel('Scoped').check();
-    await fill({ Name: 'bills', Pattern: '{date:FFmm}/{code:2:shared}/{seq:3}', 'Fiscal year starts in month': '4' });
+    await fill({ Name: 'bills', Pattern: '{date:FFmm}/{code:2:shared}/{seq:3}', 'Fiscal year starts': '4' });
     await textOf(field('Preview')).toContain('For the month, write MM');
     await button('Create').click();
     await textOf(page.getByRole('dialog').getByRole('alert')).toContain('For the month, write MM');
