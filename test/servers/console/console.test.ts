@@ -129,7 +129,7 @@ describeInChromium('the console', () => {
     await button('New key').click();
     await button('template').click();
     await page.getByLabel('Scoped').check();
-    await fill({ Name: 'bills', Pattern: '{date:FFmm}/{code:2:shared}/{seq:3}', 'Fiscal year starts in month': '4' });
+    await fill({ Name: 'bills', Pattern: '{date:FFmm}/{code:2:shared}/{seq:3}', 'Fiscal year starts': '4' });
     await textOf(field('Preview')).toContain('For the month, write MM');
     await button('Create').click();
     await textOf(page.getByRole('dialog').getByRole('alert')).toContain('For the month, write MM');
@@ -209,12 +209,14 @@ describeInChromium('the console', () => {
     await keyboard.type('500\n');
     await button('users').waitFor();
     await expect.poll(() => isFocused(field('Key'))).toBe(true);
+    await tabTo(button('Mint'));
     await keyboard.press('Enter');
     await textOf(field('Minted IDs')).toBe('500');
     await tabTo(button('orders'), 'Shift+Tab');
     await keyboard.press('Enter');
     await expect.poll(() => field('Key').inputValue()).toBe('orders');
     await expect.poll(() => isFocused(field('Key'))).toBe(true);
+    await tabTo(button('Mint'));
     await keyboard.press('Enter');
     await textOf(field('Minted IDs')).toBe('1');
   });
