@@ -156,7 +156,9 @@ function create(name: string, flags: SharedFlags): Promise<void> {
     const { key, created } = await operations.put(name, definition);
     const scope = isScoped(key) ? ' --scope SCOPE' : '';
     const next = command(`next ${name}${scope}`, platform.storeFlags);
-    tell(created ? `Created. To mint, run: ${next}` : 'It exists already, and is left as it is.');
+    const isGone = settings.stores.every(({ url }) => url.startsWith('memory:'));
+    const advice = isGone ? 'A memory: store ends with this command.' : `To mint, run: ${next}`;
+    tell(created ? `Created. ${advice}` : 'It exists already, and is left as it is.');
     return key;
   };
   return changeKey({}, withSetUp(flags), work);

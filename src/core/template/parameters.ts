@@ -3,6 +3,7 @@ import { FieldError, wrong } from '../fields.js';
 import { inItsDay } from './date-settings.js';
 import { alphabetOf, MAX_FIELD_WIDTH, PARAM_KINDS, type PartOf } from './parts.js';
 
+const ONLY_TEXT = new RegExp(`^${PARAM_KINDS.text.alphabet}{1,${MAX_FIELD_WIDTH}}$`, 'u');
 export const DAY_LENGTH = '2026-12-25'.length;
 
 /** Returns a function that checks a caller's value for the parameter, and gives the text to print. */
@@ -17,8 +18,15 @@ export function paramReader(param: PartOf<'param'>): (value: unknown) => string 
     const given = typeof value === 'string' ? value : Number.isSafeInteger(value) ? String(value) : '';
     // NFC joins at most four code points into one, and is slow on a long run of marks.
     const text = takes === 'text' && given.length <= 8 * MAX_FIELD_WIDTH ? given.normalize('NFC') : given;
-    if (!fitting.test(text)) throw wrong(name, value, wanted);
-    return text;
+    if (fitting.test(text)) return text;
+
+    // Tenants' IDs often look like org_2abc.
+    const mayBeText = takes === 'ascii' && width === undefined && ONLY_TEXT.test(given);
+    throw wrong(
+      name,
+      value,
+      mayBeText ? `${wanted}. A new pattern can take this as {${name}:text}, or as a scope` : wanted,
+    );
   };
 }
 

@@ -155,3 +155,9 @@ describe("a snowflake's pattern", () => {
     expect(new Set([undefined, 'a{id}', 'b{id}'].map((pattern) => printingOf(snowflake(pattern)))).size).toBe(3);
   });
 });
+
+it('tells of {name:text} when a plain parameter is refused a value that would fit that', () => {
+  const template = templateOf('{tenant}-{seq}');
+  expect(() => template.bind({ tenant: 'org_2abc' })).toThrow('{tenant:text}');
+  expect(() => template.bind({ tenant: 'a b' })).toThrow(/letters and digits\.$/);
+});
