@@ -1,4 +1,4 @@
-import { hasCode, httpStatus, MintError } from '../core/errors.js';
+import { hasCode, httpStatus, MintError, messageOf } from '../core/errors.js';
 import { readMap } from '../core/fields.js';
 import { AHEAD_HEADER } from '../core/protocol.js';
 import type { Context } from '../minting/context.js';
@@ -178,7 +178,12 @@ function batchOf(calls: Call[]): Post<void> {
       const { answers } = requireEcho(line, nonce) as { answers: [index: number, reply: unknown][] };
       for (const [index, reply] of answers) {
         const call = calls[index];
-        if (call && !call.isSettled) hear(call, reply);
+        try {
+          if (call && !call.isSettled) hear(call, reply);
+        } catch (error) {
+          // The answers after it are good, and to ask for them again would skip their numbers.
+          reason = messageOf(error);
+        }
       }
     },
     read() {

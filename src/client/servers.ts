@@ -219,8 +219,8 @@ export class Servers {
         return value;
       };
 
-      if (!readLine || !response.ok || !response.body) return accept(await response.text(), read);
-      for await (const line of linesOf(response.body)) if (!signal.aborted) accept(line, readLine);
+      if (!readLine || !response.ok) return accept(await response.text(), read);
+      for await (const line of linesOf(response)) if (!signal.aborted) accept(line, readLine);
       return read(undefined);
     } catch (error) {
       const hide = (text: string): string =>
@@ -236,9 +236,12 @@ export class Servers {
 }
 
 /** The whole lines of a body, as they arrive. */
-async function* linesOf(body: ReadableStream<Uint8Array>): AsyncGenerator<string> {
+async function* linesOf(response: Response): AsyncGenerator<string> {
+  // The user's own `fetch` may give no web stream, as node-fetch does not.
+  if (!response.body?.getReader) return yield* (await response.text()).split('\n').slice(0, -1);
+
   const decoder = new TextDecoder();
-  const reader = body.getReader();
+  const reader = response.body.getReader();
   let rest = '';
   for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
     const lines = (rest + decoder.decode(chunk.value, { stream: true })).split('\n');

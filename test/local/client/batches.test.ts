@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import { describe, expect, it } from 'vitest';
 import { failure, gate, outcome, Rig, times } from '../../harness/rig.js';
 import { call } from '../../harness/service.js';
@@ -73,6 +74,36 @@ describe('concurrent calls for different scopes and keys', () => {
 
     expect(await Promise.all(calls)).toEqual(['1', '1', '1']);
     expect(traffic.of('batch').at(-1)).toMatchObject({ origin: urls[1], body: { requests: [{ scope: 'c' }] } });
+  });
+
+  it('skip no number for the sake of one whose answer cannot be read', async () => {
+    const { traffic, together } = await start();
+    traffic.between = async ({ route }, send) => {
+      if (route !== 'batch') return send();
+      traffic.between = (_, send) => send();
+      const lines = (await (await send()).text()).trim().split('\n');
+      const [[first], ...others] = lines.flatMap((line) => JSON.parse(line).answers).sort();
+      const answers = [[first, { code: 'INTERNAL', detail: 'This is a fault in idmint.' }], ...others];
+      return new Response(`${JSON.stringify({ ...JSON.parse(lines[0]), answers })}\n`);
+    };
+    const [, ...others] = await Promise.all(together(...['a', 'b', 'c'].map((scope) => ['tenants', { scope }])));
+
+    expect(others).toEqual(['1', '1']);
+  });
+
+  it.for([
+    ['a stream of Node, as node-fetch does', (text) => Readable.from([Buffer.from(text)])],
+    ['no stream', () => undefined],
+  ])('work through a fetch that gives %s', async ([, bodyOf]) => {
+    const { traffic, together } = await start({ timeoutMs: 5000 });
+    traffic.between = async (_, send) => {
+      const response = await send();
+      const [{ ok, status, headers }, text] = [response, await response.text()];
+      return { ok, status, headers, body: bodyOf(text), text: async () => text };
+    };
+    const calls = together(...['a', 'b', 'c'].map((scope) => ['tenants', { scope }]));
+
+    expect(await Promise.all(calls)).toEqual(['1', '1', '1']);
   });
 
   it('take nothing from a replayed reply', async () => {
