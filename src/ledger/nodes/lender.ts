@@ -9,7 +9,7 @@ import type { Remembered } from '../format/remembered.js';
 import type { Observer } from '../losses/observers.js';
 import { Claim, type Holder } from './claim.js';
 import type { Lease } from './lease.js';
-import { type Candidate, freeNumbers, horizonAt, isFree, readCandidate } from './search.js';
+import { type Candidate, freeNumbers, horizonAt, readCandidate } from './search.js';
 
 /** Every search lists all the records, so clients must not be able to make many. */
 const MOST_LENT = 2048;
@@ -30,7 +30,8 @@ export interface LoanAsk {
  *
  * 1. Each loan is a new `Claim` with one write, and covers only the time that this write moved the horizon over. So two
  *    loans never overlap, whoever is taken for whom. A client joins them if they touch.
- * 2. What a client says only picks the number. One that is held is renewed only for the secret id of its last claim.
+ * 2. A number is renewed only for the secret id of its last claim. Any other request gets one that the lender picks,
+ *    and only briefly at first, as a request that went to two servers leaves one loan with nobody to use it.
  * 3. Nothing is given back, and nothing that a client remembers counts as proof of a loss.
  */
 export class Lender implements Observer {
@@ -59,12 +60,8 @@ export class Lender implements Observer {
     if (renewed) return renewed;
 
     await this.#checkForLoss();
-    const mayTakeAgain = last && isFree(recordOf(last), last.home.place.database.nowMs());
-    const taken = mayTakeAgain && (await this.#claim(cluster, last, lengthMs));
-    if (taken) return taken;
-
     for (const candidate of await choices(cluster, { ...need, nodes: end }, first)) {
-      const loan = await this.#claim(cluster, candidate, lengthMs);
+      const loan = await this.#claim(cluster, candidate, FIRST_WINDOW_MS);
       if (loan) return loan;
     }
     return undefined;

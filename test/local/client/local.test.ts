@@ -206,6 +206,7 @@ describe('a snowflake', () => {
     traffic.between = ({ route, body }, send, sendAs) =>
       route === 'leases' ? sendAs({ ...body, windowMs: 300_000 }) : send();
     const first = await client.next('k');
+    await expect.poll(async () => (await engine.nodes()).at(-1).horizon - rig.nowMs()).toBeGreaterThan(200_000);
 
     for (const [name, row] of backup) rig.data.counters.set(name, row);
     await failure(engine.take('orders', 100_000), 'STORE_ROLLED_BACK');

@@ -38,7 +38,7 @@ it('lends only the upper half of the numbers, and leaves the rest to processes',
 it("sets a horizon by the store's clock and the key's runway, and never lowers it", async () => {
   const { rig, a } = await twoServers();
   await a.keys.update('flake', { runwaySeconds: 20 });
-  const long = await lend(a, 'flake', undefined, 1e15);
+  const long = await lend(a, 'flake', await lend(a, 'flake'), 1e15);
   const short = await lend(a, 'flake', long, -1);
 
   expect(long.horizonMs).toBe(rig.nowMs() + 22_000);
@@ -83,6 +83,26 @@ it('passes over a number that a process has had, which may be its fixed one', as
   }
 });
 
+it('does not let a client pick the fixed number of a process that has stopped', async () => {
+  const { rig, a } = await twoServers();
+  await (await rig.open({ keys: { flake: keys.flake }, node: 700 })).close();
+  rig.skip(10_000);
+  expect((await lend(a, 'flake', { node: 700, claim: 'guess', horizonMs: 0 })).node).not.toBe(700);
+});
+
+it('does not run out of numbers for a client whose renewals each reach two servers', async () => {
+  const { rig, a, b } = await twoServers();
+  await a.keys.create('few', { kind: 'snowflake', layout: { nodeBits: 4 } });
+  let held = await lend(a, 'few');
+  for (let round = 0; round < 20; round++) {
+    rig.skip(2000);
+    const renewed = await lend(a, 'few', held, 60_000);
+    await lend(b, 'few', held, 60_000);
+    held = renewed;
+  }
+  expect(await lend(a, 'few')).toBeDefined();
+});
+
 it('does not give a client the time of a successor whom only the witness remembers, also after a move', async () => {
   const { open, backUp, platform } = world();
   const options = { store: 'a', witness: 'w:', keys: { flake: keys.flake } };
@@ -106,7 +126,7 @@ it('notices a restore before it lends a number that looks free, and has the repa
   const restore = backUp('a');
   const link = cuttable();
   const server = await open(options, link);
-  const held = await lend(server, 'flake', undefined, 60_000);
+  const held = await lend(server, 'flake', await lend(server, 'flake'), 60_000);
   restore();
 
   expect(await codeOf(lend(server, 'flake'))).toBe('STORE_ROLLED_BACK');
