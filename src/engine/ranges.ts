@@ -133,6 +133,9 @@ export async function takeRanges(
       : [];
     if (rest.length > 0) return grant(rest);
     throw error;
+  } finally {
+    // Its buffer may have been evicted during the wait, and the write has then had its rows watched again.
+    if (buffers.existing(counter)?.source !== source) source.unwatch();
   }
 }
 

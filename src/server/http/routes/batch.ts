@@ -50,6 +50,11 @@ export function batchRoute(app: App, service: Service): void {
       let timer: NodeJS.Timeout | undefined;
       const takeLine = (): string => `${JSON.stringify({ nonce, answers: answers.splice(0) })}\n`;
 
+      // The budget sees what a socket has not sent, but not what waits in the stream behind that.
+      const holder = service.budget.holderOf(request.socket);
+      let streamedBytes = 0;
+      reply.raw.once('prefinish', () => holder.count(-streamedBytes));
+
       function sendSome(): void {
         timer = undefined;
         if (!stream) {
@@ -57,7 +62,10 @@ export function batchRoute(app: App, service: Service): void {
           // NGINX would otherwise keep the lines until the last.
           reply.header('x-accel-buffering', 'no').send(stream);
         }
-        stream.write(takeLine());
+        const line = Buffer.from(takeLine());
+        streamedBytes += line.length;
+        holder.count(line.length);
+        stream.write(line);
       }
 
       function add(index: number, answered: object): void {
@@ -68,8 +76,9 @@ export function batchRoute(app: App, service: Service): void {
         }
 
         clearTimeout(timer);
-        if (stream) stream.end(takeLine());
+        if (stream) sendSome();
         else reply.send(takeLine());
+        stream?.end();
       }
 
       reply.type(LINES_TYPE);
