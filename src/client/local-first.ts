@@ -9,7 +9,7 @@ export class NotOffered extends MintError {
   /** How much of its time a caller may have spent on finding that out. */
   readonly waitedMs: number;
 
-  constructor(waitedMs = 0) {
+  constructor(waitedMs: number) {
     super('NO_FREE_NODE', 'The servers do not let this client mint the key itself now. Use await next() or take().');
     this.waitedMs = waitedMs;
   }
@@ -20,19 +20,22 @@ export interface LocalFirstParts {
   fetched: KeyMinter;
   /** It is asked for each ID, and is false for a while after a `NotOffered`. */
   isOffered(): boolean;
+  /** A larger take goes to the servers, which refuse one that would use up its counter. A buffer would drain that first. */
+  mostTaken(): number;
   context: Context;
 }
 
 /** A key that is minted in this process while the servers allow that, and is otherwise fetched from them. */
 export class LocalFirstMinter implements KeyMinter {
   readonly #parts: LocalFirstParts;
+  #largestHold = 0;
 
   constructor(parts: LocalFirstParts) {
     this.#parts = parts;
   }
 
   generator(as: IdFormat, params: unknown, scope?: string): SyncIdGenerator<Id> {
-    const { isOffered } = this.#parts;
+    const { isOffered, mostTaken } = this.#parts;
     const local = this.#parts.local.generator(as, params, scope);
     let made: SyncIdGenerator<Id> | undefined;
     const fetched = (): SyncIdGenerator<Id> => {
@@ -46,7 +49,7 @@ export class LocalFirstMinter implements KeyMinter {
       nextSync: () => (isOffered() ? local : fetched()).nextSync(),
       next: () => (isOffered() ? local.next().catch(fetchNext) : fetched().next()),
       take: (count) =>
-        isOffered()
+        isOffered() && count <= Math.max(mostTaken(), this.#largestHold)
           ? local.take(count).catch((error) => this.#instead(error, () => fetched().take(count)))
           : fetched().take(count),
     };
@@ -56,8 +59,9 @@ export class LocalFirstMinter implements KeyMinter {
     return this.#withEither(params, (minter, kept) => minter.fill(kept, scope));
   }
 
-  hold(count: number, params: unknown, scope?: unknown): Promise<void> {
-    return this.#withEither(params, (minter, kept) => minter.hold(count, kept, scope));
+  async hold(count: number, params: unknown, scope?: unknown): Promise<void> {
+    await this.#withEither(params, (minter, kept) => minter.hold(count, kept, scope));
+    this.#largestHold = Math.max(this.#largestHold, count);
   }
 
   halt(error: MintError | undefined): void {
@@ -78,6 +82,6 @@ export class LocalFirstMinter implements KeyMinter {
     if (!(error instanceof NotOffered)) throw error;
 
     const { host, timeoutMs } = this.#parts.context;
-    return error.waitedMs === 0 ? fetch() : deadline(host, timeoutMs - error.waitedMs, fetch(), 'The servers');
+    return deadline(host, timeoutMs - error.waitedMs, fetch(), 'The servers');
   }
 }

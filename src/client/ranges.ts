@@ -1,5 +1,5 @@
 import { hasCode, RateLimited } from '../core/errors.js';
-import { MAX_VALUE } from '../core/fields.js';
+import { larger, MAX_VALUE } from '../core/fields.js';
 import { withoutPast } from '../core/protocol.js';
 import { Stripes } from '../core/stripes.js';
 import type { Ask, Source } from '../minting/buffer.js';
@@ -22,7 +22,11 @@ export interface RemoteCounter {
   /** The key, and what picks the counter in it. */
   pick: Pick<Fields, 'key' | 'scope' | 'params' | 'at'>;
   rising: boolean;
+  /** The highest value that it was known to have been advanced past when its buffer was made, or -1. */
+  past: bigint;
   terms: Terms;
+  /** Rejects if a grant's term is that of another key under the same name. */
+  requireSameKey(term: string): Promise<void>;
   /** Where to note that its ranges cannot be had. A plain sequence has none, as every server gives those. */
   setback: Setback | undefined;
 }
@@ -81,12 +85,23 @@ export function bufferSource(parts: ClientParts, counter: RemoteCounter, isEmpty
 }
 
 /** A `need` of 0 asks only for what the token's limit can spare. */
-async function fetchRanges(parts: ClientParts, counter: RemoteCounter, ask: Ask): Promise<Grant[]> {
+async function fetchRanges(
+  parts: ClientParts,
+  counter: RemoteCounter,
+  asked: Ask,
+  sentAtMs = parts.context.host.monotonicMs(),
+): Promise<Grant[]> {
   const { pick, terms, setback } = counter;
+  const { host } = parts.context;
+  const ask = { ...asked, after: larger(asked.after, counter.past) };
   const count = Math.min(ask.count, MAX_COUNT);
   const need = ask.need > 1 ? Math.min(ask.need, count) : undefined;
   const after = ask.after < 0n ? undefined : `${ask.after}`;
   const sentIn = terms.current;
+  const refuse = (): NotOffered => {
+    setback?.note();
+    return new NotOffered(host.monotonicMs() - sentAtMs);
+  };
 
   try {
     const reply = await parts.requests.send({
@@ -96,25 +111,22 @@ async function fetchRanges(parts: ClientParts, counter: RemoteCounter, ask: Ask)
       needsNonce: setback !== undefined,
     });
     // The two ends can differ on the day at an instant, if their tables of time zones do.
-    if (setback && reply.counter !== counter.name) throw refuse(setback);
+    if (setback && reply.counter !== counter.name) throw refuse();
     if (reply.ranges.length === 0) throw new RateLimited(NONE_TO_SPARE, 1);
 
-    const term = terms.ofGrant(reply.term && withoutPast(`${reply.term}`), sentIn);
+    const text = reply.term && withoutPast(`${reply.term}`);
+    if (text) await counter.requireSameKey(text);
+    const term = terms.ofGrant(text, sentIn);
     const revoked = (): boolean => term.isOver;
     return reply.ranges.map(({ first, last }: Range) => ({ stripes: UNSTRIPED, from: first - 1n, to: last, revoked }));
   } catch (error) {
     // The need may be that of many callers, and the token's limit may have room for the first of them.
     if (ask.need > 1 && hasCode(error, 'RATE_LIMITED', 'INVALID_ARGUMENT')) {
-      return fetchRanges(parts, counter, { ...ask, need: 1 });
+      return fetchRanges(parts, counter, { ...ask, need: 1 }, sentAtMs);
     }
     // A server before 0.2.0 says this of every such request. If the call is at fault, asking for IDs will show that.
-    throw setback && hasCode(error, 'INVALID_ARGUMENT') ? refuse(setback) : error;
+    throw setback && hasCode(error, 'INVALID_ARGUMENT') ? refuse() : error;
   }
-}
-
-function refuse(setback: Setback): NotOffered {
-  setback.note();
-  return new NotOffered();
 }
 
 /** With no nonce, a reply that a proxy has replayed shows only by lying at or below `after`. */

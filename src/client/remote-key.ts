@@ -5,6 +5,7 @@ import { givesRanges, isPlainSequence, mustRise, nodesOf } from '../core/keys/ho
 import { has } from '../core/keys/kinds.js';
 import { retiredKey } from '../core/keys/names.js';
 import { printingOf } from '../core/keys/printing.js';
+import { keyIdIn, SHARE_OF_ONE_REQUEST } from '../core/protocol.js';
 import { CounterBuffers, type CounterCall, type CounterSource } from '../minting/buffers.js';
 import { Freshness } from '../minting/freshness.js';
 import { minterOf } from '../minting/minter-of.js';
@@ -28,6 +29,7 @@ export class RemoteKey extends WiredKey {
   clash: MintError | undefined;
   protected readonly held: CounterBuffers | Stock | undefined;
   readonly #parts: ClientParts;
+  readonly #check: () => Promise<unknown>;
   readonly #terms: Terms;
   readonly #setback: Setback;
   /** Set if it is minted here, and prints a node number. */
@@ -35,7 +37,10 @@ export class RemoteKey extends WiredKey {
   /** Whether the latest news of it allows minting here. */
   #mayMint = false;
   #sizing = '';
+  #mostTaken = Number.POSITIVE_INFINITY;
   #past = -1n;
+  /** Of the key that the latest news described. */
+  #keyId = '';
 
   /** `check` asks the servers for news of it. */
   constructor(name: string, news: KeyNews, parts: ClientParts, check: () => Promise<unknown>) {
@@ -43,6 +48,7 @@ export class RemoteKey extends WiredKey {
     const { context, leases, clock } = parts;
     super(name, definition, context, context.background ? undefined : new Freshness(context, check));
     this.#parts = parts;
+    this.#check = check;
     this.#terms = new Terms(context.host, () => this.held?.dropRevoked({ refillIdle: false }));
     this.#setback = new Setback(context.host);
 
@@ -64,7 +70,8 @@ export class RemoteKey extends WiredKey {
       this.held = buffers;
       this.#lease = nodeCount > 0 ? nodes : undefined;
       const isOffered = (): boolean => this.#mayMint && nodes.isOffered && clock.isKnown && !this.#setback.isOn;
-      this.minter = isPlain ? local : new LocalFirstMinter({ local, fetched: fetched(), isOffered, context });
+      const choice = { isOffered, mostTaken: () => this.#mostTaken };
+      this.minter = isPlain ? local : new LocalFirstMinter({ local, fetched: fetched(), ...choice, context });
     } else {
       const hasStock = isPlain && has(definition, 'counter');
       this.held = hasStock ? new Stock(name, rangeSource(parts, this.#counter('')), sizingOf(definition)) : undefined;
@@ -81,6 +88,7 @@ export class RemoteKey extends WiredKey {
     }
     if (!this.#terms.hear(term)) return;
 
+    this.#keyId = keyIdIn(term);
     this.clash = printingOf(definition) === printingOf(this.definition) ? undefined : madeAgain(this.name);
     const error = this.clash ?? (retired ? retiredKey(this.name, SERVER_FLAGS) : undefined);
     this.#halt(error);
@@ -116,9 +124,20 @@ export class RemoteKey extends WiredKey {
   }
 
   #resize(definition: Definition): void {
-    const sizing = JSON.stringify(definition);
-    if (sizing !== this.#sizing && has(definition, 'counter')) this.held?.resize(sizingOf(definition));
-    this.#sizing = sizing;
+    const text = JSON.stringify(definition);
+    if (text === this.#sizing || !has(definition, 'counter')) return;
+    this.#sizing = text;
+
+    const sizing = sizingOf(definition);
+    this.held?.resize(sizing);
+    this.#mostTaken = Math.max(sizing.step, Number((sizing.last - sizing.first + 1n) / SHARE_OF_ONE_REQUEST));
+  }
+
+  /** A key that was made again may have another pattern, and its counters start again. */
+  async #requireSameKey(term: string): Promise<void> {
+    if (keyIdIn(term) !== this.#keyId) await this.#check();
+    if (keyIdIn(term) === this.#keyId) return;
+    throw new MintError('STORE_UNAVAILABLE', `The servers have two different keys under the name "${this.name}".`);
   }
 
   #sourceOf(counter: string, call: CounterCall | undefined): CounterSource {
@@ -135,7 +154,9 @@ export class RemoteKey extends WiredKey {
       name,
       pick: { key: this.name, ...pick },
       rising: mustRise(definition),
+      past: name === '' ? this.#past : -1n,
       terms: this.#terms,
+      requireSameKey: (term) => this.#requireSameKey(term),
       setback: isPlainSequence(definition) ? undefined : this.#setback,
     };
   }

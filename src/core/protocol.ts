@@ -8,6 +8,9 @@ export const AHEAD_HEADER = 'idmint-ahead';
 export const MAX_WATCHED = 1000;
 export const MAX_BATCHED = 500;
 
+/** One request to the service may spend one part in this many of what is left of a counter, or else one `step`. */
+export const SHARE_OF_ONE_REQUEST = 100n;
+
 /** What can end the use of a key's ranges, apart from its store. */
 export interface KeyState {
   epoch: string;
@@ -31,6 +34,11 @@ export function termOf({ epoch, past, retired }: KeyState, stores: StoreStates):
 /** The term for a holder that itself drops what the key was advanced past, and so keeps the rest of its ranges. */
 export function withoutPast(term: string): string {
   return term.replace(/_\d+$/, '');
+}
+
+/** The part of a key's term that tells it from one that was lost and made again under its name. */
+export function keyIdIn(term: string): string {
+  return term.replace(/\..*/, '');
 }
 
 /** A claim on a node number, as a client names it to have it renewed. */

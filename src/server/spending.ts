@@ -70,9 +70,11 @@ export async function spendOnRanges<T extends Pick<Granted, 'ranges'>>(
   count: number,
   take: (count: number) => Promise<T>,
 ): Promise<T> {
-  // A client that is held to its limit then asks about once a second, and not once for each ID.
+  // A client that is held to its limit then asks about once a second, and not once for each ID. But a second's worth for
+  // each of many counters would use the limit up.
   const perMinute = spender.caller.account.allowances.idsPerMinute?.perMinute ?? 0;
-  const most = need === 0 ? 0 : Math.min(count, Math.max(need, oneSecondOf(perMinute)));
+  const worthwhile = namesCounter(spender.options) ? need : Math.max(need, oneSecondOf(perMinute));
+  const most = need === 0 ? 0 : Math.min(count, worthwhile);
 
   const wish = { least: need, most, ifSpare: count };
   const granted = await spend(service, spender, wish, take, ({ ranges }) => countIn(ranges));
@@ -107,8 +109,13 @@ export async function spend<T>(
 /** If the caller's scope or parameters name a counter that the store lacks, counts it against the token's limit. */
 export async function admitCounter({ engine, waiting }: Service, { caller, key, options }: Spender): Promise<void> {
   const { account } = caller;
-  const namesCounter = options && (options.scope ?? options.params ?? options.atMs) !== undefined;
-  if (!account.allowances.newCountersPerMinute || !namesCounter || engine.portions.isAtHand(key, options)) return;
+  if (
+    !account.allowances.newCountersPerMinute ||
+    !options ||
+    !namesCounter(options) ||
+    engine.portions.isAtHand(key, options)
+  )
+    return;
 
   const admit = (): Promise<void> =>
     engine.portions.admitCounter(key, options, () => account.take('newCountersPerMinute', exactly(1)));
@@ -118,6 +125,10 @@ export async function admitCounter({ engine, waiting }: Service, { caller, key, 
     account.admissions.set(name, admission);
     return admission;
   });
+}
+
+function namesCounter(options: Spender['options']): boolean {
+  return (options?.scope ?? options?.params ?? options?.atMs) !== undefined;
 }
 
 function isKnownModest({ engine }: Service, { key, options }: Spender, count: number): boolean {
