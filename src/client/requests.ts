@@ -185,6 +185,7 @@ function batchOf(calls: Call[]): Post<void> {
           reason = messageOf(error);
         }
       }
+      return calls.every(({ isSettled }) => isSettled);
     },
     read() {
       if (calls.some(({ isSettled }) => !isSettled)) throw new Error(reason);

@@ -14,8 +14,8 @@ export interface Post<T> {
   headers?: Record<string, string>;
   /** Checks a reply. If it throws, the server has failed. */
   read(reply: unknown): T;
-  /** If set, a good reply is lines of JSON. It gets each as it arrives, and `read` is called after the last. */
-  readLine?(line: unknown): void;
+  /** If set, a good reply is lines of JSON. It gets each as it arrives, until it returns true. Then `read` is called. */
+  readLine?(line: unknown): boolean;
   /** A poll costs no ID, so the next server is asked soon; and the one that answers has not shown that it can mint. */
   poll?: boolean;
 }
@@ -220,7 +220,7 @@ export class Servers {
       };
 
       if (!readLine || !response.ok) return accept(await response.text(), read);
-      for await (const line of linesOf(response)) if (!signal.aborted) accept(line, readLine);
+      for await (const line of linesOf(response)) if (signal.aborted || accept(line, readLine)) break;
       return read(undefined);
     } catch (error) {
       const hide = (text: string): string =>
@@ -243,10 +243,15 @@ async function* linesOf(response: Response): AsyncGenerator<string> {
   const decoder = new TextDecoder();
   const reader = response.body.getReader();
   let rest = '';
-  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-    const lines = (rest + decoder.decode(chunk.value, { stream: true })).split('\n');
-    rest = lines.pop() as string;
-    yield* lines;
+  try {
+    for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+      const lines = (rest + decoder.decode(chunk.value, { stream: true })).split('\n');
+      rest = lines.pop() as string;
+      yield* lines;
+    }
+  } finally {
+    // Reading the end frees the connection. Nobody waits for that, as a Worker may cancel it once the calls are answered.
+    reader.read().catch(() => undefined);
   }
 }
 

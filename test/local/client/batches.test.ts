@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
 import { describe, expect, it } from 'vitest';
-import { failure, gate, outcome, Rig, times } from '../../harness/rig.js';
+import { failure, gate, outcome, Rig, sleep, times } from '../../harness/rig.js';
 import { call } from '../../harness/service.js';
 import { problem, Traffic } from './traffic.js';
 
@@ -104,6 +104,20 @@ describe('concurrent calls for different scopes and keys', () => {
     const calls = together(...['a', 'b', 'c'].map((scope) => ['tenants', { scope }]));
 
     expect(await Promise.all(calls)).toEqual(['1', '1', '1']);
+  });
+
+  it('end their request with the last answer, as a Worker may never read on', async () => {
+    const { traffic, together, urls } = await start({ servers: 2, background: false, timeoutMs: 3000 });
+    traffic.between = async ({ route }, send) => {
+      if (route !== 'batch') return send();
+      const bytes = new Uint8Array(await (await send()).arrayBuffer());
+      return new Response(new ReadableStream({ start: (stream) => stream.enqueue(bytes) }));
+    };
+    expect(await Promise.all(together(...['a', 'b'].map((scope) => ['tenants', { scope }])))).toEqual(['1', '1']);
+
+    // A request that was still open would go on to the next server after a third of `timeoutMs`.
+    await sleep(1200);
+    expect(traffic.of('batch').map(({ origin }) => origin)).toEqual([urls[0]]);
   });
 
   it('take nothing from a replayed reply', async () => {
