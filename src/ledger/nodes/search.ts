@@ -45,7 +45,7 @@ interface Reading {
  * Safety does not rest on this, as the next holder starts at the horizon whenever it comes. A clean stop may leave a
  * horizon as far ahead as a borrowed tick ends.
  */
-export function isFree(record: StoredNode | undefined, nowMs: number): boolean {
+function isFree(record: StoredNode | undefined, nowMs: number): boolean {
   return !record || record.horizonMs <= nowMs + (record.holder === null ? 2 * BORROW_MS : 0);
 }
 
