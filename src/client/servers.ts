@@ -14,8 +14,8 @@ export interface Post<T> {
   headers?: Record<string, string>;
   /** Checks a reply. If it throws, the server has failed. */
   read(reply: unknown): T;
-  /** If set, a good reply is lines of JSON. It gets each as it arrives, and `read` is called after the last. */
-  readLine?(line: unknown): void;
+  /** If set, a good reply is lines of JSON. It gets each as it arrives, until it returns true. Then `read` is called. */
+  readLine?(line: unknown): boolean;
   /** A poll costs no ID, so the next server is asked soon; and the one that answers has not shown that it can mint. */
   poll?: boolean;
 }
@@ -219,8 +219,8 @@ export class Servers {
         return value;
       };
 
-      if (!readLine || !response.ok || !response.body) return accept(await response.text(), read);
-      for await (const line of linesOf(response.body)) if (!signal.aborted) accept(line, readLine);
+      if (!readLine || !response.ok) return accept(await response.text(), read);
+      for await (const line of linesOf(response)) if (signal.aborted || accept(line, readLine)) break;
       return read(undefined);
     } catch (error) {
       const hide = (text: string): string =>
@@ -236,14 +236,22 @@ export class Servers {
 }
 
 /** The whole lines of a body, as they arrive. */
-async function* linesOf(body: ReadableStream<Uint8Array>): AsyncGenerator<string> {
+async function* linesOf(response: Response): AsyncGenerator<string> {
+  // The user's own `fetch` may give no web stream, as node-fetch does not.
+  if (!response.body?.getReader) return yield* (await response.text()).split('\n').slice(0, -1);
+
   const decoder = new TextDecoder();
-  const reader = body.getReader();
+  const reader = response.body.getReader();
   let rest = '';
-  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-    const lines = (rest + decoder.decode(chunk.value, { stream: true })).split('\n');
-    rest = lines.pop() as string;
-    yield* lines;
+  try {
+    for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+      const lines = (rest + decoder.decode(chunk.value, { stream: true })).split('\n');
+      rest = lines.pop() as string;
+      yield* lines;
+    }
+  } finally {
+    // Reading the end frees the connection. Nobody waits for that, as a Worker may cancel it once the calls are answered.
+    reader.read().catch(() => undefined);
   }
 }
 
