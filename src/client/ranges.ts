@@ -35,6 +35,7 @@ export interface RemoteCounter {
 export function rangeSource(parts: ClientParts, counter: RemoteCounter): Source {
   return {
     rising: counter.rising,
+    handsBack: false,
     reserve: (ask) => fetchRanges(parts, counter, ask),
     handBack: async () => undefined,
   };

@@ -2,7 +2,7 @@ import { MintError } from '../core/errors.js';
 import { larger } from '../core/fields.js';
 import type { Source } from '../minting/buffer.js';
 import { Holdings } from '../minting/holdings.js';
-import { refillSize, type Sizing } from '../minting/sizing.js';
+import { refillSize, requireLeft, type Sizing } from '../minting/sizing.js';
 import { published } from '../runtime/tracing.js';
 
 /**
@@ -52,6 +52,7 @@ export class Stock {
   /** Reserves until `count` are held. */
   async fill(count: number, isWanted: () => boolean): Promise<void> {
     while (this.#held.count < count && isWanted()) {
+      requireLeft(this.#key, this.#sizing, count - this.#held.count, this.#highest);
       const gained = await this.#reserve(count - this.#held.count);
       if (!gained && this.#held.count < count)
         throw new MintError('STORE_UNAVAILABLE', 'Its ranges came too late to use.');

@@ -9,7 +9,7 @@ import type { Figures } from './minter.js';
 import { notHeld, ON_DEMAND_ADVICE } from './not-held.js';
 import { Queue, type Waiter } from './queue.js';
 import { RefillPause } from './refill-pause.js';
-import { type Refill, refillSize, requireRoomToHold, type Sizing, shareUsed } from './sizing.js';
+import { type Refill, refillSize, requireLeft, requireRoomToHold, type Sizing, shareUsed } from './sizing.js';
 import { Supply } from './supply.js';
 
 export interface Ask {
@@ -24,6 +24,8 @@ export interface Ask {
 export interface Source<G extends Grant = Grant> {
   /** Whether each grant must lie above those before it. */
   readonly rising: boolean;
+  /** False if all that is reserved and not used is lost. */
+  readonly handsBack?: boolean;
   /** The highest ID that it is known to have granted, whether to this buffer or not. */
   readonly highestSeen?: bigint;
   /** The error for a caller who ran out of time, if the source knows the cause better than the buffer does. */
@@ -125,7 +127,12 @@ export class CounterBuffer<S extends Source = Source> {
   }
 
   take(count: number, as: IdFormat): Promise<Id[]> {
-    return this.#request(count, 'any IDs', () => this.#held.takeIds(count, as));
+    const { handsBack, rising } = this.source;
+    const requirePossible =
+      handsBack === false && rising
+        ? () => requireLeft(this.#key, this.#sizing, count - this.#held.count, this.#held.highest)
+        : undefined;
+    return this.#request(count, 'any IDs', () => this.#held.takeIds(count, as), requirePossible);
   }
 
   /** The ID that the next caller will get. A strict buffer would reserve it for nobody. */

@@ -1,3 +1,4 @@
+import { MintError } from '../core/errors.js';
 import { type CountedDefinition, isStrict, lastValue } from '../core/keys/definition.js';
 import { cannotHold } from './not-held.js';
 
@@ -51,6 +52,12 @@ export function requireRoomToHold(key: string, { strict, maxStep, first, last }:
 
   const size = last - first + 1n;
   if (2 * count > size) throw cannotHold(key, `has only ${size} IDs, and a hold takes twice its count. Hold fewer.`);
+}
+
+/** A client hands nothing back, so to gather the rest of a counter for a call that must fail would lose it. */
+export function requireLeft(key: string, { step, last }: Sizing, lacking: number, highest: bigint): void {
+  if (lacking <= step || highest + BigInt(lacking) <= last) return;
+  throw new MintError('EXHAUSTED', `Key "${key}" has too few IDs left for this call. Ask for fewer.`);
 }
 
 export function shareUsed(first: bigint, last: bigint, highest: bigint): number {

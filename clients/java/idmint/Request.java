@@ -66,10 +66,11 @@ record Request<T>(String path, String body, Function<List<String>, T> read, bool
             return new News(null, new MintException(words[2], line.split(" ", 4)[3]));
         }
 
-        require(verdict.equals("ranges") && words.length >= 5, "its reply says nothing of the key \"" + key + "\"");
+        require(verdict.equals("ranges") && words.length >= 6, "its reply says nothing of the key \"" + key + "\"");
         long step = Long.parseLong(words[3]);
         require(step > 0, "its reply has no step");
-        return new News(new Stock.Plan(words[2], step, Double.parseDouble(words[4])), null);
+        var plan = new Stock.Plan(words[2], step, Double.parseDouble(words[4]), Long.parseLong(words[5]));
+        return new News(plan, null);
     }
 
     private static Stock.Grant readGrant(Stock.Order order, List<String> lines) {

@@ -13,7 +13,7 @@ final class Stock {
     private static final long LONGEST_RUN = 1 << 20;
 
     /** What a server says of a key that may be held. */
-    record Plan(String term, long step, double runwaySeconds) {}
+    record Plan(String term, long step, double runwaySeconds, long last) {}
 
     /** It has a size and no end, since the number after the highest ID is not a long. */
     record Range(long first, long size) {}
@@ -40,7 +40,7 @@ final class Stock {
 
     private final Deque<Range> ranges = new ArrayDeque<>();
     private long inRanges;
-    private Plan plan = new Plan("", 1, 0);
+    private Plan plan = new Plan("", 1, 0, 0);
     private long drops;
     private long highest = -1;
 
@@ -93,6 +93,11 @@ final class Stock {
     synchronized Order order(int wanted) {
         long step = plan.step;
         long need = wanted == 0 ? 0 : Math.max(1, wanted - inRanges);
+        // Nothing can be handed back, so to gather the rest of the key for a call that must fail would lose it.
+        if (need > step && plan.last - need < highest) {
+            throw new MintException("EXHAUSTED", "The key has too few IDs left for " + wanted + ". Ask for fewer.");
+        }
+
         long steps = Math.max((need + step - 1) / step, (wanted + 2 * runway() - inRanges) / step);
         return new Order(Math.min(Math.max(1, steps) * step, MOST_FETCHED), need, highest, drops);
     }
@@ -105,7 +110,7 @@ final class Stock {
             // A poll brought news while this reply was on its way, so the reply may be the older of the two.
             if (order.drops != drops) return;
             drop();
-            plan = new Plan(grant.term, plan.step, plan.runwaySeconds);
+            plan = new Plan(grant.term, plan.step, plan.runwaySeconds, plan.last);
         }
         ranges.addAll(grant.ranges);
         inRanges += grant.size;
@@ -114,7 +119,7 @@ final class Stock {
     /** Takes in a poll's news. With no plan, the key is not to be held. */
     synchronized void follow(Plan news) {
         if (news == null || !news.term.equals(plan.term)) drop();
-        plan = news != null ? news : new Plan("", plan.step, plan.runwaySeconds);
+        plan = news != null ? news : new Plan("", plan.step, plan.runwaySeconds, plan.last);
         isHeld = news != null;
     }
 

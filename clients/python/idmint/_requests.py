@@ -21,8 +21,8 @@ def watch(keys: list[str]) -> Request[list[News]]:
 
 def _read_news(key: str, line: str) -> News:
     match line.split(" "):
-        case [name, "ranges", term, step, runway_seconds, *_] if name == key and int(step) > 0:
-            return Plan(term, int(step), max(0, float(runway_seconds)))
+        case [name, "ranges", term, step, runway_seconds, last, *_] if name == key and int(step) > 0:
+            return Plan(term, int(step), max(0, float(runway_seconds)), int(last))
         case [name, "ids", *_] if name == key:
             return None
         case [name, "error", code, *words] if name == key:

@@ -12,6 +12,7 @@ from itertools import chain
 from time import monotonic
 from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
+from ._errors import MintError
 from ._guard import Guard
 
 P = ParamSpec("P")
@@ -28,6 +29,7 @@ class Plan(NamedTuple):
     term: str
     step: int
     runway_seconds: float
+    last: int
 
 
 class Grant(NamedTuple):
@@ -68,7 +70,7 @@ class Stock:
         self._guard = Guard()
         # Each range comes with a running total of IDs up to its end, so no separate count can fall out of step.
         self._ranges: deque[tuple[range, int]] = deque()
-        self._plan = Plan("", 1, 0)
+        self._plan = Plan("", 1, 0, 0)
         self._drops = 0
         self._highest = -1
         # The IDs handed out lately. It fades over one runway, so under a steady load it is a runway's worth.
@@ -105,6 +107,10 @@ class Stock:
         """Asks for what a call for `wanted` lacks, and enough to hold two runways. Whole steps fit the stripes."""
         step, held = self._plan.step, len(self.ready) + self._in_ranges()
         need = max(1, wanted - held) if wanted else 0
+        # Nothing can be handed back, so to gather the rest of the key for a call that must fail would lose it.
+        if need > step and self._plan.last - need < self._highest:
+            raise MintError("EXHAUSTED", f'Key "{self.key}" has too few IDs left for {wanted}. Ask for fewer.')
+
         steps = max(1, math.ceil(need / step), (wanted + 2 * self._runway() - held) // step)
         return Order(min(steps * step, MOST_FETCHED), need, self._highest, self._drops)
 

@@ -101,7 +101,7 @@ it('speaks plain text, errors included, to a caller with no JSON parser', async 
   expect(await post('ranges/orders?count=5&nonce=n', { headers: TEXT })).toBe(`nonce n\nterm ${term}\nrange 1 5\n`);
   const body = '\uFEFForders\r\n\r\ndays\nevents\nstrict\nnone\n';
   expect((await post('watch', { headers: TEXT, body })).split('\n')).toEqual([
-    `orders ranges ${term} 500 60`,
+    `orders ranges ${term} 500 60 9223372036854775807`,
     'days ids',
     'events ids',
     expect.stringMatching(/^strict error KEY_RETIRED Key/),

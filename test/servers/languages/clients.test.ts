@@ -269,6 +269,14 @@ function everyClient(language) {
     expect(await client.take('busy', 900)).toEqual(span(901, 900));
   });
 
+  it.concurrent('does not gather the rest of a key for a take that must fail', async (context) => {
+    const { server, client, expect } = await start(context, language, { keys: { k: { max: 100_000 } } });
+    expect(await outcome(client.take('k', 500_000))).toBe('EXHAUSTED');
+    expect(Number(await client.next('k'))).toBeLessThan(1000);
+    const { ids } = await (await fetch(`${server.url}/v1/ids/k`)).json();
+    expect(Number(ids[0])).toBeLessThan(5000);
+  });
+
   it.concurrent('gives the highest ID that there is, and then no more', async (context) => {
     const { client, expect } = await start(context, language, { keys: { k: { start: `${HIGHEST - 29n}` } } });
     const ids = await client.take('k', 10);

@@ -60,5 +60,5 @@ function wordsOf(key: (Known & { term: string }) | Unknown): (string | number)[]
   const { name, definition, retired, term } = key;
   if (retired) return [name, 'error', 'KEY_RETIRED', retiredKey(name, SERVER_FLAGS).message];
   if (!has(definition, 'ranges') || !isPlainSequence(definition)) return [name, 'ids'];
-  return [name, 'ranges', term, definition.step, definition.runwaySeconds];
+  return [name, 'ranges', term, definition.step, definition.runwaySeconds, definition.max];
 }
