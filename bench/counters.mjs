@@ -1,4 +1,5 @@
 // The rows for keys with many counters, each of which is cold. Every commit is durable.
+import { MongoClient } from 'mongodb';
 import { createConnection } from 'mysql2/promise';
 import pg from 'pg';
 import { openMint } from '../dist/index.js';
@@ -61,6 +62,35 @@ export async function serverRows(engine, server, otherServer, release) {
   const newUrl = () => server.newDatabase();
   const others = await againstRelease(newUrl, release, { oneCaller: ['hot', 1], hot: ['hot'] });
   return named(engine, { ...rows, ...others, opening: await opening(newUrl, release) });
+}
+
+/** On a replica set: against one findOneAndUpdate for each ID, and with a witness. The last release has no such store. */
+export async function mongoRows(newUrl, newWitnessUrl) {
+  const open = async (more) => openMint({ initialize: true, store: await newUrl(), keys, timeoutMs: 20_000, ...more });
+  const [mint, alone] = [await open(), await open()];
+  const witnessed = await open({ witness: await newWitnessUrl() });
+  const client = new MongoClient(await newUrl(), { writeConcern: { w: 'majority', journal: true } });
+  const counters = await client.db().createCollection('counters');
+
+  function oneByOne(nameOf, callers = CALLERS) {
+    const options = { upsert: true, returnDocument: 'after' };
+    const call = counting((n) => counters.findOneAndUpdate({ _id: nameOf(n) }, { $inc: { value: 1n } }, options));
+    return () => concurrently(callers, call, TURN_MS);
+  }
+
+  const works = {
+    scopesOneByOne: [load(mint, 'scopes'), oneByOne((n) => `tenant-${n % SCOPES}`)],
+    cardsOneByOne: [load(mint, 'cards'), oneByOne((n) => `${110_000 + (n % SCOPES)}/1950/01/01`)],
+    newScopesOneByOne: [load(mint, 'newScopes'), oneByOne((n) => `new-${n}`)],
+    oneCallerOneByOne: [load(mint, 'hot', 1), oneByOne(() => 'hot', 1)],
+    hotOneByOne: [load(mint, 'hot'), oneByOne(() => 'hot')],
+    witnessedScopes: [load(witnessed, 'scopes'), load(alone, 'scopes')],
+    witnessedNewScopes: [load(witnessed, 'newScopes'), load(alone, 'newScopes')],
+  };
+  const rows = {};
+  for (const [name, sides] of Object.entries(works)) rows[name] = await compare(...sides);
+  await Promise.all([mint.close(), alone.close(), witnessed.close(), client.close()]);
+  return named('mongodb', rows);
 }
 
 /** SQLite and ZooKeeper have no such statement to compare with. */

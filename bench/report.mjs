@@ -4,10 +4,12 @@ const IDS = ' IDs/s';
 const CALLS = ' calls/s';
 const COUNTERS = ' counters/s';
 const RELEASE = 'the last release';
+const ONE_BY_ONE = 'findOneAndUpdate';
 const ENGINES = {
   postgres: 'PostgreSQL',
   mysql: 'MySQL',
   mariadb: 'MariaDB',
+  mongodb: 'MongoDB',
   sqlite: 'SQLite',
   zookeeper: 'ZooKeeper',
 };
@@ -19,6 +21,11 @@ const ENGINE_ROWS = {
   newScopes: { work: 'a new scope for each call', against: 'bare SQL', unit: IDS, least: 0.2 },
   scopesThen: { work: 'strict over 3,000 scopes', against: RELEASE, unit: IDS, least: 8 },
   newScopesThen: { work: 'a new scope for each call', against: RELEASE, unit: IDS, least: 8 },
+  scopesOneByOne: { work: 'strict over 3,000 scopes', against: ONE_BY_ONE, unit: IDS, least: 5 },
+  cardsOneByOne: { work: 'ID cards over 3,000 regions', against: ONE_BY_ONE, unit: IDS },
+  newScopesOneByOne: { work: 'a new scope for each call', against: ONE_BY_ONE, unit: IDS },
+  oneCallerOneByOne: { work: 'one strict caller', against: ONE_BY_ONE, unit: IDS },
+  hotOneByOne: { work: 'one strict counter, 256 callers', against: ONE_BY_ONE, unit: IDS },
   witnessedScopes: { work: '3,000 scopes, with a witness', against: 'without', unit: IDS, least: 0.4 },
   witnessedNewScopes: { work: 'new scopes, with a witness', against: 'without', unit: IDS, least: 0.4 },
   oneCaller: { work: 'one strict caller', against: RELEASE, unit: IDS, least: 0.95 },

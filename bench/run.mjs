@@ -6,7 +6,7 @@ import { parseArgs } from 'node:util';
 import pg from 'pg';
 import { runnerImport } from 'vite';
 import { gaplessRows, witnessRows } from './commits.mjs';
-import { otherRows, serverRows } from './counters.mjs';
+import { mongoRows, otherRows, serverRows } from './counters.mjs';
 import { featureRows } from './features.mjs';
 import { concurrently, inProcess } from './measure.mjs';
 import { movingRows } from './moving.mjs';
@@ -32,6 +32,7 @@ const mysql = once(startMySql);
 const startMariaDb = async () => kept(await (await harness('mysql')).startMariaDb());
 const startPostgres = async () => kept(await (await harness('postgres')).startPostgres());
 const postgres = once(startPostgres);
+const startMongoSet = async () => kept(await (await harness('mongodb-set')).startMongoSet({ direct: true }));
 const release = once(async () => (await harness('release')).release(2));
 const newUrlsOf = async (engine) => kept(await (await harness('stores')).STORES[engine].start()).newUrl;
 const store = once(async () => (await mysql()).newDatabase());
@@ -69,6 +70,7 @@ const groups = {
   postgres: async () => serverRows('postgres', await postgres(), await startPostgres(), await release()),
   mysql: async () => serverRows('mysql', await mysql(), await startMySql(), await release()),
   mariadb: async () => serverRows('mariadb', await startMariaDb(), await startMariaDb(), await release()),
+  mongodb: async () => mongoRows((await startMongoSet()).newUrl, await newUrlsOf('mongodb')),
   sqlite: async () => otherRows('sqlite', await newUrlsOf('sqlite'), await release()),
   zookeeper: async () => otherRows('zookeeper', await newUrlsOf('zookeeper'), await release()),
   operations: async () => operationRows(await postgres(), await startPostgres(), folder, await release()),

@@ -24,6 +24,11 @@ const openZooKeeper: Opener = async (url, options) => {
   return new ZooKeeperStore(url, options);
 };
 
+const openMongo: Opener = async (url, options) => {
+  const { mongoStore } = await import('./mongodb/store.js');
+  return mongoStore(url, options);
+};
+
 const openMemory: Opener = async (_, options) => {
   const { MemoryStore } = await import('./memory.js');
   return new MemoryStore(options);
@@ -37,6 +42,8 @@ const openers = new Map<string, Opener>([
   ['mariadb', openMysql],
   ['postgres', openPostgres],
   ['postgresql', openPostgres],
+  ['mongodb', openMongo],
+  ['mongodb+srv', openMongo],
 ]);
 
 /** The store that a URL names. It connects on first use. */
@@ -48,7 +55,7 @@ export async function openStore(url: string, options: StoreOptions): Promise<Sto
   throw new MintError(
     'INVALID_CONFIG',
     `store: ${scheme ? `"${scheme}:" is not a known kind of store` : 'the URL has no scheme'}. ` +
-      'Use sqlite:PATH, mysql://, postgres://, zookeeper:// or memory:.',
+      'Use sqlite:PATH, mysql://, postgres://, mongodb://, zookeeper:// or memory:.',
   );
 }
 

@@ -61,7 +61,7 @@ export function tracksOf({ fleet, databases, refill, withSeat }) {
 }
 
 function outagesOf(database) {
-  const { role, server, reserves } = database;
+  const { role, server, failovers, reserves } = database;
   const onLink = (fault) => async (seat) => {
     await fault(seat.links[role]);
     seat.links[role].heal();
@@ -78,6 +78,13 @@ function outagesOf(database) {
       await server[end]();
     });
 
+  const onPrimary = (begin) => () =>
+    inTurn(database, async () => {
+      const mend = await begin();
+      await spell();
+      await mend();
+    });
+
   if (!server) return { 'file locked': lasting((link) => link.cut()) };
   return {
     'link cut': lasting((link) => link.cut()),
@@ -85,8 +92,9 @@ function outagesOf(database) {
     'replies lost': lasting((link) => link.swallow('replies')),
     'cut after commit': onLink((link) => link.cutAfterRequest(reserves)),
     'late reply': onLink((link) => link.delayReply(reserves, 1.2 * TIMEOUT_MS)),
-    'server frozen': onServer('freeze', 'thaw'),
-    'server killed': onServer('kill', 'restart'),
+    ...(failovers
+      ? Object.fromEntries(Object.entries(failovers).map(([title, begin]) => [title, onPrimary(begin)]))
+      : { 'server frozen': onServer('freeze', 'thaw'), 'server killed': onServer('kill', 'restart') }),
   };
 }
 

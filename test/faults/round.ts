@@ -35,8 +35,9 @@ function keysFor(ids) {
 }
 
 async function startDatabase([role, kind]) {
-  const store = await STORES[kind].start();
-  return { ...store, role, reserves: STORES[kind].reserves, url: await store.newUrl() };
+  const { start, startSet = start, reserves } = STORES[kind];
+  const store = await startSet();
+  return { ...store, role, reserves, url: await store.newUrl() };
 }
 
 /**

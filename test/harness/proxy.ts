@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { freePort } from './servers.js';
 
-/** A TCP proxy from its own `port` to a loopback port. A fault lasts until `heal`. */
-export async function startProxy(targetPort) {
+/** A TCP proxy from its own `port` to a loopback port. A fault lasts until `heal`. `edit` may change a reply's bytes. */
+export async function startProxy(targetPort, edit = () => {}) {
   const links = new Set();
   let fault = {};
   const counts = { accepted: 0, abandoned: 0 };
@@ -20,7 +20,9 @@ export async function startProxy(targetPort) {
     from.on('data', (chunk) => {
       // A stream with a hole in it is of no more use, so a link that lost bytes stays silent.
       if (fault.swallow === 'both' || fault.swallow === direction) link.silent = true;
+      if (direction === 'requests' && fault.swallowFrom?.(chunk)) link.silent = true;
       if (link.silent) return;
+      if (direction === 'replies') edit(chunk);
       if (direction === 'requests' && fault.delayReply?.matches(chunk)) {
         const { ms, resolve } = fault.delayReply;
         fault.delayReply = undefined;
@@ -92,6 +94,10 @@ export async function startProxy(targetPort) {
     /** Discards 'requests', 'replies', 'both' or 'neither', and leaves connections open. */
     swallow(direction = 'both') {
       fault.swallow = direction;
+    },
+    /** Discards each request whose bytes match, and all that follows on its connection. */
+    swallowFrom(matches) {
+      fault.swallowFrom = matches;
     },
     /** Closes every connection, and resets new ones. */
     cut() {

@@ -4,6 +4,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { backup, DatabaseSync } from '@photostructure/sqlite';
+import { mongoPrograms, startMongo } from './mongodb.js';
+import { startMongoSet } from './mongodb-set.js';
 import { mariaDbPrograms, mySqlPrograms, startMariaDb, startMySql } from './mysql.js';
 import { postgresPrograms, startPostgres } from './postgres.js';
 import { startProxy } from './proxy.js';
@@ -16,13 +18,25 @@ const ZOOKEEPER_MULTI = 14;
  * `start` gives a running store with `newUrl`, `link(url)`, `stop` and, except for SQLite, its `server`. A link has
  * a `url` of its own, and can be `cut` and `heal`ed without disturbing the server; with a server it is a proxy.
  * `backUp(url)` gives a function that restores that database, and all others on its server.
- * `reserves` tells the bytes of a reservation.
+ * `reserves` tells the bytes of a reservation. `startSet`, where there is one, is a `start` with several members, and
+ * gives their `failovers` too. `isNew` marks a store that the last release lacks.
  */
 export const STORES = {
   sqlite: { title: 'SQLite', programs: {}, start: startSqlite },
   mariadb: sqlStore('MariaDB', mariaDbPrograms, startMariaDb),
   mysql: sqlStore('MySQL', mySqlPrograms, startMySql),
   postgres: sqlStore('PostgreSQL', postgresPrograms, startPostgres),
+  mongodb: {
+    title: 'MongoDB',
+    programs: mongoPrograms,
+    isNew: true,
+    reserves: (bytes) => bytes.includes('commitTransaction'),
+    async start() {
+      const server = await startMongo();
+      return served(server, server.newDatabase, 'db');
+    },
+    startSet: startMongoSet,
+  },
   zookeeper: {
     title: 'ZooKeeper',
     programs: zookeeperPrograms,

@@ -13,7 +13,7 @@ for (const [name, { title, programs }] of Object.entries(STORES)) {
       expect(violations).toEqual([]);
       expect(Object.keys(errors).filter((code) => code !== 'STORE_UNAVAILABLE')).toEqual([]);
       expect(ids).toBeGreaterThanOrEqual(IDS);
-      expect(Object.keys(faults)).toHaveLength(name === 'sqlite' ? 6 : 12);
+      expect(Object.keys(faults)).toHaveLength({ sqlite: 6, mongodb: 13 }[name] ?? 12);
     });
   });
 }

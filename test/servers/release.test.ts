@@ -40,7 +40,7 @@ function minting() {
   return { ids, mintFrom };
 }
 
-for (const { title, programs, start: startStore } of Object.values(STORES)) {
+for (const { title, programs, start: startStore } of Object.values(STORES).filter(({ isNew }) => !isNew)) {
   describeWith(programs, `a ${title} store that the release set up`, () => {
     let stores;
     beforeAll(async () => {

@@ -183,7 +183,7 @@ export type Logger = Record<'debug' | 'info' | 'warn' | 'error', (fields: object
 /** A store with settings that its URL cannot hold. */
 export interface StoreConfig {
   url: string;
-  /** For PostgreSQL and MySQL. A function is called for each new connection. */
+  /** For PostgreSQL, MySQL and MongoDB. A function is called for each new connection. */
   password?: string | (() => string | Promise<string>);
   /** For PostgreSQL: where the tables are. Defaults to 'idmint'. */
   schema?: string;
@@ -193,7 +193,10 @@ export interface StoreConfig {
 export type NextCluster = Partial<Pick<MintOptions, 'store' | 'witness' | 'tables'>>;
 
 export interface MintOptions {
-  /** `sqlite:PATH`, `mysql://`, `postgres://`, `zookeeper://` or `memory:`; or a list of independent databases. */
+  /**
+   * `sqlite:PATH`, `mysql://`, `postgres://`, `mongodb://`, `zookeeper://` or `memory:`; or a list of independent
+   * databases.
+   */
   store: string | StoreConfig | readonly (string | StoreConfig)[];
   /**
    * A second record of all that is reserved, so that no ID repeats when either database loses commits: another

@@ -78,7 +78,7 @@ function overlap(some: string[], others: string[]): boolean {
 
 /** The machines in a database's label. A file is on this one. */
 function hostsOf(label: string): string[] {
-  const [, list = 'localhost'] = /^(?!sqlite:)\w+:\/\/([^/]+)/.exec(label) ?? [];
+  const [, list = 'localhost'] = /^(?!sqlite:)[\w+]+:\/\/([^/]+)/.exec(label) ?? [];
   const hosts = list.split(',').map((host) => host.toLowerCase().replace(/:\d+$/, ''));
   return hosts.map((host) => (THIS_MACHINE.includes(host) ? 'localhost' : host));
 }

@@ -8,8 +8,8 @@ import { databasesOf, type Site } from '../../ledger/cluster/site.js';
 import { PEERS } from '../../ledger/format/geometry.js';
 import { sqlitePath } from '../../stores/sqlite/url.js';
 
-/** MySQL's `ssl` option is JSON, and can hold a client's private key and its passphrase. */
-const SECRET_FIELD = /"(key|passphrase|pfx)"/;
+/** MySQL's `ssl` option can hold a private key and its passphrase, and MongoDB's `authMechanismProperties` a token. */
+const SECRET_FIELD = /"(key|passphrase|pfx)"|_TOKEN:/;
 
 /** The flags that lead the command line to a site, ready for a shell. */
 export function storeFlags(site: Site): string {
@@ -47,7 +47,7 @@ export function shownUrl({ url, password }: StoreConfig): string {
   if (path !== undefined) return `sqlite:${resolve(path)}`;
 
   // The login runs to the last @, since a password may hold one that is not encoded.
-  const withoutPassword = url.replace(/^(\w+:\/\/[^:]*?)(?::(.*))?@(?!.*@)/s, (_, start: string, inUrl?: string) =>
+  const withoutPassword = url.replace(/^([\w+]+:\/\/[^:]*?)(?::(.*))?@(?!.*@)/s, (_, start: string, inUrl?: string) =>
     inUrl || password ? `${start}:PASSWORD@` : `${start}@`,
   );
   return withoutPassword.replace(/(?<=[?&])([^=&?]*)=([^&]*)/g, (option, name: string, value: string) => {

@@ -24,7 +24,7 @@ export interface SiteOptions {
 }
 
 export const isPostgres = (url: string): boolean => /^postgres(ql)?:/i.test(url);
-const isMysql = (url: string): boolean => /^(mysql|mariadb):/i.test(url);
+const takesPassword = (url: string): boolean => /^(postgres(ql)?|mysql|mariadb|mongodb(\+srv)?):/i.test(url);
 export const isMemory = ({ url }: StoreConfig): boolean => /^memory:/i.test(url);
 
 export function readStores(field: string, value: unknown): StoreConfig[] {
@@ -109,7 +109,7 @@ function readPassword(value: unknown, url: string): StoreConfig['password'] {
   if (value === undefined) return undefined;
   const refuse = (message: string): FieldError => new FieldError(['password'], message);
 
-  if (!isPostgres(url) && !isMysql(url)) throw refuse('it is only for postgres://, mysql:// and mariadb:// URLs.');
+  if (!takesPassword(url)) throw refuse('it is only for postgres://, mysql://, mariadb:// and mongodb:// URLs.');
   if (typeof value === 'function') return value as StoreConfig['password'];
   if (typeof value === 'string' && value !== '') return value;
   throw refuse('it is empty or not text. Give it in quotes, or in a program as a function that returns it.');

@@ -10,17 +10,17 @@ import { cutOffTests, networkTests, serverTests } from './outages.js';
 
 /** What the library promises on one kind of store, shown with real processes and a real server. */
 export function clusterSuite(name) {
-  const { title, programs, start, reserves } = STORES[name];
+  const { title, programs, start, startSet = start, reserves } = STORES[name];
   const hasServer = name !== 'sqlite';
   describeWith({ ...programs, ...faketimePrograms }, title, () => {
     let running;
     const store = () => running;
     beforeAll(async () => {
-      running = await start();
+      running = await startSet();
     });
     afterAll(() => running?.stop());
 
-    if (hasServer && name !== 'zookeeper') failoverTest(store, start);
+    if (['mariadb', 'mysql', 'postgres'].includes(name)) failoverTest(store, start);
     if (hasServer) serverTests(store);
     // These mostly wait.
     describe.concurrent('node numbers, clocks and lost links', () => {

@@ -1,0 +1,72 @@
+/**
+ * MongoDB has no share lock. Reading the stamp in a transaction guards nothing, and nor does an update that changes
+ * nothing. A real write does, but it shuts out every other writer. So each record that can be a guard has `LOCKS` lock
+ * documents, and:
+ *
+ * - A guarded write writes one of them, and compares the record in the same snapshot.
+ * - A change to the record writes all of them.
+ *
+ * Of two transactions that overlap and write one document, only one commits. So a write either commits before the
+ * change, or begins after it and sees the new body. The locks hold no copy of the body, so none can disagree with it.
+ *
+ * Transactions do not queue, and under load a change would never find all locks free. So one that has met a rival first
+ * marks them as paused, which turns new writers away until it commits. That mark bears only on who goes first.
+ */
+import type { ClientSession, Document } from 'mongodb';
+import { CLUSTER_SECTION, type Guard } from '../../ledger/store.js';
+import { systemHost } from '../../runtime/host.js';
+import type { Attempt } from './connection.js';
+import { recordId, under } from './layout.js';
+import { write } from './statements.js';
+
+/** Stored locks are found by this number, so processes with two different ones would not guard against each other. */
+const LOCKS = 32;
+const SECTION = 'locks';
+
+const lockId = (name: string, lock: number): string => recordId(SECTION, `${name}\n${lock}`);
+const locksOf = (name: string): string[] => Array.from({ length: LOCKS }, (_, lock) => lockId(name, lock));
+
+export class Guards {
+  readonly #records: string;
+  /** Taking the locks in turn keeps the writes of one process apart. */
+  #next = Math.floor(systemHost.random() * LOCKS);
+
+  constructor(records: string) {
+    this.#records = records;
+  }
+
+  /**
+   * Takes the locks for a transaction that is under `guard` and changes the guards named in `changed`. False if `guard`
+   * differs.
+   */
+  async lock(attempt: Attempt, session: ClientSession, guard: Guard | undefined, changed: string[]): Promise<boolean> {
+    const take = (q: Document): Document => ({ q, u: { $inc: { uses: 1n }, $unset: { paused: '' } }, upsert: true });
+    const updates = changed.flatMap(locksOf).map((_id) => take({ _id }));
+
+    if (guard) {
+      this.#next = (this.#next + 1) % LOCKS;
+      // A paused lock does not match, so the upsert fails on its duplicate key.
+      updates.push(take({ _id: lockId(guard.name, this.#next), paused: { $exists: false } }));
+      // This changes nothing. It is a read that needs no round trip of its own.
+      const { name, body } = guard;
+      updates.push({ q: { _id: recordId(CLUSTER_SECTION, name), body }, u: { $setOnInsert: { body: '' } } });
+    }
+
+    if (updates.length === 0) return true;
+    return (await write(attempt, session, { update: this.#records, updates })) === updates.length;
+  }
+
+  /** Outside a transaction, the server waits for each lock's holder, here for up to `maxTimeMS`. */
+  async pause(attempt: Attempt, names: string[], maxTimeMS: number): Promise<void> {
+    await this.#mark(attempt, { _id: { $in: names.flatMap(locksOf) } }, { $set: { paused: true } }, maxTimeMS);
+  }
+
+  /** For pauses whose process has died. One that lives sets them again. */
+  async resume(attempt: Attempt, maxTimeMS: number): Promise<void> {
+    await this.#mark(attempt, { ...under(SECTION), paused: true }, { $unset: { paused: '' } }, maxTimeMS);
+  }
+
+  #mark(attempt: Attempt, filter: Document, update: Document, maxTimeMS: number): Promise<unknown> {
+    return attempt.ask(() => attempt.db.collection(this.#records).updateMany(filter, update, { maxTimeMS }));
+  }
+}

@@ -1,0 +1,3 @@
+import { clusterSuite } from './suite.js';
+
+clusterSuite('mongodb');
