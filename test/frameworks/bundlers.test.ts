@@ -33,6 +33,18 @@ describe('esbuild', () => {
     expect(await app.run('rm -r node_modules; node out.js')).toBe('function template\n');
   });
 
+  it.each(['main.mjs', 'main.cjs'])("leaves MongoDB's driver out of %s, and says to install it", async (main) => {
+    const load = main === 'main.mjs' ? "import { openMint } from 'idmint';" : "const { openMint } = require('idmint');";
+    const app = await newApp({
+      [main]: `${load} openMint({ store: 'mongodb://127.0.0.1:${await freePort()}/ids' })
+        .catch((error) => console.log(error.code, error.message));`,
+    });
+    // No package can be found from there.
+    const bundle = join(tempFolder(), 'out.cjs');
+    await app.run(`npx esbuild ${main} --bundle --platform=node --outfile=${bundle}`);
+    expect(await app.run(`node ${bundle}`)).toMatch(/^INVALID_CONFIG .*npm install mongodb@7/);
+  });
+
   // The URLs name no server: a driver that did load would refuse them.
   it.each([
     ['esm', 'sqlite:ids.db', '@photostructure/sqlite'],

@@ -20,7 +20,7 @@ import { recordId, under } from './layout.js';
 import { write } from './statements.js';
 
 /** Stored locks are found by this number, so processes with two different ones would not guard against each other. */
-const LOCKS = 32;
+const LOCKS = 64;
 const SECTION = 'locks';
 
 const lockId = (name: string, lock: number): string => recordId(SECTION, `${name}\n${lock}`);
@@ -28,8 +28,6 @@ const locksOf = (name: string): string[] => Array.from({ length: LOCKS }, (_, lo
 
 export class Guards {
   readonly #records: string;
-  /** Taking the locks in turn keeps the writes of one process apart. */
-  #next = Math.floor(systemHost.random() * LOCKS);
 
   constructor(records: string) {
     this.#records = records;
@@ -44,11 +42,11 @@ export class Guards {
     const updates = changed.flatMap(locksOf).map((_id) => take({ _id }));
 
     if (guard) {
-      this.#next = (this.#next + 1) % LOCKS;
-      // A paused lock does not match, so the upsert fails on its duplicate key.
-      updates.push(take({ _id: lockId(guard.name, this.#next), paused: { $exists: false } }));
-      // This changes nothing. It is a read that needs no round trip of its own.
       const { name, body } = guard;
+      const lock = Math.floor(systemHost.random() * LOCKS);
+      // A paused lock does not match, so the upsert fails on its duplicate key.
+      updates.push(take({ _id: lockId(name, lock), paused: { $exists: false } }));
+      // This changes nothing. It is a read that needs no round trip of its own.
       updates.push({ q: { _id: recordId(CLUSTER_SECTION, name), body }, u: { $setOnInsert: { body: '' } } });
     }
 

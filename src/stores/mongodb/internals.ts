@@ -1,18 +1,18 @@
 // All that idmint does with parts of the driver that are not public. The driver has no way to let a process exit, to
 // rest between calls, or to close without a word. No write's safety rests on anything here.
 import type { Socket } from 'node:net';
+import { clearTimeout } from 'node:timers';
 import type { ClientSession, MongoClient } from 'mongodb';
 import type { Driver } from './driver.js';
 
+interface ServerInternals {
+  monitor?: { removeAllListeners(): void; close(): void };
+  pool: { minPoolSizeTimer?: NodeJS.Timeout };
+}
+
 interface ClientInternals {
   options: { connectionType: Driver['Connection'] };
-  topology?: {
-    close(): void;
-    s: {
-      servers: Map<string, { monitor?: { removeAllListeners(): void; close(): void } }>;
-      srvPoller?: { stop(): void };
-    };
-  };
+  topology?: { close(): void; s: { servers: Map<string, ServerInternals>; srvPoller?: { stop(): void } } };
 }
 
 const inside = (client: MongoClient): ClientInternals => client as unknown as ClientInternals;
@@ -34,10 +34,11 @@ export function watchSockets(
 /** Ends the timers and connections with which the client follows the servers' states. */
 export function stopMonitors(client: MongoClient): void {
   const state = inside(client).topology?.s;
-  for (const { monitor } of state?.servers.values() ?? []) {
+  for (const { monitor, pool } of state?.servers.values() ?? []) {
     // Closing fails the check that is under way, which would count against the server.
     monitor?.removeAllListeners();
     monitor?.close();
+    clearTimeout(pool.minPoolSizeTimer);
   }
   state?.srvPoller?.stop();
 }

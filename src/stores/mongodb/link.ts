@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import type { MongoClient, ServerDescription } from 'mongodb';
+import type { Document, MongoClient, ServerDescription } from 'mongodb';
 import { MintError, messageOf } from '../../core/errors.js';
 import type { StoreOptions } from '../../ledger/store.js';
 import { systemHost } from '../../runtime/host.js';
@@ -18,9 +18,13 @@ const WRITABLE = ['RSPrimary', 'Mongos', 'LoadBalancer'];
 const STANDALONE =
   'This MongoDB server is standalone, and idmint needs the transactions of a replica set. One member is enough: ' +
   'start mongod with --replSet rs0, and run rs.initiate() once in mongosh. Its data stays.';
+const RENAMED =
+  'The set gave these names for its members. If it has one member, as in a container, add directConnection=true.';
 
 /** By this name, idmint tells its own transactions on a database from those of the application. */
-export const appNameOf = ({ database }: MongoUrl): string => `idmint store ${database}`;
+export function appNameOf({ database }: MongoUrl, { scratch }: StoreOptions): string {
+  return `idmint ${scratch ? `scratch ${scratch}` : 'store'} in ${database}`;
+}
 
 /**
  * One client of the driver, which serves for as long as one primary does. It finds that primary and then stops
@@ -46,7 +50,7 @@ export class Link {
 
   constructor(driver: Driver, url: MongoUrl, options: StoreOptions) {
     this.#options = options;
-    const giveUp = (): void => this.#close(noPrimary(this.#members));
+    const giveUp = (): void => this.#close(noPrimary(this.#members, url));
     const cancel = systemHost.after(options.timeoutMs * SEARCH_SHARE, giveUp, 'background');
 
     this.client = new Promise<MongoClient>((resolve, reject) => {
@@ -94,30 +98,32 @@ export class Link {
     const password = await currentPassword(url.password, this.#options);
     if (this.#isClosed) throw new Error('The login was abandoned.');
 
-    const client = newClient(driver, url, password, this.#options.timeoutMs);
+    const client = newClient(driver, url, password, this.#options);
     this.#client = client;
     watchSockets(driver, client, (socket, isMonitor) => this.#adopt(socket, isMonitor));
-    client.on('serverDescriptionChanged', ({ newDescription: { type } }) => {
-      if (type === 'Standalone') this.#close(new MintError('INVALID_CONFIG', STANDALONE));
-      if (type === 'Unknown') this.#lose();
+    client.on('serverHeartbeatSucceeded', ({ reply }) => {
+      if (isStandalone(reply)) this.#close(new MintError('INVALID_CONFIG', STANDALONE));
+    });
+    client.on('serverDescriptionChanged', ({ newDescription }) => {
+      if (newDescription.type === 'Unknown') this.#lose();
     });
 
     // With directConnection, the driver is content with a member in any state.
-    await Promise.all([this.#untilPrimary(client), client.connect()]);
+    await Promise.all([this.#untilPrimary(client, url), client.connect()]);
     stopMonitors(client);
-    if (!this.#members.some(isWritable)) throw noPrimary(this.#members);
+    if (!this.#members.some(isWritable)) throw noPrimary(this.#members, url);
     this.hasConnected = true;
     return client;
   }
 
-  #untilPrimary(client: MongoClient): Promise<void> {
+  #untilPrimary(client: MongoClient, url: MongoUrl): Promise<void> {
     return new Promise((resolve, reject) => {
       client.on('topologyDescriptionChanged', ({ newDescription }) => {
         if (this.#isClosed) return this.close();
 
         this.#members = [...newDescription.servers.values()];
         if (this.#members.some(isWritable)) resolve();
-        else if (this.#members.every(({ error }) => error)) reject(noPrimary(this.#members));
+        else if (this.#members.every(({ error }) => error)) reject(noPrimary(this.#members, url));
       });
     });
   }
@@ -132,10 +138,10 @@ export class Link {
   }
 }
 
-function newClient(driver: Driver, url: MongoUrl, password: string, timeoutMs: number): MongoClient {
+function newClient(driver: Driver, url: MongoUrl, password: string, options: StoreOptions): MongoClient {
   return new driver.MongoClient(url.forDriver, {
     auth: url.user ? { username: url.user, password } : undefined,
-    appName: appNameOf(url),
+    appName: appNameOf(url, options),
     // The server's default can be a single member, as in a set with an arbiter.
     writeConcern: { w: 'majority', journal: true },
     // A number would lose digits above 2^53.
@@ -146,20 +152,24 @@ function newClient(driver: Driver, url: MongoUrl, password: string, timeoutMs: n
     serverMonitoringMode: 'poll',
     heartbeatFrequencyMS: LOOK_MS,
     minHeartbeatFrequencyMS: LOOK_MS,
-    connectTimeoutMS: timeoutMs,
-    serverSelectionTimeoutMS: timeoutMs,
+    connectTimeoutMS: options.timeoutMs,
+    // Calls have deadlines of their own.
+    serverSelectionTimeoutMS: 0,
   });
 }
 
 const isWritable = ({ type }: ServerDescription): boolean => WRITABLE.includes(type);
+const isStandalone = (hello: Document): boolean => !hello.setName && !hello.isreplicaset && hello.msg !== 'isdbgrid';
 
-function noPrimary(members: ServerDescription[]): Error {
+function noPrimary(members: ServerDescription[], { label }: MongoUrl): Error {
   if (members.length === 0) {
     return new Error("No member of the replica set was found. Check the URL's hosts and its option replicaSet.");
   }
-  return new Error(
-    `No primary was found. ${members.map((member) => `${member.address}: ${stateOf(member)}.`).join(' ')}`,
-  );
+
+  const states = members.map((member) => `${member.address}: ${stateOf(member)}.`);
+  const isInUrl = ({ hostAddress: { host = '' } }: ServerDescription): boolean => label.toLowerCase().includes(host);
+  const areRenamed = label.startsWith('mongodb:') && !members.some(isInUrl);
+  return new Error(['No primary was found.', ...states, ...(areRenamed ? [RENAMED] : [])].join(' '));
 }
 
 function stateOf({ type, error }: ServerDescription): string {

@@ -38,28 +38,32 @@ export class Rivals {
     if (waitedMs < this.#lookMs || now < this.#nextLookAt) return;
     this.#nextLookAt = now + this.#lookMs;
 
-    // A provider may keep these commands from its customers. The server's own limit then ends the transaction.
-    await this.#endIdleTransactions(attempt).catch((error: unknown) => {
-      if (serverCode(error) === undefined) throw error;
-    });
+    await this.endTransactions(attempt, this.#patienceMs);
     if (waitedMs > this.#patienceMs) await this.#guards.resume(attempt, this.#lookMs).catch(unlessOutOfTime);
   }
 
-  async #endIdleTransactions(attempt: Attempt): Promise<void> {
+  /** Ends the transactions on this store that have been idle for longer than `idleMs` in all. */
+  async endTransactions(attempt: Attempt, idleMs: number): Promise<void> {
     const pipeline = [
       { $currentOp: { allUsers: false, idleSessions: true, localOps: true } },
       {
         $match: {
           type: 'idleSession',
           appName: this.#appName,
-          'transaction.timeInactiveMicros': { $gt: this.#patienceMs * 1000 },
+          'transaction.timeInactiveMicros': { $gt: idleMs * 1000 },
         },
       },
       { $project: { id: '$lsid.id' } },
     ];
-    const { cursor } = await attempt.admin({ aggregate: 1, pipeline, cursor: { batchSize: 10_000 } });
-    // An empty list would end every session of this user.
-    if (cursor.firstBatch.length > 0) await attempt.admin({ killSessions: cursor.firstBatch });
+
+    try {
+      const { cursor } = await attempt.admin({ aggregate: 1, pipeline, cursor: { batchSize: 10_000 } });
+      // An empty list would end every session of this user.
+      if (cursor.firstBatch.length > 0) await attempt.admin({ killSessions: cursor.firstBatch });
+    } catch (error) {
+      // A provider may keep these commands from its customers. The server's own limit then ends the transaction.
+      if (serverCode(error) === undefined) throw error;
+    }
   }
 }
 

@@ -49,6 +49,7 @@ class MongoStore implements Store {
   readonly #prefix: string;
   readonly #records: string;
   readonly #connection: Connection;
+  readonly #rivals: Rivals;
   readonly #writer: Writer;
 
   constructor(driver: Driver, url: MongoUrl, options: StoreOptions) {
@@ -59,8 +60,8 @@ class MongoStore implements Store {
     this.#connection = new Connection(driver, url, options);
 
     const guards = new Guards(this.#records);
-    const rivals = new Rivals(guards, appNameOf(url), options.timeoutMs);
-    this.#writer = new Writer(this.#connection, guards, rivals, this.#prefix, options.timeoutMs);
+    this.#rivals = new Rivals(guards, appNameOf(url, options), options.timeoutMs);
+    this.#writer = new Writer(this.#connection, guards, this.#rivals, this.#prefix, options.timeoutMs);
   }
 
   prepare(tables: number): Promise<void> {
@@ -139,6 +140,8 @@ class MongoStore implements Store {
   async erase(): Promise<void> {
     requireScratch(this.#options);
     await this.#connection.run(async (attempt) => {
+      // A drop would wait for the transaction of a process that was killed.
+      await this.#rivals.endTransactions(attempt, 0);
       for (const name of await attempt.listCollections(this.#prefix)) await attempt.db.dropCollection(name);
       attempt.link.collections.clear();
     });

@@ -28,11 +28,10 @@ const IGNORED = `appName connectTimeoutMS heartbeatFrequencyMS j journal localTh
 
 /** An @ after the hosts is refused: an unencoded password can end them early, and would show as a path or an option. */
 const PARTS = /^([\w+]+):\/\/(?:([^:/?#]*)(?::([^/?#]*))?@)?([^/?#@]+)(?:\/([^?#@]*))?(?:\?([^#@]*))?$/;
-const HOST = /^(\[[\da-f:.]+\]|[^:\s]+)(:\d{1,5})?$/i;
 
 export function parseMongoUrl(text: string): MongoUrl {
   const [, scheme = '', user = '', password = '', hosts = '', path = '', query = ''] = PARTS.exec(text) ?? [];
-  if (!hosts.split(',').every((host) => HOST.test(host))) throw malformed();
+  if (!hosts.split(',').every((host) => host !== '' && URL.canParse(`mongodb://${host}`))) throw malformed();
   if (/^<(db_)?password>$/.test(password)) throw badUrl('the URL still has its placeholder. Put the password there.');
 
   const database = decode(path) || DEFAULT_DATABASE;

@@ -22,6 +22,7 @@ import { apply, type Change, Refusal } from './statements.js';
 const MAX_BYTES = 4_000_000;
 /** After this many conflicts over its rows a group is halved, so that a busy or locked row holds up few others. */
 const CONFLICTS_BEFORE_HALVING = 4;
+const TRIES_AT_ONCE = 2;
 /** The wait after an abort is up to this many times the length of the try, which grows with distance and with load. */
 const MOST_BACK_OFF = 16;
 /** Of `timeoutMs`, so that a call always gets many tries. */
@@ -50,7 +51,7 @@ interface Group<Item> {
 
 /** The transaction is over, and has changed nothing. */
 class Aborted extends Error {
-  readonly by: 'a rival for a row' | 'a bad row' | 'something else';
+  readonly by: 'a rival for a row' | 'a rival for a lock' | 'a bad row' | 'something else';
 
   constructor(by: Aborted['by'], message = 'Another session keeps the row locked. End its transaction.') {
     super(message);
@@ -106,7 +107,9 @@ export class Writer {
 
         queue.push(...regroup(group, outcome));
         await this.#rivals.clearAway(attempt, waitedMs);
-        const mostMs = Math.min(tryMs * Math.min(2 ** aborts++, MOST_BACK_OFF), this.#timeoutMs * BACK_OFF_SHARE);
+        // The next try takes another of the guard's locks, so it need not wait for this one.
+        if (++aborts <= TRIES_AT_ONCE && outcome.by === 'a rival for a lock') continue;
+        const mostMs = Math.min(tryMs * Math.min(2 ** (aborts - 1), MOST_BACK_OFF), this.#timeoutMs * BACK_OFF_SHARE);
         await sleep(systemHost, systemHost.random() * mostMs);
       }
       return items.map((item) => results.get(item) as Result | Error);
@@ -186,9 +189,8 @@ async function writeRows<Item, Result>(
 
 function abortedBy(error: unknown, isAtRows: boolean): Aborted | undefined {
   const code = error instanceof Refusal ? error.code : serverCode(error);
-  if (code === WRITE_CONFLICT || code === DUPLICATE_KEY) {
-    return new Aborted(isAtRows ? 'a rival for a row' : 'something else');
-  }
+  if (code === WRITE_CONFLICT) return new Aborted(isAtRows ? 'a rival for a row' : 'a rival for a lock');
+  if (code === DUPLICATE_KEY) return new Aborted(isAtRows ? 'a rival for a row' : 'something else');
   if (code === INTERRUPTED || isTransient(error)) return new Aborted('something else', (error as Error).message);
   return error instanceof Refusal && isAtRows ? new Aborted('a bad row', error.message) : undefined;
 }

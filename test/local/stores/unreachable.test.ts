@@ -27,7 +27,7 @@ async function silentPort() {
   return port;
 }
 
-it.runIf(process.platform === 'linux').each(['postgres', 'mysql'])(
+it.runIf(process.platform === 'linux').each(['postgres', 'mysql', 'mongodb'])(
   'a process that never closes its %s store exits though the address is silent',
   async (scheme) => {
     const program = `const { openStore } = await import(${JSON.stringify(OPEN_STORE)});

@@ -128,7 +128,7 @@ describe('openMint refuses', () => {
     expect((await open({ store: [b, a], tables: 2 })).status().lanes.length).toBe(4);
   });
 
-  it.each(['mysql', 'postgres', 'postgresql', 'zookeeper'])(
+  it.each(['mysql', 'postgres', 'postgresql', 'mongodb', 'zookeeper'])(
     'a %s server that is away, and hides the password',
     async (scheme) => {
       const port = await freePort();

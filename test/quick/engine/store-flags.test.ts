@@ -12,6 +12,8 @@ describe('the URL in an advised command', () => {
     ['postgres://u:hunter2@db/ids', 'postgres://u:PASSWORD@db/ids'],
     ['postgres://u@server:hun@ter:2@db:5432/ids', 'postgres://u@server:PASSWORD@db:5432/ids'],
     ['postgres://:hunter2@[::1]/ids', 'postgres://:PASSWORD@[::1]/ids'],
+    ['mongodb+srv://u:hunter2@c0.ids.test/?w=1', 'mongodb+srv://u:PASSWORD@c0.ids.test/?w=1'],
+    ['mongodb://a/?authMechanismProperties=AWS_SESSION_TOKEN:hunter2', 'mongodb://a/?authMechanismProperties=SECRET'],
     ['zookeeper://u:hun?ter#2@a:2181,b:2181/ids', 'zookeeper://u:PASSWORD@a:2181,b:2181/ids'],
   ])('hides the password of %s', (url, shown) => {
     expect(shownUrl({ url })).toBe(shown);
