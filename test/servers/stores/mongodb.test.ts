@@ -23,6 +23,16 @@ const asking = (names) => [...names].map((counter) => ({ row: { key: 'k', counte
 const granted = (before) => ({ before: BigInt(before), version: before + 1 });
 const failed = (text) => expect.objectContaining({ message: expect.stringContaining(text) });
 
+/** Resolves with the bytes of the next commit, which the server does not get. */
+function holdCommit(proxy) {
+  return new Promise((resolve) => {
+    proxy.swallowFrom((bytes) => {
+      if (isCommit(bytes)) resolve(bytes);
+      return isCommit(bytes);
+    });
+  });
+}
+
 describeWith(mongoPrograms, 'MongoDB', () => {
   let server;
   beforeAll(async () => {
@@ -50,10 +60,9 @@ describeWith(mongoPrograms, 'MongoDB', () => {
     ])('does not apply %s whose commit arrives after the seal', async (_, write) => {
       const { url, via, proxy, counters } = await ready();
       const [slow, sealer] = [await open(via), await open(url, { timeoutMs: 1000 })];
-      let commit;
-      proxy.swallowFrom((bytes) => isCommit(bytes) && (commit = bytes));
+      const held = holdCommit(proxy);
       write(slow).catch(() => {});
-      await expect.poll(() => commit).toBeDefined();
+      const commit = await held;
       await eventually(async () => expect(await sealer.put({ ...SEAL, version: 'any' })).toBe(true));
 
       const socket = connect(server.port, '127.0.0.1');
@@ -196,10 +205,9 @@ describeWith(mongoPrograms, 'MongoDB', () => {
     const { url, via, proxy, db } = await ready();
     const [dead, eraser] = [await open(via, { scratch: 'a1' }), await open(url, { scratch: 'a1' })];
     await dead.prepare(1);
-    let isCommitting = false;
-    proxy.swallowFrom((bytes) => (isCommitting ||= isCommit(bytes)));
+    const held = holdCommit(proxy);
     dead.put(SEAL).catch(() => {});
-    await expect.poll(() => isCommitting).toBe(true);
+    await held;
 
     await eraser.erase();
     expect((await db.collections()).map((each) => each.collectionName).sort()).toEqual([
