@@ -64,7 +64,7 @@ export async function serverRows(engine, server, otherServer, release) {
   return named(engine, { ...rows, ...others, opening: await opening(newUrl, release) });
 }
 
-/** On a replica set: against one findOneAndUpdate for each ID, and with a witness. The last release has no such store. */
+/** On a replica set, which the last release cannot use: against a findOneAndUpdate for each ID, and with a witness. */
 export async function mongoRows(newUrl, newWitnessUrl) {
   const open = async (more) => openMint({ initialize: true, store: await newUrl(), keys, timeoutMs: 20_000, ...more });
   const [mint, alone] = [await open(), await open()];

@@ -62,7 +62,7 @@ export async function startMongoSet({ direct = false } = {}) {
     for (const { door } of others) door.swallowFrom(isItsHeartbeat);
   }
 
-  /** A proxy before each member, as one. Replies name the proxies in place of the members, or a client would go past. */
+  /** A proxy before each member, as one. Replies name these in place of the members, or a client would go past. */
   async function link(url) {
     const proxies = [];
     function rename(bytes) {

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { freePort } from './servers.js';
 
-/** A TCP proxy from its own `port` to a loopback port. A fault lasts until `heal`. `edit` may change a reply's bytes. */
+/** A TCP proxy from its own `port` to a loopback port. A fault lasts until `heal`. `edit` may change replies. */
 export async function startProxy(targetPort, edit = () => {}) {
   const links = new Set();
   let fault = {};

@@ -1,7 +1,7 @@
 /**
- * A transaction keeps its locks when its process is killed, frozen or cut off, by default for over a minute. So a writer
- * that is held up ends those of idmint's transactions on this database that have stood idle for too long. A user needs no
- * right to see and end its own sessions. To end one is always safe: it has committed already, or it never will.
+ * A transaction keeps its locks when its process is killed, frozen or cut off, by default for over a minute. So a
+ * writer that is held up ends those of idmint's transactions on this database that have stood idle for too long. A user
+ * needs no right to see and end its own sessions. To end one is always safe: it has committed, or it never will.
  */
 import { systemHost } from '../../runtime/host.js';
 import type { Attempt } from './connection.js';

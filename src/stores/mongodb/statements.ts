@@ -1,7 +1,7 @@
 import type { ClientSession, Document } from 'mongodb';
 import type { Attempt } from './connection.js';
 
-/** What to do to one document. Documents that are given the very same `update` share a statement, which is far quicker. */
+/** What to do to one document. Those that get the very same `update` share a statement, which is far quicker. */
 export interface Change {
   /** It gets `updatedAt` by the server's clock. */
   insert?: Document;

@@ -4,8 +4,8 @@
  *
  * One that changed nothing commits too, as only a majority's answer shows that this primary has not been deposed.
  *
- * A transaction that the server has aborted is tried again. One whose commit has no answer never is. The driver may send
- * a commit twice, but the server knows it by its number, and applies it once.
+ * A transaction that the server has aborted is tried again. One whose commit has no answer never is. The driver may
+ * send a commit twice, but the server knows it by its number, and applies it once.
  */
 import type { ClientSession, Document } from 'mongodb';
 import type { Guard, Results } from '../../ledger/store.js';

@@ -81,7 +81,7 @@ describeWith(mongoPrograms, 'MongoDB', () => {
   });
 
   describe('rows', () => {
-    it("fails only a row that the application keeps locked, and leaves the application's transaction alone", async () => {
+    it("fails only a row that the application keeps locked, and leaves its transaction alone", async () => {
       const { url, client, counters } = await ready();
       const { batched } = await open(url, { timeoutMs: 5000 });
       await batched.reserve(at, asking('abc'), guard);
