@@ -9,7 +9,7 @@
  * Of two transactions that overlap and write one document, only one commits. So a write either commits before the
  * change, or begins after it and sees the new body. The locks hold no copy of the body, so none can disagree with it.
  *
- * Transactions do not queue, and under load a change would never find all locks free. So one that has met a rival first
+ * Transactions do not queue, and under load a change would never find all locks free. So one that has met a writer first
  * marks them as paused, which turns new writers away until it commits. That mark bears only on who goes first.
  */
 import type { ClientSession, Document } from 'mongodb';
@@ -25,6 +25,7 @@ const SECTION = 'locks';
 
 const lockId = (name: string, lock: number): string => recordId(SECTION, `${name}\n${lock}`);
 const locksOf = (name: string): string[] => Array.from({ length: LOCKS }, (_, lock) => lockId(name, lock));
+const take = (q: Document): Document => ({ q, u: { $inc: { uses: 1n }, $unset: { pausedAt: '' } }, upsert: true });
 
 export class Guards {
   readonly #records: string;
@@ -33,35 +34,34 @@ export class Guards {
     this.#records = records;
   }
 
-  /**
-   * Takes the locks for a transaction that is under `guard` and changes the guards named in `changed`. False if `guard`
-   * differs.
-   */
-  async lock(attempt: Attempt, session: ClientSession, guard: Guard | undefined, changed: string[]): Promise<boolean> {
-    const take = (q: Document): Document => ({ q, u: { $inc: { uses: 1n }, $unset: { paused: '' } }, upsert: true });
-    const updates = changed.flatMap(locksOf).map((_id) => take({ _id }));
-
-    if (guard) {
-      const { name, body } = guard;
-      const lock = Math.floor(systemHost.random() * LOCKS);
+  /** Takes one lock of the guard. False if its body differs. A pause does not hold for one who `changes` that guard. */
+  async check(attempt: Attempt, session: ClientSession, { name, body }: Guard, changes: boolean): Promise<boolean> {
+    const _id = lockId(name, Math.floor(systemHost.random() * LOCKS));
+    const updates = [
       // A paused lock does not match, so the upsert fails on its duplicate key.
-      updates.push(take({ _id: lockId(name, lock), paused: { $exists: false } }));
+      take(changes ? { _id } : { _id, pausedAt: { $exists: false } }),
       // This changes nothing. It is a read that needs no round trip of its own.
-      updates.push({ q: { _id: recordId(CLUSTER_SECTION, name), body }, u: { $setOnInsert: { body: '' } } });
-    }
-
-    if (updates.length === 0) return true;
+      { q: { _id: recordId(CLUSTER_SECTION, name), body }, u: { $setOnInsert: { body: '' } } },
+    ];
     return (await write(attempt, session, { update: this.#records, updates })) === updates.length;
+  }
+
+  /** Takes every lock of the guards that a transaction changes, and ends their pause. */
+  async takeAll(attempt: Attempt, session: ClientSession, names: string[]): Promise<void> {
+    const updates = names.flatMap(locksOf).map((_id) => take({ _id }));
+    await write(attempt, session, { update: this.#records, updates });
   }
 
   /** Outside a transaction, the server waits for each lock's holder, here for up to `maxTimeMS`. */
   async pause(attempt: Attempt, names: string[], maxTimeMS: number): Promise<void> {
-    await this.#mark(attempt, { _id: { $in: names.flatMap(locksOf) } }, { $set: { paused: true } }, maxTimeMS);
+    const filter = { _id: { $in: names.flatMap(locksOf) }, pausedAt: { $exists: false } };
+    await this.#mark(attempt, filter, { $currentDate: { pausedAt: true } }, maxTimeMS);
   }
 
-  /** For pauses whose process has died. One that lives sets them again. */
-  async resume(attempt: Attempt, maxTimeMS: number): Promise<void> {
-    await this.#mark(attempt, { ...under(SECTION), paused: true }, { $unset: { paused: '' } }, maxTimeMS);
+  /** Ends each pause that has lasted `ms`: its change has died, or was not made. The clock may have been set back. */
+  async resume(attempt: Attempt, ms: number, maxTimeMS: number): Promise<void> {
+    const isOld = { $gt: [{ $abs: { $subtract: ['$$NOW', '$pausedAt'] } }, ms] };
+    await this.#mark(attempt, { ...under(SECTION), $expr: isOld }, { $unset: { pausedAt: '' } }, maxTimeMS);
   }
 
   #mark(attempt: Attempt, filter: Document, update: Document, maxTimeMS: number): Promise<unknown> {

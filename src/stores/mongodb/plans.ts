@@ -13,7 +13,7 @@ import {
   reservedTo,
 } from '../../ledger/store.js';
 import { counterId, integerOf, recordId, versionOf } from './layout.js';
-import type { Plan } from './writer.js';
+import type { Plan } from './transaction.js';
 
 const MAX_INTEGER = 2n ** 63n - 1n;
 const VALUE_AND_VERSION = { lastReserved: 1, version: 1 };

@@ -11,6 +11,7 @@ import type { Guards } from './guards.js';
 /** Of `timeoutMs`, up to a limit. It must cover the three round trips of a sound transaction. */
 const PATIENCE_SHARE = 1 / 4;
 const MOST_PATIENCE_MS = 2000;
+const TRIES_OF_PATIENCE = 4;
 const LOOKS_PER_PATIENCE = 4;
 
 export class Rivals {
@@ -32,14 +33,16 @@ export class Rivals {
     await this.#guards.pause(attempt, guards, this.#lookMs).catch(unlessOutOfTime);
   }
 
-  /** Removes what dead rivals have left in the way of a call that has waited this long. */
-  async clearAway(attempt: Attempt, waitedMs: number): Promise<void> {
+  /** Removes what dead rivals have left in the way of a call that has waited this long, and whose try took `tryMs`. */
+  async clearAway(attempt: Attempt, waitedMs: number, tryMs: number): Promise<void> {
     const now = systemHost.monotonicMs();
     if (waitedMs < this.#lookMs || now < this.#nextLookAt) return;
     this.#nextLookAt = now + this.#lookMs;
 
-    await this.endTransactions(attempt, this.#patienceMs);
-    if (waitedMs > this.#patienceMs) await this.#guards.resume(attempt, this.#lookMs).catch(unlessOutOfTime);
+    // Where all are slow, they must not keep ending each other's work.
+    const patienceMs = Math.max(this.#patienceMs, TRIES_OF_PATIENCE * tryMs);
+    await this.endTransactions(attempt, patienceMs);
+    await this.#guards.resume(attempt, patienceMs, this.#lookMs).catch(unlessOutOfTime);
   }
 
   /** Ends the transactions on this store that have been idle for longer than `idleMs` in all. */

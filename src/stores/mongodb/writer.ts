@@ -1,22 +1,10 @@
-/**
- * Each write is a transaction: it locks its guard, reads its rows, writes them and commits. It reads from a snapshot,
- * and the server aborts it if a row that it writes has changed since. So what it read is what it replaced.
- *
- * One that changed nothing commits too, as only a majority's answer shows that this primary has not been deposed.
- *
- * A transaction that the server has aborted is tried again. One whose commit has no answer never is. The driver may
- * send a commit twice, but the server knows it by its number, and applies it once.
- */
-import type { ClientSession, Document } from 'mongodb';
-import type { Guard, Results } from '../../ledger/store.js';
+import type { Results } from '../../ledger/store.js';
 import { sleep } from '../../runtime/async.js';
 import { systemHost } from '../../runtime/host.js';
-import type { Attempt, Connection, Stored } from './connection.js';
-import { DUPLICATE_KEY, INTERRUPTED, isTransient, NO_SUCH_TRANSACTION, serverCode, WRITE_CONFLICT } from './errors.js';
+import type { Attempt, Connection } from './connection.js';
 import type { Guards } from './guards.js';
-import { noteAborted } from './internals.js';
 import type { Rivals } from './rivals.js';
-import { apply, type Change, Refusal } from './statements.js';
+import { Aborted, guardsIn, type Plan, transact } from './transaction.js';
 
 /** Of the bodies in one transaction. A command may have 16 MB. */
 const MAX_BYTES = 4_000_000;
@@ -28,37 +16,13 @@ const MOST_BACK_OFF = 16;
 /** Of `timeoutMs`, so that a call always gets many tries. */
 const BACK_OFF_SHARE = 1 / 20;
 
-export interface Plan<Item, Result> {
-  collection: string;
-  guard: Guard | undefined;
-  /** The result if the guard differs. */
-  refused: Result;
-  /** The fields that `decide` reads. */
-  projection: Document;
-  idOf(item: Item): string;
-  bytesOf?(item: Item): number;
-  /** The name of the guard that it may change. */
-  guardOf?(item: Item): string | undefined;
-  /** If it throws, that row fails. */
-  decide(item: Item, stored: Stored | undefined): Change & { result: Result };
-}
-
 /** Items that share a transaction. */
 interface Group<Item> {
   items: Item[];
   conflicts: number;
 }
 
-/** The transaction is over, and has changed nothing. */
-class Aborted extends Error {
-  readonly by: 'a rival for a row' | 'a rival for a lock' | 'a bad row' | 'something else';
-
-  constructor(by: Aborted['by'], message = 'Another session keeps the row locked. End its transaction.') {
-    super(message);
-    this.by = by;
-  }
-}
-
+/** Tries the transactions of a call until each row has a result, and keeps a locked or bad row from failing others. */
 export class Writer {
   readonly #connection: Connection;
   readonly #guards: Guards;
@@ -85,10 +49,8 @@ export class Writer {
       await this.#requireCollection(attempt, plan.collection);
 
       for (let group = queue[0]; group; group = queue[0]) {
-        const changed = group.items.flatMap((item) => plan.guardOf?.(item) ?? []);
-        if (aborts > 0 && changed.length > 0) await this.#rivals.holdBack(attempt, changed);
         const begunAt = systemHost.monotonicMs();
-        const outcome = await this.#transact(attempt, plan, group.items, changed);
+        const outcome = await transact(attempt, this.#guards, plan, group.items);
         const tryMs = systemHost.monotonicMs() - begunAt;
         queue.shift();
 
@@ -106,9 +68,12 @@ export class Writer {
         }
 
         queue.push(...regroup(group, outcome));
-        await this.#rivals.clearAway(attempt, waitedMs);
-        // The next try takes another of the guard's locks, so it need not wait for this one.
-        if (++aborts <= TRIES_AT_ONCE && outcome.by === 'a rival for a lock') continue;
+        await this.#rivals.clearAway(attempt, waitedMs, tryMs);
+        if (outcome.by === 'a writer under the guard')
+          await this.#rivals.holdBack(attempt, guardsIn(plan, group.items));
+        // The next try takes another of the guard's locks, or finds them all paused for it, so it need not wait.
+        const isAtLocks = outcome.by === 'a rival for a lock' || outcome.by === 'a writer under the guard';
+        if (++aborts <= TRIES_AT_ONCE && isAtLocks) continue;
         const mostMs = Math.min(tryMs * Math.min(2 ** (aborts - 1), MOST_BACK_OFF), this.#timeoutMs * BACK_OFF_SHARE);
         await sleep(systemHost, systemHost.random() * mostMs);
       }
@@ -121,84 +86,6 @@ export class Writer {
     if (attempt.link.collections.has(name) || (await attempt.listCollections(this.#prefix)).includes(name)) return;
     throw new Error(`The collection ${name} does not exist.`);
   }
-
-  async #transact<Item, Result>(
-    attempt: Attempt,
-    plan: Plan<Item, Result>,
-    items: Item[],
-    changed: string[],
-  ): Promise<Results<Result> | Aborted> {
-    const session = attempt.db.client.startSession({ causalConsistency: false });
-    session.startTransaction({ readConcern: { level: 'local' } });
-    let isAtRows = false;
-
-    try {
-      const holds = await this.#guards.lock(attempt, session, plan.guard, changed);
-      isAtRows = true;
-      const results = holds ? await writeRows(attempt, session, plan, items) : items.map(() => plan.refused);
-
-      attempt.isRepeatable = false;
-      await attempt.ask(() => session.commitTransaction());
-      attempt.isRepeatable = true;
-      return results;
-    } catch (error) {
-      const aborted = attempt.isRepeatable ? abortedBy(error, isAtRows) : abortedAtCommit(error);
-      if (!aborted) throw error;
-
-      attempt.isRepeatable = true;
-      noteAborted(session);
-      return aborted;
-    } finally {
-      // This aborts a transaction that is still open. The call does not wait for that, as the server may be silent.
-      session.endSession().catch(() => undefined);
-    }
-  }
-}
-
-async function writeRows<Item, Result>(
-  attempt: Attempt,
-  session: ClientSession,
-  plan: Plan<Item, Result>,
-  items: Item[],
-): Promise<Results<Result>> {
-  const { collection, projection } = plan;
-  const ids = items.map(plan.idOf);
-  const find = {
-    find: collection,
-    filter: { _id: { $in: ids } },
-    projection,
-    batchSize: ids.length,
-    singleBatch: true,
-  };
-  const found: Stored[] = (await attempt.command(find, session)).cursor.firstBatch;
-  const stored = new Map(found.map((document) => [document._id, document]));
-
-  const changes = new Map<string, Change>();
-  const results = ids.map((id, i) => {
-    try {
-      const decision = plan.decide(items[i] as Item, stored.get(id));
-      changes.set(id, decision);
-      return decision.result;
-    } catch (error) {
-      return error as Error;
-    }
-  });
-  await apply(attempt, session, collection, changes);
-  return results;
-}
-
-function abortedBy(error: unknown, isAtRows: boolean): Aborted | undefined {
-  const code = error instanceof Refusal ? error.code : serverCode(error);
-  if (code === WRITE_CONFLICT) return new Aborted(isAtRows ? 'a rival for a row' : 'a rival for a lock');
-  if (code === DUPLICATE_KEY) return new Aborted(isAtRows ? 'a rival for a row' : 'something else');
-  if (code === INTERRUPTED || isTransient(error)) return new Aborted('something else', (error as Error).message);
-  return error instanceof Refusal && isAtRows ? new Aborted('a bad row', error.message) : undefined;
-}
-
-/** The server labels this answer as transient only once a majority has confirmed it. */
-function abortedAtCommit(error: unknown): Aborted | undefined {
-  if (serverCode(error) !== NO_SUCH_TRANSACTION || !isTransient(error)) return undefined;
-  return new Aborted('something else', (error as Error).message);
 }
 
 function regroup<Item>(group: Group<Item>, { by }: Aborted): Group<Item>[] {

@@ -8,7 +8,7 @@ import { BSON, MongoClient } from 'mongodb';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { commandLine } from '../../harness/cli.js';
 import { tempFolder } from '../../harness/folders.js';
-import { eventually, PATIENT_MS } from '../../harness/lab.js';
+import { eventually, PATIENT_MS, times } from '../../harness/lab.js';
 import { mongoPrograms, startMongo } from '../../harness/mongodb.js';
 import { describeWith } from '../../harness/needs.js';
 import { startProxy } from '../../harness/proxy.js';
@@ -72,16 +72,29 @@ describeWith(mongoPrograms, 'MongoDB', () => {
       expect(await counters.findOne(ORDERS)).toMatchObject({ lastReserved: 10n, version: 1n });
     });
 
+    it('lets many rivals change their own guard while they write under it', async () => {
+      const { url } = await ready();
+      const rivals = await times(12, () => open(url));
+      const outcomes = rivals.map(async (store, i) => [
+        await store.put({ section: 'cluster', ...guard, version: 'any' }, guard),
+        await store.reserve({ ...at, key: `k${i}` }, ask(1), guard),
+      ]);
+      expect(await Promise.all(outcomes)).toEqual(rivals.map(() => [true, granted(0)]));
+      expect((await rivals[0].get('cluster', 'stamp')).version).toBe(13);
+    });
+
     it('lifts the pause of a change whose process has died', async () => {
       const { url, db } = await ready();
-      const marked = await db.collection('idmint_records').updateMany({ _id: /^locks/ }, { $set: { paused: true } });
+      const marked = await db
+        .collection('idmint_records')
+        .updateMany({ _id: /^locks/ }, { $set: { pausedAt: new Date() } });
       expect(marked.modifiedCount).toBe(64);
       expect(await (await open(url, { timeoutMs: 4000 })).reserve(at, ask(1), guard)).toMatchObject({ before: 10n });
     });
   });
 
   describe('rows', () => {
-    it("fails only a row that the application keeps locked, and leaves its transaction alone", async () => {
+    it('fails only a row that the application keeps locked, and leaves its transaction alone', async () => {
       const { url, client, counters } = await ready();
       const { batched } = await open(url, { timeoutMs: 5000 });
       await batched.reserve(at, asking('abc'), guard);
