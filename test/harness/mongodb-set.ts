@@ -105,7 +105,7 @@ export async function startMongoSet({ direct = false } = {}) {
   const config = {
     _id: 'rs0',
     members: members.map(({ door }, _id) => ({ _id, host: host(door) })),
-    settings: { heartbeatIntervalMillis: 500, catchUpTimeoutMillis: 500 },
+    settings: { heartbeatIntervalMillis: 500, catchUpTimeoutMillis: 500, chainingAllowed: false },
   };
   await members[0].command({ replSetInitiate: config });
   await settle();

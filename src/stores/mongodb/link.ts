@@ -6,9 +6,12 @@ import { systemHost } from '../../runtime/host.js';
 import { currentPassword } from '../sql/password.js';
 import type { Driver } from './driver.js';
 import { closeAtOnce, stopMonitors, watchSockets } from './internals.js';
+import { Turns } from './turns.js';
 import type { MongoUrl } from './url.js';
 
 const MAX_CONNECTIONS = 6;
+/** Fewer than connections, or one would keep its locks while it waits for a connection, and be taken for dead. */
+const MAX_TRANSACTIONS = 4;
 /** How often each member is asked for its state, until one is primary. */
 const LOOK_MS = 100;
 /** Of `timeoutMs`. The search must end before the call does, or the call could not say what it found. */
@@ -34,6 +37,7 @@ export function appNameOf({ database }: MongoUrl, { scratch }: StoreOptions): st
 export class Link {
   readonly begunAt = systemHost.monotonicMs();
   readonly client: Promise<MongoClient>;
+  readonly transactions = new Turns(MAX_TRANSACTIONS);
   /** Those that were seen to exist. */
   readonly collections = new Set<string>();
   /** Whether it has ever reached a primary. */
@@ -142,8 +146,8 @@ function newClient(driver: Driver, url: MongoUrl, password: string, options: Sto
   return new driver.MongoClient(url.forDriver, {
     auth: url.user ? { username: url.user, password } : undefined,
     appName: appNameOf(url, options),
-    // The server's default can be a single member, as in a set with an arbiter.
-    writeConcern: { w: 'majority', journal: true },
+    // The server's default can be a single member, as in a set with an arbiter. The driver's own limit is 10 s.
+    writeConcern: { w: 'majority', journal: true, wtimeoutMS: options.timeoutMs },
     // A number would lose digits above 2^53.
     useBigInt64: true,
     retryReads: false,

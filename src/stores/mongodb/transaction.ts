@@ -4,8 +4,8 @@
  *
  * One that changed nothing commits too, as only a majority's answer shows that this primary has not been deposed.
  *
- * A transaction that the server has aborted is tried again. One whose commit has no answer never is. The driver may
- * send a commit twice, but the server knows it by its number, and applies it once.
+ * A transaction that the server has aborted is tried again. One whose commit has no answer never is. A commit itself
+ * may be sent twice, but the server knows it by its number, and applies it once.
  */
 import type { ClientSession, Document } from 'mongodb';
 import type { Guard, Results } from '../../ledger/store.js';
@@ -72,7 +72,7 @@ export async function transact<Item, Result>(
     if (changed.length > 0) await guards.takeAll(attempt, session, changed);
 
     attempt.isRepeatable = false;
-    await attempt.ask(() => session.commitTransaction());
+    await commit(attempt, session);
     attempt.isRepeatable = true;
     return results;
   } catch (error) {
@@ -85,6 +85,17 @@ export async function transact<Item, Result>(
   } finally {
     // This aborts a transaction that is still open. The call does not wait for that, as the server may be silent.
     session.endSession().catch(() => undefined);
+  }
+}
+
+/** A rival that ends the session just then interrupts the commit, or only its answer. The server tells which. */
+async function commit(attempt: Attempt, session: ClientSession): Promise<void> {
+  for (;;) {
+    try {
+      return await attempt.ask(() => session.commitTransaction());
+    } catch (error) {
+      if ((error as { code?: unknown }).code !== INTERRUPTED) throw error;
+    }
   }
 }
 

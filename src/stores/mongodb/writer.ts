@@ -15,6 +15,8 @@ const TRIES_AT_ONCE = 2;
 const MOST_BACK_OFF = 16;
 /** Of `timeoutMs`, so that a call always gets many tries. */
 const BACK_OFF_SHARE = 1 / 20;
+/** Of `timeoutMs`. A call that has waited this long hardly backs off, or newcomers could keep overtaking it. */
+const URGENT_SHARE = 1 / 5;
 
 /** Items that share a transaction. */
 interface Group<Item> {
@@ -49,9 +51,7 @@ export class Writer {
       await this.#requireCollection(attempt, plan.collection);
 
       for (let group = queue[0]; group; group = queue[0]) {
-        const begunAt = systemHost.monotonicMs();
-        const outcome = await transact(attempt, this.#guards, plan, group.items);
-        const tryMs = systemHost.monotonicMs() - begunAt;
+        const { outcome, tryMs } = await this.#try(attempt, plan, group.items);
         queue.shift();
 
         if (!(outcome instanceof Aborted)) {
@@ -74,11 +74,31 @@ export class Writer {
         // The next try takes another of the guard's locks, or finds them all paused for it, so it need not wait.
         const isAtLocks = outcome.by === 'a rival for a lock' || outcome.by === 'a writer under the guard';
         if (++aborts <= TRIES_AT_ONCE && isAtLocks) continue;
-        const mostMs = Math.min(tryMs * Math.min(2 ** (aborts - 1), MOST_BACK_OFF), this.#timeoutMs * BACK_OFF_SHARE);
-        await sleep(systemHost, systemHost.random() * mostMs);
+        await sleep(systemHost, this.#backOffMs(aborts, tryMs, waitedMs));
       }
       return items.map((item) => results.get(item) as Result | Error);
     });
+  }
+
+  #try<Item, Result>(
+    attempt: Attempt,
+    plan: Plan<Item, Result>,
+    items: Item[],
+  ): Promise<{ outcome: Results<Result> | Aborted; tryMs: number }> {
+    return attempt.link.transactions.take(async () => {
+      // The call then goes on with a new link.
+      if (attempt.link.isRetired) throw new Error('The connection was lost.');
+
+      const begunAt = systemHost.monotonicMs();
+      const outcome = await transact(attempt, this.#guards, plan, items);
+      return { outcome, tryMs: systemHost.monotonicMs() - begunAt };
+    });
+  }
+
+  #backOffMs(aborts: number, tryMs: number, waitedMs: number): number {
+    const isUrgent = waitedMs > this.#timeoutMs * URGENT_SHARE;
+    const tries = isUrgent ? 1 : Math.min(2 ** (aborts - 1), MOST_BACK_OFF);
+    return systemHost.random() * Math.min(tryMs * tries, this.#timeoutMs * BACK_OFF_SHARE);
   }
 
   /** MongoDB would create it, and a mistyped database with it. */

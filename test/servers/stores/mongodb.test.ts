@@ -36,7 +36,7 @@ function holdCommit(proxy) {
 describeWith(mongoPrograms, 'MongoDB', () => {
   let server;
   beforeAll(async () => {
-    server = await startMongo();
+    server = await startMongo({ args: ['--setParameter', 'enableTestCommands=1'] });
   });
   afterAll(() => server?.stop());
 
@@ -158,6 +158,17 @@ describeWith(mongoPrograms, 'MongoDB', () => {
       expect(onLost).toHaveBeenCalledOnce();
       await expect.poll(async () => (await store.counter(at)).value).toBe(15n);
       expect(await store.reserve(at, ask(1), guard)).toEqual({ before: 15n, version: 3 });
+    });
+
+    it.each([
+      ['before it applies', { errorCode: 11601 }],
+      ['after it has applied', { writeConcernError: { code: 11601, errmsg: 'operation was interrupted' } }],
+    ])('applies a write once when its commit is interrupted %s', async (_, fault) => {
+      const store = await open((await ready()).url);
+      const data = { failCommands: ['commitTransaction'], ...fault };
+      await server.command({ configureFailPoint: 'failCommand', mode: { times: 1 }, data });
+      expect(await store.reserve(at, ask(5), guard)).toEqual({ before: 10n, version: 2 });
+      expect((await store.counter(at)).value).toBe(15n);
     });
 
     it('goes on, with no gap, when a firewall has forgotten its connection', async () => {
