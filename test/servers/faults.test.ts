@@ -6,14 +6,15 @@ import { STORES } from '../harness/stores.js';
 
 const IDS = 200_000;
 
-for (const [name, { title, programs }] of Object.entries(STORES)) {
+// MongoDB's round has a file of its own.
+for (const [name, { title, programs }] of Object.entries(STORES).filter(([name]) => name !== 'mongodb')) {
   describeWith({ ...programs, ...faketimePrograms }, `a short round of faults on ${title}`, () => {
     it('breaks no guarantee', async () => {
       const { violations, ids, errors, faults } = await runRound({ store: name }, IDS);
       expect(violations).toEqual([]);
       expect(Object.keys(errors).filter((code) => code !== 'STORE_UNAVAILABLE')).toEqual([]);
       expect(ids).toBeGreaterThanOrEqual(IDS);
-      expect(Object.keys(faults)).toHaveLength({ sqlite: 6, mongodb: 13 }[name] ?? 12);
+      expect(Object.keys(faults)).toHaveLength(name === 'sqlite' ? 6 : 12);
     });
   });
 }
