@@ -6,7 +6,8 @@ import { STORES } from '../harness/stores.js';
 
 const IDS = 200_000;
 
-for (const [name, { title, programs }] of Object.entries(STORES)) {
+// MongoDB's round has a file of its own.
+for (const [name, { title, programs }] of Object.entries(STORES).filter(([name]) => name !== 'mongodb')) {
   describeWith({ ...programs, ...faketimePrograms }, `a short round of faults on ${title}`, () => {
     it('breaks no guarantee', async () => {
       const { violations, ids, errors, faults } = await runRound({ store: name }, IDS);
