@@ -45,6 +45,18 @@ describe('esbuild', () => {
     expect(await app.run(`node ${bundle}`)).toMatch(/^INVALID_CONFIG .*npm install mongodb@7/);
   });
 
+  it("refuses another major version of MongoDB's driver, which the install allows", async () => {
+    const app = await newApp({
+      'main.cjs': `require('idmint').openMint({ store: 'mongodb://127.0.0.1:${await freePort()}/ids' })
+        .catch((error) => console.log(error.code, error.message));`,
+      'out/node_modules/mongodb/index.js': `exports.MongoClient = class {
+        options = { metadata: { driver: { version: '6.22.0' } } };
+      };`,
+    });
+    await app.run('npx esbuild main.cjs --bundle --platform=node --outfile=out/main.cjs');
+    expect(await app.run('node out/main.cjs')).toMatch(/^INVALID_CONFIG .*version 6.22.0, and idmint needs 7/);
+  });
+
   // The URLs name no server: a driver that did load would refuse them.
   it.each([
     ['esm', 'sqlite:ids.db', '@photostructure/sqlite'],

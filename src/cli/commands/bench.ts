@@ -29,6 +29,8 @@ the first line that it printed.
   PostgreSQL  needs USAGE and CREATE on idmint's schema, or if there is none yet,
               CREATE on the database
               leaves the tables scratch_NAME_* in that schema
+  MongoDB     needs readWrite on the database
+              leaves the collections idmint_scratch_NAME_*
   ZooKeeper   needs to create and delete under the root
               leaves ROOT/@idmint-scratch-NAME`;
 

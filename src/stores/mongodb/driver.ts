@@ -18,6 +18,7 @@ const CONNECTION = 'mongodb/lib/cmap/connection.js';
 export async function loadDriver(): Promise<Driver> {
   try {
     const { MongoClient } = await import(PACKAGE);
+    await requireKnownVersion(MongoClient);
     const { Connection } = await import(CONNECTION);
     return { MongoClient, Connection };
   } catch (cause) {
@@ -29,4 +30,17 @@ export async function loadDriver(): Promise<Driver> {
       { cause },
     );
   }
+}
+
+/**
+ * The store uses parts of the driver that are not public. The peer's range cannot see to the version, as it would fail
+ * the install of everyone who has another for their own use.
+ */
+async function requireKnownVersion(Client: typeof MongoClient): Promise<void> {
+  // A client sends nothing until it is used.
+  const { metadata } = new Client('mongodb://unused.invalid').options as {
+    metadata?: Promise<{ driver: { version: string } }>;
+  };
+  const version = (await metadata)?.driver.version;
+  if (!version?.startsWith('7.')) throw new Error(`it has version ${version}, and idmint needs 7`);
 }

@@ -62,7 +62,7 @@ describe('diagnostics_channel', () => {
     await engine.next('spent');
     const [reservations, waits] = [listen('idmint:reservation'), listen('idmint:wait')];
 
-    await trace.run('client', () => rig.connect({ urls: url }).next('flake'));
+    await trace.run('client', () => rig.connect({ urls: url, background: false }).next('flake'));
     expect(waits.map(({ key, trace }) => [key, trace])).toEqual([
       ['flake', undefined],
       ['flake', 'client'],

@@ -94,7 +94,7 @@ describe('what a process holds', () => {
   it('counts as used the ranges that a client was given from outside the buffer', async () => {
     const engine = await openEngine({ store: 'memory:', keys: { k: { max: 100_000_000 } } });
     onTestFinished(() => engine.close());
-    const ranges = await engine.ranges('k', 50_000);
+    const { ranges } = await engine.ranges('k', 50_000);
     expect(engine.status().keys[0].used).toBe(Number(ranges.at(-1).last) / 100_000_000);
   });
 
