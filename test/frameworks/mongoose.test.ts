@@ -4,6 +4,7 @@ import sequenceFor from 'mongoose-sequence';
 import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
 import { openMint } from '../../src/index.js';
 import { numbered } from '../../src/mongoose/index.js';
+import { scopeOf } from '../../src/mongoose/scope.js';
 import { AS_SHIPPED, commandLine } from '../harness/cli.js';
 import { mongoPrograms, startMongo } from '../harness/mongodb.js';
 import { describeWith } from '../harness/needs.js';
@@ -156,6 +157,27 @@ describeWith(mongoPrograms, 'a Mongoose user', () => {
       '': noting('refuse', 'no id'),
     });
     expect(await (await open()).next('twice', { scope: project.toString() })).toBe('10');
+  });
+
+  it('goes on from the counters of versions before 5, whose references are lists of JSON', async () => {
+    const { counters, runImport, open } = await setUp();
+    const project = new mongoose.Types.ObjectId();
+    const listed = (...values) => values.map((value) => JSON.stringify(value));
+    await counters.insertMany([
+      { id: 'issues', reference_value: listed(project), seq: 7 },
+      { id: 'rooms', reference_value: listed('Zürich', new Date(0), 2), seq: 4 },
+    ]);
+    expect((await runImport()).status).toBe(0);
+
+    const mint = await open();
+    expect(await mint.next('issues', { scope: scopeOf(project) })).toBe('8');
+    expect(await mint.next('rooms', { scope: scopeOf({ floor: 2, day: new Date(0), city: 'Zürich' }) })).toBe('5');
+  });
+
+  it('is told the names that a scope of several fields must have', async () => {
+    const { counters, runImport } = await setUp();
+    await counters.insertOne({ id: 'papers', reference_value: { kind: 'bill', 'owner.id': 7 }, seq: 3 });
+    expect((await runImport('--dry-run')).keys.papers.note).toContain('exactly the names "kind" and "owner.id"');
   });
 
   it('can import again, which raises each scope and lowers none', async () => {

@@ -60,7 +60,7 @@ export function countersOf(tables: Table[], { system, step, renames }: CounterOp
         twinProblem(twins) ??
         (isScoped ? mixedProblem(own) : undefined) ??
         nameProblem(name),
-      note: [renameNote(own), deltaNote(own), scopeNote(own)].filter(Boolean).join(' ') || undefined,
+      note: [renameNote(own), deltaNote(own), scopeNote(own), fieldsNote(own)].filter(Boolean).join(' ') || undefined,
     });
   }
   return counters;
@@ -121,6 +121,12 @@ function scopeNote(rows: Row[]): string | undefined {
     `Left out ${others.length + 1} counter(s) whose reference cannot be a scope, such as ${first.reference} at ` +
     `${first.value}. If you give such documents a scope, first advance it: see idmint keys advance --help.`
   );
+}
+
+/** A scope lists its values in the order of their names, so other names could pick a counter that starts from 1. */
+function fieldsNote(rows: Row[]): string | undefined {
+  const fields = rows.findLast((row) => row.fields)?.fields;
+  return fields && `The plugin's scope must give an object with exactly the names ${fields}.`;
 }
 
 function twinProblem(twins: string[]): string | undefined {

@@ -1,6 +1,7 @@
 import type { Document, MongoClient } from 'mongodb';
 import { readScope } from '../../core/arguments.js';
 import { invalid, MintError, messageOf, show } from '../../core/errors.js';
+import { isLiteralMap } from '../../core/fields.js';
 import { define } from '../../core/keys/definition.js';
 import { scopeOf } from '../../mongoose/scope.js';
 import type { Row, Source, SourceOptions, Table } from './source.js';
@@ -57,13 +58,20 @@ function rowOf({ id, reference_value: reference, seq }: Document): Row {
   const row = { name, value, weight: name, collation: '', step: null, description: null, delta: null, remainder: null };
 
   if (reference === undefined || reference === null) return row;
-  return { ...row, scope: scopeFor(reference), reference: show(reference) };
+  const names = isLiteralMap(reference) ? Object.keys(reference) : [];
+  const fields = names.length > 1 ? names.map(show).join(' and ') : undefined;
+  return { ...row, scope: scopeFor(reference), reference: show(reference), fields };
 }
 
 function scopeFor(reference: unknown): string | null {
   try {
-    return readScope(SCOPED_KEY, scopeOf(reference));
+    return readScope(SCOPED_KEY, scopeOf(Array.isArray(reference) ? fromList(reference) : reference));
   } catch {
     return null;
   }
+}
+
+/** Before version 5, a reference was the JSON of each field, in the order of their names. These keep that order. */
+function fromList(texts: string[]): object {
+  return Object.fromEntries(texts.map((text, i) => ['_'.repeat(i + 1), JSON.parse(text)]));
 }

@@ -9,6 +9,8 @@ export type Row = Record<keyof System['columns'], string | null> & {
   scope?: string | null;
   /** What picks that counter in the old system, as a message shows it. */
   reference?: string;
+  /** The names of that reference's parts, if it has several, as a message shows them. */
+  fields?: string;
 };
 
 export interface Table {
