@@ -25,7 +25,7 @@ interface Collection {
 /** The collection of all series, and the options that each command on it must be given. */
 export interface Place {
   rows: Collection;
-  options: { session: Session | undefined; readPreference?: 'primary'; comment?: object };
+  options: { session: Session | undefined; readPreference: 'primary'; comment?: object };
 }
 
 export function placeOf(connection: unknown): Place {
@@ -52,7 +52,7 @@ export async function inTransaction<T>(connection: unknown, work: (place: Place)
   const { requireOpen, comment } = guardOf(session);
 
   requireOpen();
-  return inTurn(session, () => work({ rows, options: { session, comment } }))
+  return inTurn(session, () => work({ rows, options: { ...options, comment } }))
     .catch(explain)
     .finally(requireOpen);
 }

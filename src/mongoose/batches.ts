@@ -13,6 +13,9 @@ import { checkReplacement, numberUpserts, plain } from './upserts.js';
 /** Mongoose's own default, which bounds the queries of asynchronous validators. */
 const VALIDATIONS_AT_ONCE = 1000;
 
+/** As in Mongoose's own `insertMany`, this spares each validation a pause. */
+const NO_PAUSE: AnyObject = { _skipParallelValidateCheck: true };
+
 /** The options of each `insertMany` under way, by its copy of the list. Mongoose 9 does not pass them to hooks. */
 const insertOptions = new WeakMap<object, AnyObject>();
 
@@ -27,16 +30,23 @@ export function numberBatches(schema: Schema, numbering: Numbering): void {
       return await call(list, options);
     } finally {
       for (const item of list) if (isObject(item)) delete item.$validate;
+      noteRewrites(numbering, list);
     }
   });
   before<AnyModel, unknown[]>(schema, ['insertMany'], (model, list) => numberInsertMany(numbering, model, list));
 
-  around(schema, 'bulkWrite', ({ list, options }, call) =>
-    call(Array.isArray(list) ? list.map(copyOperation) : list, options),
-  );
+  around(schema, 'bulkWrite', ({ list, options }, call) => {
+    if (!Array.isArray(list)) return call(list, options);
+    const inserted = list.map((operation) => operation?.insertOne?.document);
+    return call(list.map(copyOperation), options).finally(() => noteRewrites(numbering, inserted));
+  });
   before<AnyModel, AnyObject[]>(schema, ['bulkWrite'], (model, operations, options) =>
     numberBulkWrite(numbering, model, operations, options ?? {}),
   );
+}
+
+function noteRewrites(numbering: Numbering, items: unknown[]): void {
+  if (numbering.isGapless) for (const item of items) numbering.noteRewrite(item as AnyDocument);
 }
 
 async function numberInsertMany(numbering: Numbering, model: AnyModel, list: unknown[]): Promise<void> {
@@ -100,7 +110,7 @@ function copyOperation(operation: unknown): unknown {
   return Object.fromEntries(Object.entries(operation).map(([name, it]) => [name, isObject(it) ? { ...it } : it]));
 }
 
-async function numberBulkWrite(
+export async function numberBulkWrite(
   numbering: Numbering,
   model: AnyModel,
   operations: AnyObject[],
@@ -161,7 +171,7 @@ async function validate(
 
   function check(document: AnyDocument & AnyObject): Promise<unknown> {
     if (session) document.$session(session);
-    return document.$validate().catch((error: unknown) => {
+    return document.$validate(NO_PAUSE).catch((error: unknown) => {
       if (options.ordered ?? true) throw error;
       errors.set(document, error);
     });

@@ -1,37 +1,59 @@
-// A transaction can end after a document has its gapless number and before it is written, as when a hook is slow and
-// something beside it fails. The write would then commit by itself, with a number that the series gives again.
-import type { ClientSession, Schema } from 'mongoose';
-import { guardOf } from '../gapless/mongodb-guard.js';
+// A transaction can end after a document has its gapless number and before it is written, as when a hook or the pool is
+// slow and something beside it fails. The write would then commit by itself, with a number that the series gives again.
+import type { AnyObject, ClientSession, Schema } from 'mongoose';
+import { invalid } from '../core/errors.js';
+import { type Guard, guardOf } from '../gapless/mongodb-guard.js';
 import { around, writeOf } from './hooks.js';
 import type { AnyDocument } from './numbering.js';
 
+type Send = (options: AnyObject | undefined) => Promise<unknown>;
+
+/** Lets a write run only in the transaction that the session has now, if it has one. */
+export function inSameTransaction(
+  session: ClientSession | undefined,
+  options: AnyObject | undefined,
+  send: Send,
+): Promise<unknown> {
+  return session?.inTransaction() ? sendGuarded(guardOf(session, options?.comment), options, send) : send(options);
+}
+
+function sendGuarded({ comment, requireOpen }: Guard, options: AnyObject | undefined, send: Send): Promise<unknown> {
+  return send({ ...options, comment }).catch((error: unknown) => {
+    requireOpen();
+    throw error;
+  });
+}
+
 export function guardBatches(schema: Schema): void {
   for (const name of ['insertMany', 'bulkWrite'] as const) {
-    around(schema, name, async ({ model, list, options }, call) => {
-      const { session } = writeOf(model, options);
-      if (!session?.inTransaction()) return call(list, options);
-
-      const { comment, requireOpen } = guardOf(session, options?.comment);
-      return call(list, { ...options, comment }).catch((error: unknown) => {
-        requireOpen();
-        throw error;
-      });
-    });
+    around(schema, name, ({ model, list, options }, call) =>
+      inSameTransaction(writeOf(model, options).session, options, (guarded) => call(list, guarded)),
+    );
   }
 }
 
-/** `save` passes on no comment. Its last step before it calls the driver is to ask the document for its session. */
+/** `save` passes on no comment. So until it ends, the document has a collection of its own that adds one. */
 export function guardSave(document: AnyDocument, session: ClientSession | undefined): void {
+  unguardSave(document);
   if (!session?.inTransaction()) return;
 
-  const { requireOpen } = guardOf(session);
-  const { $session } = document;
-  document.$session = (...given: [ClientSession?]) => {
-    requireOpen();
-    return $session.apply(document, given);
-  };
+  const slot = collectionSlot(document);
+  const collection = Reflect.get(document, slot);
+  const guard = guardOf(session);
+  const insertOne = (fields: AnyObject, options: AnyObject): Promise<unknown> =>
+    sendGuarded(guard, options, (guarded) => collection.insertOne(fields, guarded));
+  Reflect.set(document, slot, Object.create(collection, { insertOne: { value: insertOne } }));
 }
 
 export function unguardSave(document: AnyDocument): void {
-  Reflect.deleteProperty(document, '$session');
+  Reflect.deleteProperty(document, collectionSlot(document));
+}
+
+/** The symbol under which `save` finds the model's collection. Mongoose does not export it. */
+function collectionSlot(object: object): symbol {
+  const prototype: object | null = Object.getPrototypeOf(object);
+  if (!prototype) throw invalid('This version of Mongoose could save a gapless number outside its transaction.');
+
+  const symbols = Object.getOwnPropertySymbols(prototype);
+  return symbols.find(({ description }) => description === 'mongoose#Model#collection') ?? collectionSlot(prototype);
 }

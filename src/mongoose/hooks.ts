@@ -1,5 +1,5 @@
 // How the plugin gets between a caller and Mongoose.
-import type { AnyObject, ClientSession, Schema } from 'mongoose';
+import type { AnyObject, ClientSession, Connection, Schema } from 'mongoose';
 import type { AnyDocument, AnyModel, Write } from './numbering.js';
 
 /** Mongoose runs a hook with this mark even under `middleware: false`. */
@@ -49,13 +49,17 @@ export function around(
   });
 }
 
-/** Finds the session as Mongoose will: the one given, or else that of `transactionAsyncLocalStorage`. */
 export function writeOf(model: AnyModel, options: AnyObject | undefined): Write {
-  if (options && Object.hasOwn(options, 'session')) return { model, session: options.session ?? undefined };
+  return { model, session: sessionOf(model.db, options) };
+}
+
+/** Finds the session as Mongoose will: the one given, or else that of `transactionAsyncLocalStorage`. */
+export function sessionOf({ base }: Connection, options: AnyObject | undefined): ClientSession | undefined {
+  if (options && Object.hasOwn(options, 'session')) return options.session ?? undefined;
 
   const storage: { getStore(): { session?: ClientSession } | undefined } | undefined = Reflect.get(
-    model.db.base,
+    base,
     'transactionAsyncLocalStorage',
   );
-  return { model, session: storage?.getStore()?.session };
+  return storage?.getStore()?.session;
 }

@@ -1,6 +1,7 @@
-import type { Schema } from 'mongoose';
+import type { Mongoose, Schema } from 'mongoose';
 import { invalid, show } from '../core/errors.js';
 import { numberBatches } from './batches.js';
+import { closeBypasses } from './bypasses.js';
 import { guardBatches } from './early-aborts.js';
 import { type AnyDocument, type AnyModel, Numbering } from './numbering.js';
 import { checkOptions, formatOf, type NumberedOptions } from './options.js';
@@ -18,6 +19,8 @@ export type { NumberedOptions };
  * invoiceSchema.plugin(numbered, { path: 'number', series: invoices, scope: (invoice) => invoice.tenant });
  */
 export function numbered(schema: Schema, options: NumberedOptions): void {
+  const base: Mongoose = Reflect.get(schema, 'base');
+  checkVersion(base);
   checkOptions(options);
   const numbering = new Numbering(options, formatOf(schema, options.path));
 
@@ -27,6 +30,14 @@ export function numbered(schema: Schema, options: NumberedOptions): void {
   numberSaves(schema, numbering);
   numberBatches(schema, numbering);
   numberQueries(schema, numbering);
+  closeBypasses(schema, numbering, base);
+}
+
+/** This is no peer range, because that would stop `npm install` for those who never use the plugin. */
+function checkVersion({ version }: Mongoose): void {
+  const [major, minor = 0] = version.split('.').map(Number);
+  if (major === 9 || (major === 8 && minor >= 24)) return;
+  throw invalid(`The plugin needs Mongoose 9, or 8 from 8.24 on, and this is ${version}.`);
 }
 
 /** A new document is validated before it is numbered, so `required` must let it through. */

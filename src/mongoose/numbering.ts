@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { AnyObject, ClientSession, Document, Model } from 'mongoose';
 import type { CounterOptions, Id, IdFormat } from '../core/types/api.js';
 import { isMissing, type NumberedOptions } from './options.js';
@@ -17,9 +18,19 @@ interface Given {
   value: unknown;
   /** The scope and parameters that it was taken with. */
   picked: string;
-  transaction: unknown;
+  /** The document's `_id` at the time. */
+  id: unknown;
+  transaction: Transaction | undefined;
 }
 
+/** The driver makes another for each transaction of a session. */
+interface Transaction {
+  state?: string;
+}
+
+/** Mongoose's own record of a document. `$clone` copies it, so a clone's number does not pass for the caller's. */
+const stateOf = (document: AnyObject): Record<string, Given | undefined> => document?.$__ ?? {};
+const idOf = (document: AnyObject): unknown => document._doc._id;
 const textOf = (pick: CounterOptions): string => (pick.params ? JSON.stringify(pick) : (pick.scope ?? ''));
 
 /** Takes the numbers of one path. */
@@ -28,13 +39,15 @@ export class Numbering {
   readonly isGapless: boolean;
   readonly #options: NumberedOptions;
   readonly #as: IdFormat;
-  readonly #given = new WeakMap<AnyDocument, Given>();
+  /** Its place in each document's `stateOf`. */
+  readonly #given: string;
 
   constructor(options: NumberedOptions, as: IdFormat) {
     this.path = options.path;
     this.isGapless = options.series !== undefined;
     this.#options = options;
     this.#as = as;
+    this.#given = `idmint ${options.path}`;
   }
 
   /** Whether it is for documents of this kind. */
@@ -43,8 +56,9 @@ export class Numbering {
     return discriminator === undefined || document[model.schema.get('discriminatorKey') ?? '__t'] === discriminator;
   }
 
-  valueIn(document: AnyDocument): unknown {
-    return document.get(this.path, null, { getters: false });
+  /** The value with no getters applied. */
+  valueIn(document: AnyObject): unknown {
+    return document.$__getValue(this.path);
   }
 
   /** Numbers those of the documents that need it, all of which are about to be inserted. */
@@ -58,17 +72,29 @@ export class Numbering {
 
     await this.take(wanting, write, (document, id, picked) => {
       // Mongoose takes a document whose insert was rolled back for a saved one, and would guard an immutable path.
-      document.isNew = true;
+      if (!document.isNew) document.isNew = true;
       document.set(this.path, id);
-      this.#given.set(document, { value: this.valueIn(document), picked, transaction });
+      stateOf(document)[this.#given] = { value: this.valueIn(document), picked, id: idOf(document), transaction };
       onNumber?.(document, id);
     });
   }
 
   /** Call it after the caller's hooks, which may have rewritten the number. That does not make it the caller's own. */
   noteRewrite(document: AnyDocument): void {
-    const given = this.#given.get(document);
+    const given = stateOf(document)[this.#given];
     if (given) given.value = this.valueIn(document);
+  }
+
+  /** Mongoose undoes an insert only in `connection.transaction()`, and only if the save was given the session. */
+  noteAbort(document: AnyDocument): void {
+    if (stateOf(document)[this.#given]?.transaction?.state === 'TRANSACTION_ABORTED') document.isNew = true;
+  }
+
+  /** Whether only the server can tell that the document was saved. The driver calls a failed commit committed. */
+  isInDoubt(document: AnyDocument, write: Write): boolean {
+    this.noteAbort(document);
+    const given = stateOf(document)[this.#given];
+    return given !== undefined && !document.isNew && given.transaction !== this.#transactionOf(write);
   }
 
   /** Takes a number for each document, with one call for each counter, and in the documents' order within it. */
@@ -99,21 +125,28 @@ export class Numbering {
   }
 
   /**
-   * A number that the caller set stays. One of ours stays only for its own counter, and if it is gapless only in its
-   * own transaction: after a rollback, the series gives it to someone else.
+   * A number that the caller set stays, but not one that was loaded under another `_id`, as that makes a copy. One of
+   * ours stays only for its own document and counter, and if it is gapless only in its own transaction: after a
+   * rollback, the series gives it to someone else.
    */
-  #needsNumber(document: AnyDocument, transaction: unknown): boolean {
+  #needsNumber(document: AnyDocument, transaction: Transaction | undefined): boolean {
     if (!this.covers(document)) return false;
     const value = this.valueIn(document);
     if (isMissing(value)) return true;
 
-    const given = this.#given.get(document);
-    if (!given || given.value !== value) return false;
-    return given.transaction !== transaction || given.picked !== textOf(this.#pick(document));
+    const given = stateOf(document)[this.#given];
+    if (!given || given.value !== value) {
+      if (given) stateOf(document)[this.#given] = undefined;
+      return document.isInit(this.path) && document.isModified('_id');
+    }
+    return (
+      given.transaction !== transaction ||
+      !isDeepStrictEqual(given.id, idOf(document)) ||
+      given.picked !== textOf(this.#pick(document))
+    );
   }
 
-  /** The driver makes another object for each transaction of a session. */
-  #transactionOf({ session }: Write): unknown {
+  #transactionOf({ session }: Write): Transaction | undefined {
     return this.isGapless && session?.inTransaction() ? (Reflect.get(session, 'transaction') ?? {}) : undefined;
   }
 

@@ -1,12 +1,9 @@
 // `save`, which `create` and `insertOne` call, and the save hooks of `bulkSave`.
 import type { AnyObject, Schema } from 'mongoose';
-import { invalid, show } from '../core/errors.js';
+import { invalid } from '../core/errors.js';
 import { guardSave, unguardSave } from './early-aborts.js';
 import { afterSave, around, before, writeOf } from './hooks.js';
-import type { AnyDocument, AnyModel, Numbering } from './numbering.js';
-import { isMissing } from './options.js';
-
-const isSubdocument = (document: AnyDocument): boolean => Reflect.get(document, '$isSubdocument') === true;
+import type { AnyDocument, AnyModel, Numbering, Write } from './numbering.js';
 
 export function numberSaves(schema: Schema, numbering: Numbering): void {
   /** `bulkSave` validates after the save hooks, so a series leaves its documents to the `bulkWrite` that follows. */
@@ -14,7 +11,7 @@ export function numberSaves(schema: Schema, numbering: Numbering): void {
 
   // Mongoose has validated the document by now, so one that is invalid spends no number.
   before<AnyDocument, AnyObject | undefined>(schema, ['save'], (document, options) => {
-    if (isSubdocument(document)) return numberSubdocument(document, numbering);
+    numbering.noteAbort(document);
     if (!document.isNew || inBulkSave.has(document)) return;
 
     const model = document.constructor as AnyModel;
@@ -23,19 +20,16 @@ export function numberSaves(schema: Schema, numbering: Numbering): void {
     return numbering.number([document], { model, session });
   });
 
-  // This is the only hook of a subdocument that its parent's `insertMany` and `bulkWrite` run.
-  before<AnyDocument>(schema, ['validate'], (document) =>
-    isSubdocument(document) ? numberSubdocument(document, numbering) : undefined,
-  );
-
   if (!numbering.isGapless) return;
 
   afterSave(schema, (document) => {
     unguardSave(document);
     numbering.noteRewrite(document);
   });
-  around(schema, 'bulkSave', async ({ list, options }, call) => {
+  around(schema, 'bulkSave', async ({ model, list, options }, call) => {
     const documents: AnyDocument[] = Array.isArray(list) ? list : [];
+    await refuseUncommitted(numbering, documents, writeOf(model, options));
+
     for (const document of documents) inBulkSave.add(document);
     try {
       return await call(list, options);
@@ -45,15 +39,19 @@ export function numberSaves(schema: Schema, numbering: Numbering): void {
   });
 }
 
-function numberSubdocument(document: AnyDocument, numbering: Numbering): Promise<void> | undefined {
-  if (!document.isNew || !numbering.covers(document)) return;
-  if (!numbering.isGapless) {
-    return numbering.number([document], { model: document.constructor as AnyModel, session: undefined });
-  }
+/**
+ * After a failed commit, Mongoose may still take a document for a saved one. `save` then fails, but `bulkSave` would
+ * skip it in silence, and leave the caller with a number that the series gives again.
+ */
+async function refuseUncommitted(numbering: Numbering, documents: AnyDocument[], write: Write): Promise<void> {
+  const ids = documents.filter((document) => numbering.isInDoubt(document, write)).map(({ _id }) => _id);
+  if (ids.length === 0) return;
 
-  if (!isMissing(numbering.valueIn(document))) return;
+  const options = { session: write.session, readPreference: 'primary' } as const;
+  const found = await write.model.collection.countDocuments({ _id: { $in: ids as never[] } }, options);
+  if (found >= new Set(ids.map(String)).size) return;
   throw invalid(
-    `A series cannot number ${show(numbering.path)} in a subdocument, as Mongoose does not show when a retry writes ` +
-      'that again. Set it with series.next({ db, session }) inside the transaction, or use a key.',
+    'A document of this bulkSave was never committed, or has been deleted, and Mongoose takes it for a saved one. ' +
+      "Make new documents inside the transaction's callback, so that a retry makes them again.",
   );
 }

@@ -12,8 +12,15 @@ export function numberQueries(schema: Schema, numbering: Numbering): void {
   before<AnyQuery>(schema, ['updateOne', 'updateMany', 'findOneAndUpdate'], async (query) => {
     if (!query.getOptions().upsert) return;
 
-    const upsert = { filter: query.getFilter(), update: query.getUpdate() ?? {} };
+    // A clone of a query that has run has that one's number, and its `mongooseOptions`, which say so.
+    const marks: AnyObject = query.mongooseOptions();
+    const mark = `idmint ${numbering.path}`;
+    const update: AnyObject = query.getUpdate() ?? {};
+    if (marks[mark]) delete update.$setOnInsert?.[numbering.path];
+
+    const upsert = { filter: query.getFilter(), update };
     await numberUpserts(numbering, query.model as AnyModel, [upsert]);
+    marks[mark] = upsert.update !== update;
     query.setUpdate(upsert.update);
   });
 

@@ -81,7 +81,7 @@ describeWith(mongoPrograms, 'a Mongoose user', () => {
       console.log(Object.keys(schema.statics).length);`;
     const compilerOptions = { module: 'node16', target: 'es2022', strict: true, skipLibCheck: true, types: ['node'] };
     const app = await newApp({ 'tsconfig.json': { compilerOptions }, 'a.mts': program, 'b.cts': program });
-    expect(await app.run('npx tsc; node a.mjs; node --no-experimental-require-module b.cjs')).toBe('3\n3\n');
+    expect(await app.run('npx tsc; node a.mjs; node --no-experimental-require-module b.cjs')).toBe('4\n4\n');
   });
 
   it('goes on from every counter of mongoose-sequence', async () => {

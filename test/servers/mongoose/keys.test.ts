@@ -6,7 +6,7 @@ import { scopeOf } from '../../../src/mongoose/scope.js';
 import { mongoPrograms } from '../../harness/mongodb.js';
 import { describeWith } from '../../harness/needs.js';
 import { Rig } from '../../harness/rig.js';
-import { refusal, stored, useShops } from './shop.js';
+import { asCopy, refusal, stored, useShops } from './shop.js';
 
 const KEYS = {
   plain: {},
@@ -155,6 +155,15 @@ describeWith(mongoPrograms, 'the Mongoose plugin with a key', () => {
     expect(await Issue.countDocuments()).toBe(9);
   });
 
+  it('gives another number to a clone of an upsert that has run', async () => {
+    const { define, plain } = await setUp();
+    const Issue = await define(plain);
+    const query = Issue.updateOne({ name: 'a' }, { name: 'b' }, upsert);
+    await query;
+    await query.clone();
+    expect((await stored(Issue)).sort()).toEqual([1, 2]);
+  });
+
   it('refuses a replacement that has no number', async () => {
     const { define, plain } = await setUp();
     const Issue = await define(plain);
@@ -171,20 +180,60 @@ describeWith(mongoPrograms, 'the Mongoose plugin with a key', () => {
     expect(await stored(Issue, 'name')).toEqual(['b']);
   });
 
-  it("numbers subdocuments in each of their parent's inserts, and those that are pushed later", async () => {
-    const { odm, compile, plain } = await setUp();
-    const line = new odm.Schema({ number: { type: Number, required: true } });
-    line.plugin(numbered, { ...plain, path: 'number' });
-    const Order = await compile(new odm.Schema({ name: String, lines: [line] }));
+  it('gives a copy a number of its own, and leaves a restored document the one that it had', async () => {
+    const { define, plain } = await setUp();
+    const Issue = await define(plain, { number: { type: Number, immutable: true } });
+    const first = await Issue.create({ name: 'a' });
+    await asCopy(first.$clone(), 'b').save();
+    await asCopy(first, 'c').save();
+    await Issue.insertMany([asCopy(await Issue.findOne({ name: 'a' }), 'd')]);
 
-    const order = await Order.create({ name: 'a', lines: [{}, { number: 50 }] });
-    order.lines.push({});
-    await order.save();
-    await Order.insertMany([{ name: 'b', lines: [{}] }]);
-    await Order.bulkWrite([{ insertOne: { document: { name: 'c', lines: [{}] } } }]);
-    await Order.bulkSave([new Order({ name: 'd', lines: [{}] })]);
-    const numbers = (await stored(Order, 'lines')).map((lines) => Array.from(lines, ({ number }) => number));
-    expect(numbers).toEqual([[1, 50, 2], [3], [4], [5]]);
+    const deleted = await Issue.findOneAndDelete({ name: 'b' });
+    deleted.isNew = true;
+    await deleted.save();
+    expect(await stored(Issue)).toEqual([1, 2, 3, 4]);
+  });
+
+  it("numbers the connection's bulkWrite, and leaves the caller's list and other models alone", async () => {
+    const { odm, connection, compile, define, plain } = await setUp();
+    const Issue = await define(plain, { number: { type: Number, required: true } });
+    const Bug = Issue.discriminator('Bug', new odm.Schema({}));
+    const Other = await compile(new odm.Schema({ name: String, number: Number }));
+    const insert = (model, name) => ({ model, name: 'insertOne', document: { name } });
+
+    const twice = [insert(Issue, 'c')];
+    await connection.bulkWrite([insert(Issue.modelName, 'a'), insert(Other, 'x'), insert(Issue, 'b')]);
+    await connection.bulkWrite(twice);
+    await connection.bulkWrite([...twice, insert(Issue), insert('Missing', 'x')], { ordered: false });
+    await connection.bulkWrite([insert(Bug, 'd')]);
+    await connection.bulkWrite([{ model: Issue, name: 'updateOne', filter: { name: 'e' }, update: {}, ...upsert }]);
+    expect((await stored(Issue)).sort()).toEqual([1, 2, 3, 4, 5, 6]);
+    expect(await stored(Other)).toEqual([undefined]);
+
+    const replace = { model: Issue, name: 'replaceOne', filter: {}, replacement: { name: 'f' } };
+    await expect(connection.bulkWrite([replace])).rejects.toEqual(refusal('replacement'));
+  });
+
+  it('refuses to number subdocuments, which an update could add with no number', async () => {
+    const { odm, compile, plain } = await setUp();
+    const line = new odm.Schema({ number: Number }).plugin(numbered, { ...plain, path: 'number' });
+    for (const lines of [[line], line, { type: Map, of: line }, [new odm.Schema({ line })]]) {
+      await expect(compile(new odm.Schema({ lines }))).rejects.toEqual(refusal('subdocument'));
+    }
+
+    const order = new odm.Schema({ lines: [new odm.Schema({})], copy: new odm.Schema(line.obj) });
+    order.path('lines').discriminator('Numbered', line);
+    const save = async () => (await compile(order)).create({ lines: [{ __t: 'Numbered' }] });
+    await expect(save()).rejects.toThrow('subdocument');
+  });
+
+  it('refuses a version of Mongoose whose hooks it does not know', async () => {
+    const { odm, plain } = await setUp();
+    for (const version of ['7.8.0', '8.9.5', '10.0.0']) {
+      odm.version = version;
+      const add = () => new odm.Schema({ number: Number }).plugin(numbered, { ...plain, path: 'number' });
+      expect(add).toThrow(refusal(`this is ${version}`));
+    }
   });
 
   it('numbers every discriminator or a chosen one, through either model, and refuses to sit on one alone', async () => {

@@ -1,10 +1,10 @@
-import { expect, it } from 'vitest';
+import { expect, it, vi } from 'vitest';
 import { gapless } from '../../../src/gapless/index.js';
 import { numbered } from '../../../src/mongoose/index.js';
 import { OUTSIDE, oneTo } from '../../harness/gapless-suite.js';
 import { mongoPrograms } from '../../harness/mongodb.js';
 import { describeWith } from '../../harness/needs.js';
-import { refusal, stored, useShops } from './shop.js';
+import { asCopy, refusal, stored, useShops } from './shop.js';
 
 const series = gapless('invoices', { dialect: 'mongodb' });
 const GUARDED = { number: { type: Number, required: true, immutable: true } };
@@ -34,13 +34,17 @@ const WRITES = {
     (session) =>
       Invoice.bulkWrite(list, { session }),
   'bulkWrite of documents': (Invoice, fields) => WRITES['bulkWrite of objects'](Invoice, new Invoice(fields)),
+  'bulkWrite of the connection':
+    (Invoice, document, list = [{ model: Invoice.modelName, name: 'insertOne', document }]) =>
+    (session) =>
+      Invoice.db.bulkWrite(list, { session }),
 };
 
 describeWith(mongoPrograms, 'the Mongoose plugin with a gapless series', () => {
   const openShop = useShops();
 
-  async function setUp(settings = {}) {
-    const shop = await openShop(settings);
+  async function setUp(settings = {}, query = '') {
+    const shop = await openShop(settings, query);
     const Invoice = await shop.define({ series }, GUARDED);
     const commit = (work) => shop.connection.transaction(work);
     const add = (name) => commit((session) => Invoice.create([{ name }], { session }));
@@ -80,7 +84,8 @@ describeWith(mongoPrograms, 'the Mongoose plugin with a gapless series', () => {
     expect(await stored(Invoice)).toEqual([9]);
   });
 
-  it.each(Object.keys(WRITES))('refuses a %s whose transaction ends once it has its number', async (way) => {
+  const hooked = Object.keys(WRITES).filter((way) => way !== 'bulkWrite of the connection');
+  it.each(hooked)('refuses a %s whose transaction ends once it has its number', async (way) => {
     const { odm, connection, compile } = await setUp();
     const session = await connection.startSession();
     const schema = new odm.Schema({ name: String, number: Number }).plugin(numbered, { path: 'number', series });
@@ -99,6 +104,136 @@ describeWith(mongoPrograms, 'the Mongoose plugin with a gapless series', () => {
 
     await session.withTransaction(write);
     expect([await stored(Bill), await series.last({ db: connection.db })]).toEqual([[1], '1']);
+  });
+
+  it.each(Object.keys(WRITES))('refuses a %s whose transaction ends while it waits for a connection', async (way) => {
+    const { connection, Invoice, add } = await setUp();
+    await add('a');
+    const session = await connection.startSession();
+
+    // The pool is made slow for the second command, which is the insert.
+    const [{ pool }] = connection.getClient().topology.s.servers.values();
+    const checkOut = pool.checkOut.bind(pool);
+    let commands = 0;
+    vi.spyOn(pool, 'checkOut').mockImplementation(async (options) => {
+      if (++commands === 2) await session.abortTransaction();
+      return checkOut(options);
+    });
+
+    session.startTransaction();
+    const outcome = await WRITES[way](Invoice, { name: 'b' })(session).catch((error) => error);
+    await add('c');
+    expect(await stored(Invoice)).toEqual([1, 2]);
+    expect(outcome).toMatchObject(OUTSIDE);
+  });
+
+  it.each(['save', 'bulkSave'])('takes the number again for a %s in a retry that Mongoose misses', async (way) => {
+    const { odm, connection, Invoice, commit, add } = await setUp({ transactionAsyncLocalStorage: true });
+    const { MongoError } = odm.mongo;
+    const withTransaction = (work) => connection.getClient().withSession((session) => session.withTransaction(work));
+    const retries = { b: withTransaction, d: (work) => commit(() => work()) };
+
+    for (const [name, run] of Object.entries(retries)) {
+      const invoice = new Invoice({ name });
+      let attempts = 0;
+      await run(async (session) => {
+        if (++attempts === 2) await add(name === 'b' ? 'a' : 'c');
+        const options = session && { session };
+        await (way === 'save' ? invoice.save(options) : Invoice.bulkSave([invoice], options));
+        if (attempts === 2) return;
+
+        const conflict = new MongoError('conflict');
+        conflict.addErrorLabel('TransientTransactionError');
+        throw conflict;
+      });
+    }
+    expect(await stored(Invoice)).toEqual([1, 2, 3, 4]);
+  });
+
+  it('refuses a bulkSave that would skip a document whose commit failed', async () => {
+    const { connection, Invoice, commit, add, failNextCommit } = await setUp();
+    const [saved] = await add('a');
+    const invoices = [saved, new Invoice({ name: 'b' })];
+
+    await failNextCommit();
+    const retried = connection
+      .getClient()
+      .withSession((session) => session.withTransaction(() => Invoice.bulkSave(invoices, { session })));
+    await expect(retried).rejects.toEqual(refusal('never committed'));
+
+    await commit((session) => Invoice.bulkSave([saved.set({ name: 'c' })], { session }));
+    expect(await stored(Invoice, 'name')).toEqual(['c']);
+  });
+
+  it('keeps one number when the reply to a commit is lost', async () => {
+    const { server, Invoice, commit, add } = await setUp();
+    const invoice = new Invoice({ name: 'a' });
+    const data = { failCommands: ['commitTransaction'], writeConcernError: { code: 64, errmsg: 'timed out' } };
+    await server.command({ configureFailPoint: 'failCommand', mode: { times: 2 }, data });
+
+    await commit((session) => invoice.save({ session }));
+    await commit((session) => invoice.save({ session }));
+    await add('b');
+    expect(await stored(Invoice)).toEqual([1, 2]);
+  });
+
+  it('gives a copy a number of its own, and a clone no rolled-back one', async () => {
+    const { Invoice, commit, add } = await setUp();
+    const invoice = new Invoice({ name: 'b' });
+    const aborted = commit(async (session) => {
+      await invoice.save({ session });
+      throw new Error('no stock');
+    });
+    await expect(aborted).rejects.toThrow('no stock');
+    await add('a');
+
+    const clone = invoice.$clone();
+    await commit(async (session) => {
+      await clone.save({ session });
+      await asCopy(clone, 'c').save({ session });
+      await asCopy(await Invoice.findOne({ name: 'a' }).session(session), 'd').save({ session });
+    });
+    expect(await stored(Invoice)).toEqual([1, 2, 3, 4]);
+  });
+
+  it.each(['insertMany of documents', 'bulkWrite of documents'])(
+    'takes again a number that a later hook of %s rewrote',
+    async (way) => {
+      const { odm, compile, commit } = await setUp();
+      const schema = new odm.Schema({ name: String, number: String }).plugin(numbered, { path: 'number', series });
+      schema.pre(['insertMany', 'bulkWrite'], async (first, second) => {
+        for (const item of [first, second].find(Array.isArray)) {
+          const bill = item.insertOne?.document ?? item;
+          bill.number = bill.number.padStart(3, '0');
+        }
+      });
+      const Bill = await compile(schema);
+
+      const write = WRITES[way](Bill, { name: 'b' });
+      const aborted = commit((session) => write(session).then(() => Promise.reject(new Error('no stock'))));
+      await expect(aborted).rejects.toThrow('no stock');
+      await commit(WRITES[way](Bill, { name: 'a' }));
+      await commit(write);
+      expect(await stored(Bill)).toEqual(['001', '002']);
+    },
+  );
+
+  it.each(['w=1&readConcernLevel=available', 'w=majority&readConcernLevel=snapshot', 'readPreference=nearest'])(
+    'counts with %s in the URL',
+    async (query) => {
+      const { connection, Invoice } = await setUp({}, `&${query}`);
+      const options = query.includes('available') ? { readConcern: { level: 'local' } } : {};
+      const add = () => connection.transaction((session) => Invoice.create([{ name: 'a' }], { session }), options);
+      await Promise.all(oneTo(4).map(add));
+      expect((await stored(Invoice)).sort()).toEqual(oneTo(4));
+    },
+  );
+
+  it('leaves exactly 1 to n when saves overlap on each of several sessions', async () => {
+    const { Invoice, commit } = await setUp();
+    const saveThree = (session) => Promise.all(oneTo(3).map(() => new Invoice({ name: 'a' }).save({ session })));
+    await Promise.all(oneTo(3).map(() => commit(saveThree)));
+    expect((await stored(Invoice)).sort()).toEqual(oneTo(9));
   });
 
   it('leaves exactly 1 to n when every way to write contends, under both kinds of retry', async () => {
@@ -132,9 +267,7 @@ describeWith(mongoPrograms, 'the Mongoose plugin with a gapless series', () => {
     await expect(tracked.save()).rejects.toMatchObject(OUTSIDE);
     await commit((session) => tracked.save({ session }));
     await renumbered.set({ number: 50 }).save();
-    // Only connection.transaction() tells Mongoose that an insert was undone.
-    await expect(commit((session) => untracked.save({ session }))).rejects.toThrow('No document found');
-    untracked.isNew = true;
+    await renumbered.set({ name: 'c2' }).save();
     await commit((session) => untracked.save({ session }));
     expect(await stored(Invoice)).toEqual([1, 2, 50, 3]);
   });
@@ -207,10 +340,9 @@ describeWith(mongoPrograms, 'the Mongoose plugin with a gapless series', () => {
     expect(await stored(Invoice)).toEqual([1, 2, 3, 4]);
   });
 
-  it('refuses an upsert or a subdocument that has no number', async () => {
-    const { odm, compile, Invoice, commit } = await setUp();
+  it('refuses an upsert that has no number', async () => {
+    const { connection, Invoice, commit } = await setUp();
     const [filter, update] = [{ name: 'a' }, { name: 'b' }];
-    const Folder = await compile(new odm.Schema({ invoices: [Invoice.schema] }));
 
     await commit(async (session) => {
       for (const method of ['updateOne', 'updateMany', 'findOneAndUpdate']) {
@@ -218,10 +350,10 @@ describeWith(mongoPrograms, 'the Mongoose plugin with a gapless series', () => {
       }
       const bulk = Invoice.bulkWrite([{ updateOne: { filter, update, upsert: true } }], { session });
       await expect(bulk).rejects.toEqual(refusal('upsert'));
-      await expect(Folder.create([{ invoices: [filter] }], { session })).rejects.toThrow('in a subdocument');
+      const across = [{ model: Invoice, name: 'updateOne', filter, update, upsert: true }];
+      await expect(connection.bulkWrite(across, { session })).rejects.toEqual(refusal('upsert'));
 
       await Invoice.updateOne({ number: 7 }, update, { session, upsert: true });
-      await Folder.create([{ invoices: [{ name: 'b', number: 7 }] }], { session });
     });
     expect(await stored(Invoice)).toEqual([7]);
   });

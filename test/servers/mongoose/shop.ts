@@ -12,6 +12,12 @@ export async function stored(Model, path = 'number') {
   return documents.map((document) => document.get(path));
 }
 
+/** The usual way to save a copy of a document. */
+export function asCopy(document, name) {
+  document.isNew = true;
+  return document.set({ _id: new mongoose.Types.ObjectId(), name });
+}
+
 /** Starts a server for the tests of a `describe`. Gives a function that connects a new Mongoose to a new database. */
 export function useShops() {
   let server;
@@ -20,9 +26,9 @@ export function useShops() {
   });
   afterAll(() => server?.stop());
 
-  return async function openShop(settings = {}) {
+  return async function openShop(settings = {}, query = '') {
     const odm = new mongoose.Mongoose(settings);
-    await odm.connect(await server.newDatabase());
+    await odm.connect((await server.newDatabase()) + query);
     onTestFinished(() => odm.disconnect());
 
     /** `extend` is given the schema before the plugin is. */
