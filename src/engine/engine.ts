@@ -7,7 +7,7 @@ import { has } from '../core/keys/kinds.js';
 import { readName } from '../core/keys/names.js';
 import { MAX_NODE_BITS } from '../core/layout.js';
 import { type KeyState, type Loan, type StoreStates, storeTermOf } from '../core/protocol.js';
-import type { Mint, NextCluster, NodeInfo } from '../core/types/api.js';
+import type { Mint, NextCluster, NodeInfo, Scope } from '../core/types/api.js';
 import type { MintStatus } from '../core/types/status.js';
 import type { ReservationListener } from '../ledger/cluster/lanes.js';
 import type { Site } from '../ledger/cluster/site.js';
@@ -17,7 +17,6 @@ import type { Ledger } from '../ledger/ledger.js';
 import type { LoanAsk } from '../ledger/nodes/lender.js';
 import { listNodes } from '../ledger/nodes/search.js';
 import { ROWS_AT_ONCE } from '../ledger/store.js';
-import type { CounterCall } from '../minting/buffers.js';
 import { Calls, type KeyFormat } from '../minting/calls.js';
 import { newContext } from '../minting/context.js';
 import { Freshness } from '../minting/freshness.js';
@@ -32,7 +31,7 @@ import { Portions } from './keys/portions.js';
 import { Usage } from './keys/usage.js';
 import type { Settings } from './options/options.js';
 import { readNext } from './options/store-options.js';
-import { type Granted, MAX_RANGE_COUNT, takeRanges, takeRun } from './ranges.js';
+import { type Granted, MAX_RANGE_COUNT, type RangePick, takeRanges, takeRun } from './ranges.js';
 import { nextExceeds } from './seeds.js';
 
 /** The library. The methods beyond `Mint` serve the service and the command line, and are private to the package. */
@@ -68,9 +67,9 @@ export class Engine extends Calls<LiveKey> implements Mint {
       // Each run writes the root's row, which takes a commit of its own, so callers who wait together share one.
       mirrorOthers: shared(() => live.mirrorOthers()),
     });
-    this.inspector = new Inspector(ledger, this.keys, settings);
     this.portions = new Portions(ledger, live.inUse, (name, work) => this.#call(() => this.#find(name).then(work)));
     this.usage = new Usage(ledger);
+    this.inspector = new Inspector(ledger, this.keys, this.usage, settings);
   }
 
   get timeoutMs(): number {
@@ -113,7 +112,7 @@ export class Engine extends Calls<LiveKey> implements Mint {
   }
 
   /** The next ID as text if the key is in use here and would not have to wait. It may throw as `next` would reject. */
-  tryNext(key: string, scope?: string): string | undefined {
+  tryNext(key: string, scope?: Scope): string | undefined {
     return this.#live.inUse.generator(key, 'string', undefined, scope)?.tryNext() as string | undefined;
   }
 
@@ -123,7 +122,7 @@ export class Engine extends Calls<LiveKey> implements Mint {
   }
 
   /** Ranges of one counter, all above `after`, for the caller to mint from. A `count` of 0 gives only the term. */
-  ranges(key: string, count: number, after?: unknown, need = 1, pick: Partial<CounterCall> = {}): Promise<Granted> {
+  ranges(key: string, count: number, after?: unknown, need = 1, pick: RangePick = {}): Promise<Granted> {
     return this.#call(async () => {
       const floor = after === undefined ? -1n : readBigInt('after', after);
       return takeRanges(await this.#find(key), this.#ledger, this.keys, { count, need, after: floor }, pick);

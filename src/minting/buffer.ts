@@ -9,7 +9,7 @@ import type { Figures } from './minter.js';
 import { notHeld, ON_DEMAND_ADVICE } from './not-held.js';
 import { Queue, type Waiter } from './queue.js';
 import { RefillPause } from './refill-pause.js';
-import { type Refill, refillSize, requireRoomToHold, type Sizing, shareUsed } from './sizing.js';
+import { type Refill, refillSize, requireLeft, requireRoomToHold, type Sizing, shareUsed } from './sizing.js';
 import { Supply } from './supply.js';
 
 export interface Ask {
@@ -24,6 +24,10 @@ export interface Ask {
 export interface Source<G extends Grant = Grant> {
   /** Whether each grant must lie above those before it. */
   readonly rising: boolean;
+  /** False if all that is reserved and not used is lost. */
+  readonly handsBack?: boolean;
+  /** The highest ID that it is known to have granted, whether to this buffer or not. */
+  readonly highestSeen?: bigint;
   /** The error for a caller who ran out of time, if the source knows the cause better than the buffer does. */
   timedOut?(): MintError | undefined;
   /** Durably reserves up to `count` values, perhaps none, in rising order. Only STORE_UNAVAILABLE is tried again. */
@@ -123,7 +127,12 @@ export class CounterBuffer<S extends Source = Source> {
   }
 
   take(count: number, as: IdFormat): Promise<Id[]> {
-    return this.#request(count, 'any IDs', () => this.#held.takeIds(count, as));
+    const { handsBack, rising } = this.source;
+    const requirePossible =
+      handsBack === false && rising
+        ? () => requireLeft(this.#key, this.#sizing, count - this.#held.count, this.#held.highest)
+        : undefined;
+    return this.#request(count, 'any IDs', () => this.#held.takeIds(count, as), requirePossible);
   }
 
   /** The ID that the next caller will get. A strict buffer would reserve it for nobody. */
@@ -210,7 +219,7 @@ export class CounterBuffer<S extends Source = Source> {
 
   figures(): Figures {
     const { held, minted, waits } = this.counts();
-    const rate = this.#held.rate.perSecond(this.#context.host.monotonicMs());
+    const rate = this.#held.rate.presentPerSecond(this.#context.host.monotonicMs());
     return {
       held,
       runwaySeconds: held === 0 ? 0 : rate < 0.001 ? null : held / rate,
@@ -218,7 +227,11 @@ export class CounterBuffer<S extends Source = Source> {
       minted,
       waits,
       waiting: this.#queue.size,
-      used: shareUsed(this.#sizing.first, this.#sizing.last, this.#held.highest),
+      used: shareUsed(
+        this.#sizing.first,
+        this.#sizing.last,
+        larger(this.#held.highest, this.source.highestSeen ?? -1n),
+      ),
     };
   }
 

@@ -31,7 +31,7 @@ interface Transaction {
 /** Mongoose's own record of a document. `$clone` copies it, so a clone's number does not pass for the caller's. */
 const stateOf = (document: AnyObject): Record<string, Given | undefined> => document?.$__ ?? {};
 const idOf = (document: AnyObject): unknown => document._doc._id;
-const textOf = (pick: CounterOptions): string => (pick.params ? JSON.stringify(pick) : (pick.scope ?? ''));
+const textOf = (pick: CounterOptions): string => (pick.params ? JSON.stringify(pick) : `${pick.scope ?? ''}`);
 
 /** Takes the numbers of one path. */
 export class Numbering {

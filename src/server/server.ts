@@ -32,9 +32,9 @@ import { Waiting } from './waiting.js';
 /** Each adds its routes, if the settings ask for them. */
 const ROUTES: ((app: App, service: Service) => void | Promise<void>)[] = [
   idRoutes,
+  rangeRoute,
   keyRoutes,
   counterRoutes,
-  rangeRoute,
   watchRoute,
   leaseRoute,
   batchRoute,
@@ -111,6 +111,7 @@ export async function startServer(
   }
   function reload(changed: ServerSettings): void {
     service.access.replace(changed);
+    tally.failures.noteReload();
     for (const { server } of Object.values(listeners)) {
       if (changed.tls && server instanceof TlsServer) server.setSecureContext(changed.tls);
     }

@@ -1,7 +1,7 @@
 // Every protocol gives out IDs through this file, which holds a request to its token's limits and counts what it got.
 
 import type { Socket } from 'node:net';
-import type { CounterOptions } from '../core/types/api.js';
+import type { CounterOptions, Scope } from '../core/types/api.js';
 import type { Granted } from '../engine/ranges.js';
 import type { Range } from '../minting/holdings.js';
 import type { Caller } from './access.js';
@@ -22,7 +22,7 @@ export interface Spender {
 const exactly = (count: number): Wish => ({ least: count, most: count, ifSpare: count });
 
 /** The next ID, if neither the engine nor a limit would have to wait. Otherwise use `takeIds` or `spend`. */
-export function tryNext({ engine }: Service, { account }: Caller, key: string, scope?: string): string | undefined {
+export function tryNext({ engine }: Service, { account }: Caller, key: string, scope?: Scope): string | undefined {
   const { idsPerMinute, newCountersPerMinute } = account.allowances;
   if (idsPerMinute && !idsPerMinute.hasCredit) return undefined;
   // For a scope that is not at hand, the engine would start to reserve, and so create its counter.
@@ -70,9 +70,11 @@ export async function spendOnRanges<T extends Pick<Granted, 'ranges'>>(
   count: number,
   take: (count: number) => Promise<T>,
 ): Promise<T> {
-  // A client that is held to its limit then asks about once a second, and not once for each ID.
+  // A client that is held to its limit then asks about once a second, and not once for each ID. But a second's worth for
+  // each of many counters would use the limit up.
   const perMinute = spender.caller.account.allowances.idsPerMinute?.perMinute ?? 0;
-  const most = need === 0 ? 0 : Math.min(count, Math.max(need, oneSecondOf(perMinute)));
+  const worthwhile = namesCounter(spender.options) ? need : Math.max(need, oneSecondOf(perMinute));
+  const most = need === 0 ? 0 : Math.min(count, worthwhile);
 
   const wish = { least: need, most, ifSpare: count };
   const granted = await spend(service, spender, wish, take, ({ ranges }) => countIn(ranges));
@@ -107,17 +109,26 @@ export async function spend<T>(
 /** If the caller's scope or parameters name a counter that the store lacks, counts it against the token's limit. */
 export async function admitCounter({ engine, waiting }: Service, { caller, key, options }: Spender): Promise<void> {
   const { account } = caller;
-  const namesCounter = options && (options.scope ?? options.params ?? options.atMs) !== undefined;
-  if (!account.allowances.newCountersPerMinute || !namesCounter || engine.portions.isAtHand(key, options)) return;
+  if (
+    !account.allowances.newCountersPerMinute ||
+    !options ||
+    !namesCounter(options) ||
+    engine.portions.isAtHand(key, options)
+  )
+    return;
 
   const admit = (): Promise<void> =>
     engine.portions.admitCounter(key, options, () => account.take('newCountersPerMinute', exactly(1)));
-  const name = JSON.stringify([key, options.scope, options.params, options.atMs]);
+  const name = JSON.stringify([key, options.scope?.toString(), options.params, options.atMs]);
   await waiting.run(key, () => {
     const admission = account.admissions.get(name) ?? admit().finally(() => account.admissions.delete(name));
     account.admissions.set(name, admission);
     return admission;
   });
+}
+
+function namesCounter(options: Spender['options']): boolean {
+  return (options?.scope ?? options?.params ?? options?.atMs) !== undefined;
 }
 
 function isKnownModest({ engine }: Service, { key, options }: Spender, count: number): boolean {

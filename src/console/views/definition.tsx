@@ -9,12 +9,17 @@ type ShownInList = 'kind' | 'description';
 
 /** A key's settings, and how far it has got. */
 export function Definition({ known }: { known: Key }): VNode {
-  const { layout, layoutFields: fields, capacity, manyCounters, last, max } = known;
+  const { layout, layoutFields: fields, capacity, manyCounters, last, max, yearStart } = known;
   const factsByField: Record<Exclude<KeyField, ShownInList>, object> = {
     pattern: { Pattern: known.pattern },
     timeZone: { 'Time zone': known.timeZone },
     reset: { Resets: known.reset },
-    yearStart: { 'Fiscal year starts in month': known.yearStart },
+    yearStart: {
+      'Fiscal year starts': yearStart && `${typeof yearStart === 'number' ? 'in month' : 'on'} ${yearStart}`,
+    },
+    yearOffset: { 'Year offset': known.yearOffset },
+    dayStart: { 'Day starts at': known.dayStart },
+    alphabet: { Alphabet: known.alphabet },
     maxLength: { 'Longest ID': known.maxLength },
     strategy: { Strategy: known.strategy },
     layout: {
@@ -33,7 +38,8 @@ export function Definition({ known }: { known: Key }): VNode {
     start: { Start: known.start },
     max: {
       Max: last === max ? max : `${last}, by the pattern`,
-      [manyCounters ? 'Fullest counter' : 'Reserved up to']: known.maxId,
+      // Values are handed back, and counters end or are forgotten, so none need stand that high now.
+      [manyCounters ? 'Highest ever reserved' : 'Reserved up to']: known.maxId,
     },
     step: { Step: known.step },
     maxStep: { 'Max step': known.maxStep },

@@ -11,23 +11,27 @@ import { Rig } from '../../harness/rig.js';
 const ROOT = fileURLToPath(new URL('../../..', import.meta.url));
 
 describe('the examples in', () => {
-  it.each(['README.md', 'docs/keys.md', 'docs/library.md', 'docs/client.md', 'docs/development.md'])(
-    '%s give the results in their comments',
-    async (page) => {
-      const token = 'a-token-for-the-docs';
-      const { url } = await new Rig().serve({
-        keys: ['orders'],
-        server: { tokens: [{ name: 'docs', token, role: 'mint' }] },
-      });
-      const text = readFileSync(ROOT + page, 'utf8');
-      const cli = commandLine({}, AS_SHIPPED);
-      for (const [, init] of text.matchAll(/^npx idmint (init --store \S+)/gm)) await cli.output(init);
+  it.each([
+    'README.md',
+    'docs/keys.md',
+    'docs/templates.md',
+    'docs/library.md',
+    'docs/client.md',
+    'docs/development.md',
+  ])('%s give the results in their comments', async (page) => {
+    const token = 'a-token-for-the-docs';
+    const { url } = await new Rig().serve({
+      keys: ['orders'],
+      server: { tokens: [{ name: 'docs', token, role: 'mint' }] },
+    });
+    const text = readFileSync(ROOT + page, 'utf8');
+    const cli = commandLine({}, AS_SHIPPED);
+    for (const [, init] of text.matchAll(/^npx idmint (init --store \S+)/gm)) await cli.output(init);
 
-      const script = `process.chdir(process.argv[1]);\n${programOf(text).replace(/http:\/\/ids-\d:7070/g, url)}`;
-      const options = { cwd: ROOT, env: { ...process.env, IDMINT_TOKEN: token } };
-      await promisify(execFile)(process.execPath, ['--input-type=module', '-e', script, cli.folder], options);
-    },
-  );
+    const script = `process.chdir(process.argv[1]);\n${programOf(text).replace(/http:\/\/ids-\d:7070/g, url)}`;
+    const options = { cwd: ROOT, env: { ...process.env, IDMINT_TOKEN: token } };
+    await promisify(execFile)(process.execPath, ['--input-type=module', '-e', script, cli.folder], options);
+  });
 });
 
 it('gives IDs the type that `as` names, in the library and the client', () => {

@@ -228,7 +228,8 @@ describe('the body of a request for IDs', () => {
     ['', { count: null }, /^count: null is not/],
     ['', { cuont: 2 }, /^cuont: .* Did you mean "count"/],
     ['', { as: 'number' }, /^as: .* Use one of: count, params, scope/],
-    ['', { scope: 5 }, /^scope: 5 is not text/],
+    ['', { scope: 5.5 }, /^scope: 5.5 is not a whole number/],
+    ['', { scope: true }, /^scope: true is not text/],
     ['', { scope: '' }, /^scope: "" is not text of 1 to 128/],
     ['', { scope: undefined }, /^scope: this key is scoped/],
     ['', { params: ['x'] }, /^params: \["x"\] is not a map/],
@@ -315,8 +316,9 @@ describe('watching', () => {
     const before = await watch();
     const { id, definition } = await service.engine.record(key);
     expect(before).toEqual({
-      keys: [{ name: key, definition, retired: false, past: null, epoch: `${id}.0` }],
+      keys: [{ name: key, definition, retired: false, past: null, epoch: `${id}.0`, term: `${id}.0` }],
       stores: [''],
+      nowMs: expect.any(Number),
     });
     await service.engine.keys.advance(key, 50);
     await service.engine.keys.retire(key);

@@ -30,7 +30,10 @@ export function readMintRequest(request: Request): { count: number; options: Cou
   }
 
   const params = body.params ? { ...fromQuery?.params, ...body.params } : fromQuery?.params;
-  return { count: body.count ?? query.count ?? 1, options: { scope: body.scope ?? fromQuery?.scope, params } };
+  return {
+    count: body.count ?? query.count ?? 1,
+    options: { scope: body.scope ?? fromQuery?.scope, params },
+  };
 }
 
 /** A query holds only text, so `7` there equals the number 7. */

@@ -12,7 +12,8 @@ import { asLines, TEXT_TYPE, wantsText } from '../plain-text.js';
 import { KeyParam } from '../schemas.js';
 import { counterQuery, readCounterQuery } from './counter-query.js';
 
-type RangeRequest = Omit<Extract<z.output<typeof Batched>, { route: 'ranges' }>, 'route' | 'params'> & CounterOptions;
+type RangeRequest = Omit<Extract<z.output<typeof Batched>, { route: 'ranges' }>, 'route' | keyof CounterOptions> &
+  CounterOptions;
 
 const QUERY = { ...rangeFields, nonce: nonce.optional() };
 
