@@ -55,12 +55,26 @@ export class Attempt {
     return (await this.admin({ hello: 1 })).localTime;
   }
 
-  async listCollections(prefix: string): Promise<string[]> {
-    const filter = { name: { $regex: `^${prefix}(records|counters_\\d+)$` } };
-    const options = { nameOnly: true, authorizedCollections: true } as const;
-    const names = (await this.ask(() => this.db.listCollections(filter, options).toArray())).map(({ name }) => name);
-    for (const name of names) this.link.collections.add(name);
-    return names;
+  listCollections(prefix: string): Promise<string[]> {
+    return this.#collections({ $regex: `^${prefix}(records|counters_\\d+)$` });
+  }
+
+  /** A write would create it, and a mistyped database with it. */
+  async requireCollection(name: string): Promise<void> {
+    if ((await this.#collections(name)).length === 0) throw new Error(`The collection ${name} does not exist.`);
+  }
+
+  async #collections(name: string | Document): Promise<string[]> {
+    const found = await this.ask(() => this.db.listCollections({ name }, { nameOnly: false }).toArray());
+    const collated = found.find(({ options }) => options?.collation);
+    if (collated) {
+      const wayOut = 'Copy its documents to a collection without one, and give that its name.';
+      const fault = `The collection ${collated.name} has a collation, under which two names can be equal.`;
+      throw new MintError('INVALID_CONFIG', `${fault} ${wayOut}`);
+    }
+
+    for (const { name } of found) this.link.collections.add(name);
+    return found.map(({ name }) => name);
   }
 }
 

@@ -43,7 +43,11 @@ export class Guards {
       // This changes nothing. It is a read that needs no round trip of its own.
       { q: { _id: recordId(CLUSTER_SECTION, name), body }, u: { $setOnInsert: { body: '' } } },
     ];
-    return (await write(attempt, session, { update: this.#records, updates })) === updates.length;
+    if ((await write(attempt, session, { update: this.#records, updates })) === updates.length) return true;
+
+    // If the collection has been dropped, to commit this lock would make it again.
+    await attempt.requireCollection(this.#records);
+    return false;
   }
 
   /** Takes every lock of the guards that a transaction changes, and ends their pause. */

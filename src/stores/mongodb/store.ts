@@ -61,7 +61,7 @@ class MongoStore implements Store {
 
     const guards = new Guards(this.#records);
     this.#rivals = new Rivals(guards, appNameOf(url, options), options.timeoutMs);
-    this.#writer = new Writer(this.#connection, guards, this.#rivals, this.#prefix, options.timeoutMs);
+    this.#writer = new Writer(this.#connection, guards, this.#rivals, options.timeoutMs);
   }
 
   prepare(tables: number): Promise<void> {

@@ -115,6 +115,8 @@ async function writeRows<Item, Result>(
     singleBatch: true,
   };
   const found: Stored[] = (await attempt.command(find, session)).cursor.firstBatch;
+  // A dropped collection reads as empty, and its counters would start over. From here on, a drop waits for the commit.
+  if (found.length === 0) await attempt.requireCollection(collection);
   const stored = new Map(found.map((document) => [document._id, document]));
 
   const changes = new Map<string, Change>();

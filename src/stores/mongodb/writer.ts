@@ -29,14 +29,12 @@ export class Writer {
   readonly #connection: Connection;
   readonly #guards: Guards;
   readonly #rivals: Rivals;
-  readonly #prefix: string;
   readonly #timeoutMs: number;
 
-  constructor(connection: Connection, guards: Guards, rivals: Rivals, prefix: string, timeoutMs: number) {
+  constructor(connection: Connection, guards: Guards, rivals: Rivals, timeoutMs: number) {
     this.#connection = connection;
     this.#guards = guards;
     this.#rivals = rivals;
-    this.#prefix = prefix;
     this.#timeoutMs = timeoutMs;
   }
 
@@ -48,7 +46,7 @@ export class Writer {
     let aborts = 0;
 
     return this.#connection.run(async (attempt) => {
-      await this.#requireCollection(attempt, plan.collection);
+      if (!attempt.link.collections.has(plan.collection)) await attempt.requireCollection(plan.collection);
 
       for (let group = queue[0]; group; group = queue[0]) {
         const { outcome, tryMs } = await this.#try(attempt, plan, group.items);
@@ -99,12 +97,6 @@ export class Writer {
     const isUrgent = waitedMs > this.#timeoutMs * URGENT_SHARE;
     const tries = isUrgent ? 1 : Math.min(2 ** (aborts - 1), MOST_BACK_OFF);
     return systemHost.random() * Math.min(tryMs * tries, this.#timeoutMs * BACK_OFF_SHARE);
-  }
-
-  /** MongoDB would create it, and a mistyped database with it. */
-  async #requireCollection(attempt: Attempt, name: string): Promise<void> {
-    if (attempt.link.collections.has(name) || (await attempt.listCollections(this.#prefix)).includes(name)) return;
-    throw new Error(`The collection ${name} does not exist.`);
   }
 }
 

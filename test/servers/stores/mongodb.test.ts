@@ -147,6 +147,43 @@ describeWith(mongoPrograms, 'MongoDB', () => {
     });
   });
 
+  describe('collections', () => {
+    it('does not make a dropped collection of counters again, which would start them over', async () => {
+      const { url, db, counters } = await ready();
+      const store = await open(url);
+      await store.reserve(at, ask(1), guard);
+      await counters.drop();
+
+      await expect(store.reserve(at, ask(1), guard)).rejects.toThrow('idmint_counters_0 does not exist');
+      expect(await db.listCollections().toArray()).toMatchObject([{ name: 'idmint_records' }]);
+    });
+
+    it.each([
+      ['a reservation', (store) => store.reserve(at, ask(1), guard)],
+      ['a record', (store) => store.put({ ...SEAL, version: 0 })],
+    ])('does not make a dropped collection of records again for %s', async (_, write) => {
+      const { url, db } = await ready();
+      const store = await open(url);
+      await store.reserve(at, ask(1), guard);
+      await db.dropCollection('idmint_records');
+
+      await expect(write(store)).rejects.toThrow('idmint_records does not exist');
+      expect(await db.listCollections().toArray()).toMatchObject([{ name: 'idmint_counters_0' }]);
+    });
+
+    it('refuses a collection whose collation would make two names one', async () => {
+      const { url, db } = await ready();
+      await db.dropCollection('idmint_records');
+      await db.createCollection('idmint_records', { collation: { locale: 'en', strength: 2 } });
+      await db.collection('idmint_records').insertOne({ _id: 's\na', body: 'first', version: 1n });
+      const store = await open(url);
+
+      const refusal = { code: 'INVALID_CONFIG', message: expect.stringContaining('idmint_records has a collation') };
+      await expect(store.put({ section: 's', name: 'A', body: 'second', version: 0 })).rejects.toMatchObject(refusal);
+      await expect(store.prepare(1)).rejects.toMatchObject(refusal);
+    });
+  });
+
   describe('connections', () => {
     it.each(['cutAfterRequest', 'forgetAfterRequest'])('applies a write once, and rejects it: %s', async (fault) => {
       const { via, proxy } = await ready();
