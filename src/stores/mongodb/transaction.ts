@@ -9,6 +9,7 @@
  */
 import type { ClientSession, Document } from 'mongodb';
 import type { Guard, Results } from '../../ledger/store.js';
+import { systemHost } from '../../runtime/host.js';
 import type { Attempt, Stored } from './connection.js';
 import { DUPLICATE_KEY, INTERRUPTED, isTransient, NO_SUCH_TRANSACTION, serverCode, WRITE_CONFLICT } from './errors.js';
 import type { Guards } from './guards.js';
@@ -55,7 +56,7 @@ export async function transact<Item, Result>(
   plan: Plan<Item, Result>,
   items: Item[],
 ): Promise<Results<Result> | Aborted> {
-  const session = attempt.db.client.startSession({ causalConsistency: false });
+  const session = startSession(attempt);
   session.startTransaction({ readConcern: { level: 'local' } });
   let rival: Rival = 'a rival for a lock';
 
@@ -86,6 +87,23 @@ export async function transact<Item, Result>(
     // This aborts a transaction that is still open. The call does not wait for that, as the server may be silent.
     session.endSession().catch(() => undefined);
   }
+}
+
+/** The driver uses its sessions again, and each is given its ID once. */
+const ownIds = new WeakSet<object>();
+
+/**
+ * The server knows a transaction only by its session's ID and its number. The driver draws that ID from Node's
+ * generator, so the copies of a memory snapshot would draw the same, and be taken for one another.
+ */
+function startSession(attempt: Attempt): ClientSession {
+  const session = attempt.db.client.startSession({ causalConsistency: false });
+  const uuid = session.id?.id;
+  if (uuid && !ownIds.has(uuid)) {
+    uuid.buffer.set(Buffer.from(systemHost.token(uuid.length()), 'hex'));
+    ownIds.add(uuid);
+  }
+  return session;
 }
 
 /** A rival that ends the session just then interrupts the commit, or only its answer. The server tells which. */

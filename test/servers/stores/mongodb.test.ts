@@ -185,6 +185,20 @@ describeWith(mongoPrograms, 'MongoDB', () => {
   });
 
   describe('connections', () => {
+    it('shares no session between copies of a process, which draw the same random bytes', async () => {
+      const { url } = await ready();
+      const draw = vi.spyOn(crypto, 'getRandomValues').mockImplementation((bytes) => bytes.fill(7));
+      const data = { failCommands: ['commitTransaction'], blockConnection: true, blockTimeMS: 1000 };
+      onTestFinished(() => draw.mockRestore());
+      const [slow, other] = await times(2, () => open(url));
+      const { count } = await server.command({ configureFailPoint: 'failCommand', mode: { times: 1 }, data });
+
+      const first = slow.reserve(at, ask(1), guard).catch(String);
+      await server.command({ waitForFailPoint: 'failCommand', timesEntered: count + 1, maxTimeMS: PATIENT_MS });
+      const results = [await other.reserve(at, ask(1), guard), await first];
+      expect(results.map(({ before }) => before).sort()).toEqual([10n, 11n]);
+    });
+
     it.each(['cutAfterRequest', 'forgetAfterRequest'])('applies a write once, and rejects it: %s', async (fault) => {
       const { via, proxy } = await ready();
       const onLost = vi.fn();
