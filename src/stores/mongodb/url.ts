@@ -50,11 +50,16 @@ export function parseMongoUrl(text: string): MongoUrl {
 }
 
 /** Refuses an unknown option, since a misspelt one could mean no TLS. */
-function isPassedOn(option: string): boolean {
+function isPassedOn(option: string, place: number, options: string[]): boolean {
   const [name = ''] = option.split('=');
   const isIn = (names: string[]): boolean => names.some((each) => each.toLowerCase() === name.toLowerCase());
   if (option === '' || isIn(IGNORED)) return false;
   if (isIn(PASSED_ON)) return true;
+
+  // What follows a secret may be the rest of it.
+  if (options.slice(0, place).some((earlier) => /^(\w*Password|authMechanismProperties)=/i.test(earlier))) {
+    throw badUrl(`the URL's option ${place + 1} is unknown. Check its name, and write any & in a password as %26.`);
+  }
   throw badUrl(`${show(name)} is not a URL option. Use ${PASSED_ON.join(', ')}.`);
 }
 

@@ -28,6 +28,8 @@ it.each([
   ['mongodb://a,/ids', /not of the form/],
   ['mongodb+srv://ann:<db_password>@c0.ids.test/', /placeholder/],
   ['mongodb://ann:hunter2@a/ids?tsl=true', /"tsl" is not a URL option/],
+  ['mongodb://a/ids?tlsCertificateKeyFilePassword=a&hunter2', /option 2 .* %26/],
+  ['mongodb://a/ids?proxyPassword=a&&hunter=2', /option 3 .* %26/],
   ['mongodb://ann:hunter2@a/my.ids', /named "my.ids"/],
   // What is written there is not replicated.
   ['mongodb://ann:hunter2@a/local', /named "local"/],
