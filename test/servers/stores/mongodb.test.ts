@@ -147,7 +147,58 @@ describeWith(mongoPrograms, 'MongoDB', () => {
     });
   });
 
+  describe('collections', () => {
+    it('does not make a dropped collection of counters again, which would start them over', async () => {
+      const { url, db, counters } = await ready();
+      const store = await open(url);
+      await store.reserve(at, ask(1), guard);
+      await counters.drop();
+
+      await expect(store.reserve(at, ask(1), guard)).rejects.toThrow('idmint_counters_0 does not exist');
+      expect(await db.listCollections().toArray()).toMatchObject([{ name: 'idmint_records' }]);
+    });
+
+    it.each([
+      ['a reservation', (store) => store.reserve(at, ask(1), guard)],
+      ['a record', (store) => store.put({ ...SEAL, version: 0 })],
+    ])('does not make a dropped collection of records again for %s', async (_, write) => {
+      const { url, db } = await ready();
+      const store = await open(url);
+      await store.reserve(at, ask(1), guard);
+      await db.dropCollection('idmint_records');
+
+      await expect(write(store)).rejects.toThrow('idmint_records does not exist');
+      expect(await db.listCollections().toArray()).toMatchObject([{ name: 'idmint_counters_0' }]);
+    });
+
+    it('refuses a collection whose collation would make two names one', async () => {
+      const { url, db } = await ready();
+      await db.dropCollection('idmint_records');
+      await db.createCollection('idmint_records', { collation: { locale: 'en', strength: 2 } });
+      await db.collection('idmint_records').insertOne({ _id: 's\na', body: 'first', version: 1n });
+      const store = await open(url);
+
+      const refusal = { code: 'INVALID_CONFIG', message: expect.stringContaining('idmint_records has a collation') };
+      await expect(store.put({ section: 's', name: 'A', body: 'second', version: 0 })).rejects.toMatchObject(refusal);
+      await expect(store.prepare(1)).rejects.toMatchObject(refusal);
+    });
+  });
+
   describe('connections', () => {
+    it('shares no session between copies of a process, which draw the same random bytes', async () => {
+      const { url } = await ready();
+      const draw = vi.spyOn(crypto, 'getRandomValues').mockImplementation((bytes) => bytes.fill(7));
+      const data = { failCommands: ['commitTransaction'], blockConnection: true, blockTimeMS: 1000 };
+      onTestFinished(() => draw.mockRestore());
+      const [slow, other] = await times(2, () => open(url));
+      const { count } = await server.command({ configureFailPoint: 'failCommand', mode: { times: 1 }, data });
+
+      const first = slow.reserve(at, ask(1), guard).catch(String);
+      await server.command({ waitForFailPoint: 'failCommand', timesEntered: count + 1, maxTimeMS: PATIENT_MS });
+      const results = [await other.reserve(at, ask(1), guard), await first];
+      expect(results.map(({ before }) => before).sort()).toEqual([10n, 11n]);
+    });
+
     it.each(['cutAfterRequest', 'forgetAfterRequest'])('applies a write once, and rejects it: %s', async (fault) => {
       const { via, proxy } = await ready();
       const onLost = vi.fn();
