@@ -30,9 +30,10 @@ export function watchWindows(stage: Stage): void {
   const loans: Lent[] = [];
   if (!plan.restore) fleet.onTargetOpened(() => requireCopied(stage, windows));
   for (const database of fleet.databases) {
-    database.onNodeWritten = (process, { section, name, body }, previous) => {
+    database.onNodeWritten = (process, { section, name, body, version }, previous) => {
       const { claim, host, horizonMs: endMs } = JSON.parse(body);
-      if (isOfClient(host)) return;
+      // A loan gives the lender no time of its own. A migration's copy of one still counts as a horizon.
+      if (isOfClient(host) && version !== 'any') return;
       const startMs = previous?.horizonMs ?? 0;
       const node = Number(name);
       const window = windows.findLast(
