@@ -79,6 +79,9 @@ export function readScope(definition: Definition, scope: unknown): string {
   if (typeof text === 'string' && SCOPE.test(text)) return text;
   // A number past 2^53 - 1 may have been rounded to another tenant's.
   if (typeof scope === 'number') throw wrong('scope', scope, 'a whole number up to 2^53 - 1. Give it as text');
+  // An ObjectId or a UUID shows as the very text that would do.
+  if (typeof scope === 'object' && scope !== null)
+    throw wrong('scope', scope, 'text, but an object. Give its text, as with String(id)');
   throw wrong('scope', scope, 'text of 1 to 128 characters with no control character');
 }
 

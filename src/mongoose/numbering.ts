@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { AnyObject, ClientSession, Document, Model } from 'mongoose';
+import { hasCode, MintError, show } from '../core/errors.js';
 import type { CounterOptions, Id, IdFormat } from '../core/types/api.js';
 import { isMissing, type NumberedOptions } from './options.js';
 import { scopeOf } from './scope.js';
@@ -113,9 +114,10 @@ export class Numbering {
     const { series, mint, key } = this.#options;
     const calls = Array.from(groups, ([picked, { pick, members }]) => async () => {
       const options = { ...pick, as: this.#as };
-      const ids = series
-        ? await series.take({ db: model.db.db, session }, members.length, options)
-        : await (await mint).take(key, members.length, options);
+      const taking = series
+        ? series.take({ db: model.db.db, session }, members.length, options)
+        : (await mint).take(key, members.length, options);
+      const ids = await taking.catch((error: unknown) => this.#explain(error));
       for (const [i, document] of members.entries()) give(document, ids[i] as Id, picked);
     });
 
@@ -144,6 +146,15 @@ export class Numbering {
       !isDeepStrictEqual(given.id, idOf(document)) ||
       given.picked !== textOf(this.#pick(document))
     );
+  }
+
+  /** The caller passed no `as`. The path's type stands for it. */
+  #explain(error: unknown): never {
+    const isText = hasCode(error, 'INVALID_ARGUMENT') && error.message.startsWith('as: ');
+    if (!isText && !hasCode(error, 'NOT_SAFE_INTEGER')) throw error;
+
+    const advice = isText ? 'are text. Declare it as a String' : 'pass 2^53 - 1. Declare it as a BigInt or a String';
+    throw new MintError(error.code, `The numbers for the path ${show(this.path)} ${advice}.`, { cause: error });
   }
 
   #transactionOf({ session }: Write): Transaction | undefined {

@@ -2,7 +2,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from os import getpid
-from typing import NoReturn
+from typing import NoReturn, TypeGuard
 from urllib.parse import quote
 
 from ._errors import MintError
@@ -47,7 +47,7 @@ class Client:
 
         self._session = Session(Servers(urls, (token or "").strip()), timeout, _forks)
 
-    def next(self, key: str, scope: str | None = None, params: Mapping[str, str | int] | None = None) -> str:
+    def next(self, key: str, scope: str | int | None = None, params: Mapping[str, str | int] | None = None) -> str:
         """The key's next ID. A scoped key needs `scope`, and a template its `params`."""
         session = self._session
         if scope is None and params is None and session.forks == _forks and session.pid == getpid():
@@ -58,7 +58,7 @@ class Client:
         return self.take(key, 1, scope, params)[0]
 
     def take(
-        self, key: str, count: int, scope: str | None = None, params: Mapping[str, str | int] | None = None
+        self, key: str, count: int, scope: str | int | None = None, params: Mapping[str, str | int] | None = None
     ) -> list[str]:
         """The key's next `count` IDs, from 1 to 1,000,000."""
         if not isinstance(key, str) or not KEY_NAME.fullmatch(key):
@@ -93,20 +93,24 @@ class Client:
 
 
 def _query_of(scope: object, params: object) -> str:
-    if scope is not None and not isinstance(scope, str):
-        raise _invalid("scope", scope, "text")
-    query = "" if scope is None else f"&scope={_escape('scope', scope)}"
+    query = "" if scope is None else f"&scope={_escape('scope', _text_of('scope', scope))}"
     if params is None:
         return query
 
     if not isinstance(params, Mapping) or not all(isinstance(name, str) for name in params):
         raise _invalid("params", params, "a dict whose keys are text")
     for name, value in params.items():
-        if not isinstance(value, str) and not _is_integer(value):
-            raise _invalid(f"params[{name!r}]", value, "text or a whole number. Give a date as its isoformat()")
-        text = value if isinstance(value, str) else str(int(value))
+        text = _text_of(f"params[{name!r}]", value, ". Give a date as its isoformat()")
         query += f"&param.{_escape('params', name)}={_escape('params', text)}"
     return query
+
+
+def _text_of(argument: str, value: object, advice: str = "") -> str:
+    if isinstance(value, str):
+        return value
+    if _is_integer(value):
+        return str(int(value))
+    raise _invalid(argument, value, f"text or a whole number{advice}")
 
 
 def _escape(argument: str, text: str) -> str:
@@ -116,7 +120,7 @@ def _escape(argument: str, text: str) -> str:
         raise _invalid(argument, text, "valid Unicode") from None
 
 
-def _is_integer(value: object) -> bool:
+def _is_integer(value: object) -> TypeGuard[int]:
     return isinstance(value, int) and not isinstance(value, bool)
 
 

@@ -32,7 +32,9 @@ async function followReadme(language, { before = '', file, command }) {
 for (const [name, python] of Object.entries(PYTHONS)) {
   describeWith({ [name]: python }, name, () => {
     it('passes its own cases', async () => {
-      const { url } = await new Rig().serve({ keys: { orders: {}, strict: { strict: true } } });
+      const { url } = await new Rig().serve({
+        keys: { orders: {}, strict: { strict: true }, receipts: { scoped: true } },
+      });
       const report = await sh(HERE, `"${python}" python_cases.py 2>&1`, { ...PYTHON_ENV, IDMINT_URL: url });
       expect(report).toMatch(/^Ran [1-9]\d* tests.*\n\nOK$/m);
     });

@@ -170,8 +170,9 @@ class Cases(unittest.TestCase):
             self.assert_fails("INVALID_ARGUMENT", self.client.next, key)
         for count in (None, "2", 2.0, True, -1, 10**30):
             self.assert_fails("INVALID_ARGUMENT", self.client.take, "orders", count)
-        for scope in (7, b"a", "", "\ud800"):
-            self.assert_fails("INVALID_ARGUMENT", self.client.next, "orders", scope)
+        for scope in (7.5, True, b"a", "", "\ud800"):
+            self.assert_fails("INVALID_ARGUMENT", self.client.next, "receipts", scope)
+        self.assertEqual([self.client.next("receipts", scope) for scope in (4711, "4711")], ["1", "2"])
         for params in ("a=b", [("a", "b")], {1: "b"}, {"a": None}, {"a": 1.5}, {"a": True}):
             self.assert_fails("INVALID_ARGUMENT", self.client.next, "orders", params=params)
 

@@ -68,6 +68,21 @@ describeWith(mongoPrograms, 'the Mongoose plugin with a key', () => {
     expect(await stored(Order, 'refs.text')).toEqual(['a-001', 'b-001', 'c-001', 'd-001', 'e-001']);
   });
 
+  it("blames the path's type when the key's IDs do not fit it", async () => {
+    const { define, mint } = await setUp();
+    const Wide = await define({ mint, key: 'wide' });
+    const Text = await define({ mint, key: 'text', params: () => ({ shop: 'a' }) });
+
+    await expect(Wide.create({ name: 'a' })).rejects.toThrow('Declare it as a BigInt');
+    await expect(Text.create({ name: 'a' })).rejects.toEqual(refusal('Declare it as a String'));
+  });
+
+  it("says to give an ObjectId's text outside the plugin", async () => {
+    const { mint } = await setUp();
+    const scope = { toJSON: () => '6b38a62c' };
+    await expect(mint.keys.forget('scoped', { scope })).rejects.toEqual(refusal('String(id)'));
+  });
+
   it('takes one batch for each scope, whether that comes as an ObjectId, its text or its document', async () => {
     const { odm, compile, define, mint, byProject } = await setUp();
     const Project = await compile(new odm.Schema({}));
