@@ -49,9 +49,12 @@ describe('a server with a small heap', () => {
     await once(old.socket, 'data');
 
     const bytes = Buffer.from(text);
-    for (let i = 0; i < count; i += 50) {
-      await Promise.all(Array.from({ length: 50 }, () => connect(ports[protocol], bytes)));
+    async function connectOne() {
+      const { socket } = await connect(ports[protocol], bytes);
+      // A connection is a stranger's until its AUTH is read, so a server that fell behind would close those instead.
+      if (text.startsWith(AUTH)) await new Promise((resolve) => socket.once('data', resolve).once('close', resolve));
     }
+    for (let i = 0; i < count; i += 50) await Promise.all(Array.from({ length: 50 }, connectOne));
     await expect.poll(() => running.stderr).toContain(`"reason":"the budget was spent","caller":"${caller}"`);
 
     expect((await call(url, 'POST /v1/ids/orders', { token: 'shop-secret' })).body).toEqual({ ids: ['1'] });
