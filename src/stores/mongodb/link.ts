@@ -3,10 +3,10 @@ import type { Document, MongoClient, ServerDescription } from 'mongodb';
 import { MintError, messageOf } from '../../core/errors.js';
 import type { StoreOptions } from '../../ledger/store.js';
 import { systemHost } from '../../runtime/host.js';
+import { Slots } from '../../runtime/slots.js';
 import { currentPassword } from '../sql/password.js';
 import type { Driver } from './driver.js';
 import { closeAtOnce, stopMonitors, watchSockets } from './internals.js';
-import { Turns } from './turns.js';
 import type { MongoUrl } from './url.js';
 
 const MAX_CONNECTIONS = 6;
@@ -37,7 +37,7 @@ export function appNameOf({ database }: MongoUrl, { scratch }: StoreOptions): st
 export class Link {
   readonly begunAt = systemHost.monotonicMs();
   readonly client: Promise<MongoClient>;
-  readonly transactions = new Turns(MAX_TRANSACTIONS);
+  readonly transactions = new Slots(MAX_TRANSACTIONS);
   /** Those that were seen to exist. */
   readonly collections = new Set<string>();
   /** Whether it has ever reached a primary. */

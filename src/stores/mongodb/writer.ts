@@ -83,7 +83,7 @@ export class Writer {
     plan: Plan<Item, Result>,
     items: Item[],
   ): Promise<{ outcome: Results<Result> | Aborted; tryMs: number }> {
-    return attempt.link.transactions.take(async () => {
+    return attempt.link.transactions.run(async () => {
       // The call then goes on with a new link.
       if (attempt.link.isRetired) throw new Error('The connection was lost.');
 
