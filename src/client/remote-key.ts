@@ -49,7 +49,7 @@ export class RemoteKey extends WiredKey {
     super(name, definition, context, context.background ? undefined : new Freshness(context, check));
     this.#parts = parts;
     this.#check = check;
-    this.#terms = new Terms(context.host, () => this.held?.dropRevoked({ refillIdle: false }));
+    this.#terms = new Terms(context.host, () => this.held?.dropRevoked());
     this.#setback = new Setback(context.host);
 
     const { template } = this;

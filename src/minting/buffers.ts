@@ -70,10 +70,11 @@ export class CounterBuffers<S extends CounterSource = CounterSource> {
   }
 
   /** Where nothing can be handed back, a refill of a counter that is never used again would be one more gap. */
-  dropRevoked({ refillIdle }: { refillIdle: boolean }): void {
+  dropRevoked(): void {
     for (const [counter, { buffer }] of this.#byCounter) {
-      if (refillIdle || counter === '' || buffer.inUse) buffer.dropUpTo(-1n);
-      else buffer.dropRevoked();
+      const isIdle = counter !== '' && !buffer.inUse;
+      if (isIdle && buffer.source.handsBack === false) buffer.dropRevoked();
+      else buffer.dropUpTo(-1n);
     }
   }
 

@@ -82,7 +82,7 @@ export class LiveKey extends WiredKey {
   }
 
   dropRevoked(): void {
-    this.held?.dropRevoked({ refillIdle: true });
+    this.held?.dropRevoked();
   }
 
   /** The buffers keep what they hold, and their counters go on in the new generation. */
