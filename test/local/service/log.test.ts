@@ -94,10 +94,14 @@ it('keeps lines for a reader that pauses, and then says how many more it dropped
   const key = '𠀀'.repeat(128);
   const { url, folder, stop } = await serve(1, fullPipe, { ...CONFIG, store: 'memory:', keys: [key] });
   const changes = 2000;
+  // A connection is closed if more than 1,000 of its requests wait.
+  const perConnection = 500;
   const change = `PATCH /v1/keys/${encodeURIComponent(key)} HTTP/1.1\r\nAuthorization: Bearer ${TOKEN}\r\nContent-Length: 2\r\n\r\n{}`;
-  const caller = new Socket().connect(Number(new URL(url).port), '127.0.0.1');
-  caller.write(`${change.repeat(changes)}GET /healthz HTTP/1.1\r\nConnection: close\r\n\r\n`);
-  expect((await caller.toArray()).join('').match(/200 OK/g)).toHaveLength(changes + 1);
+  for (let sent = 0; sent < changes; sent += perConnection) {
+    const caller = new Socket().connect(Number(new URL(url).port), '127.0.0.1');
+    caller.write(`${change.repeat(perConnection)}GET /healthz HTTP/1.1\r\nConnection: close\r\n\r\n`);
+    expect(`${Buffer.concat(await caller.toArray())}`.match(/200 OK/g)).toHaveLength(perConnection + 1);
+  }
 
   let log = '';
   const reader = new Socket({ fd: openSync(join(folder, 'log'), 'r'), writable: false }).on('data', (text) => {
