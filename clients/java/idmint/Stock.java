@@ -3,7 +3,7 @@ package idmint;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.List;
-import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.atomic.AtomicLongArray;
 
 /** What a client holds of one key, and how much more it should fetch. Nothing here does I/O. */
 final class Stock {
@@ -23,15 +23,28 @@ final class Stock {
     /** A request for ranges. {@code need} is how many of them a caller is waiting for. */
     record Order(long size, long need, long after, long drops) {}
 
-    /** The next few IDs, which callers take with no lock. Its value counts the tries, so it can pass {@code size}. */
-    @SuppressWarnings("serial")
-    private static final class Run extends AtomicLong {
+    /** The next few IDs, which callers take with no lock. */
+    private static final class Run {
+        /** The count lies amid unused slots, so that threads which write it do not slow the reading of anything else. */
+        private static final int MIDDLE = 16;
+
         final long first;
         final long size;
+        private final AtomicLongArray tries = new AtomicLongArray(2 * MIDDLE);
 
         Run(long first, long size) {
             this.first = first;
             this.size = size;
+        }
+
+        /** Counts a try, and gives how many came before it. That can pass {@code size}. */
+        long countTry() {
+            return tries.getAndIncrement(MIDDLE);
+        }
+
+        /** Makes every later try fail, and gives how many came before. */
+        long end() {
+            return tries.getAndSet(MIDDLE, size);
         }
     }
 
@@ -59,7 +72,7 @@ final class Stock {
     /** The next ID of the run, or -1 if that has ended. */
     long tryNext() {
         Run current = run;
-        long offset = current.getAndIncrement();
+        long offset = current.countTry();
         return offset < current.size ? current.first + offset : -1;
     }
 
@@ -132,7 +145,7 @@ final class Stock {
 
     /** Puts what is left of the run back with the ranges. A thread that still has the run gets no more from it. */
     private void endRun() {
-        long used = run.getAndSet(run.size);
+        long used = run.end();
         if (used >= run.size) return;
 
         long left = run.size - used;
