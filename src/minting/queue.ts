@@ -7,9 +7,23 @@ export interface Waiter {
   reject(error: unknown): void;
 }
 
-interface Place<W> extends Deadline {
+/**
+ * This is a class because V8 puts all of a literal's objects in its old space once a crowd of them has lived long. Each
+ * would then keep its caller's promise through young collections, long after the crowd had gone.
+ */
+class Place<W> implements Deadline {
   readonly waiter: W;
+  readonly expiresAt: number;
+  readonly onExpiry: () => void;
   behind: Place<W> | undefined;
+  older: Deadline | undefined;
+  newer: Deadline | undefined;
+
+  constructor(waiter: W, expiresAt: number, onExpiry: () => void) {
+    this.waiter = waiter;
+    this.expiresAt = expiresAt;
+    this.onExpiry = onExpiry;
+  }
 }
 
 /** One counter's callers in order of arrival, each waiting at most `timeoutMs`. */
@@ -45,15 +59,7 @@ export class Queue<W extends Waiter> {
 
   push(waiter: W): void {
     const { host, timeoutMs, deadlines } = this.#context;
-    const expiresAt = host.monotonicMs() + timeoutMs;
-    const place = {
-      waiter,
-      expiresAt,
-      onExpiry: this.#onExpiry,
-      behind: undefined,
-      older: undefined,
-      newer: undefined,
-    };
+    const place = new Place(waiter, host.monotonicMs() + timeoutMs, this.#onExpiry);
     deadlines.add(place);
 
     if (this.#last) this.#last.behind = place;
