@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { periodPrinter } from '../../core/keys/printed-periods.js';
 import type { ListedCounter } from '../../core/types/api.js';
 import type { KeyOperations } from '../../engine/keys/key-operations.js';
 import { addCommand, type SharedFlags } from '../command.js';
@@ -14,7 +15,8 @@ export function addCounters(keys: Command): void {
     const { withReadingEngine } = await import('../with-engine.js');
     await withReadingEngine(flags, async (engine) => {
       const pages = pagesOf(engine.keys, key);
-      for await (const text of flags.json ? asJson(pages) : asTable(pages)) {
+      const printPeriod = periodPrinter((await engine.record(key)).definition, engine.nowMs());
+      for await (const text of flags.json ? asJson(pages) : asTable(pages, printPeriod)) {
         const isRead = await write(text);
         if (!isRead) return;
       }
@@ -37,12 +39,13 @@ async function* asJson(pages: Pages): AsyncIterable<string> {
   yield isFirst ? '[]\n' : '\n]\n';
 }
 
-async function* asTable(pages: Pages): AsyncIterable<string> {
+async function* asTable(pages: Pages, printPeriod: (period: string) => string): AsyncIterable<string> {
   const widths: number[] = [];
   let isFirst = true;
   for await (const counters of pages) {
     const headings = isFirst ? counters.slice(0, 1).map(headingOf) : [];
-    yield tableText([...headings, ...counters.map(rowOf)], widths);
+    const rows = counters.map((counter) => rowOf(counter, printPeriod(counter.period)));
+    yield tableText([...headings, ...rows], widths);
     isFirst = false;
   }
   if (isFirst) tell('The key has no counter in use.');
@@ -54,7 +57,7 @@ function headingOf({ scope, params, period }: ListedCounter): Cell[] {
   return [...picking, 'RESERVED UP TO', 'USED', 'UPDATED'];
 }
 
-function rowOf({ scope, params, period, maxId, used, updatedAt }: ListedCounter): Cell[] {
+function rowOf({ scope, params, maxId, used, updatedAt }: ListedCounter, period: string): Cell[] {
   const picking = [scope, ...Object.values(params), period].filter(Boolean);
   return [...picking, maxId, percent(used), updatedAt];
 }

@@ -9,6 +9,7 @@ const SURE = '--this-cannot-be-undone';
 const keys = {
   tickets: { scoped: true, strict: true },
   invoices: { kind: 'template', pattern: '{tenant}-{date:yyyyMM}-{seq:3}', scoped: true, strict: true },
+  fiscal: { kind: 'template', pattern: 'FY{date:NNNN}-{seq}', yearStart: 10, strict: true },
 };
 const invoice = (scope, tenant, date) => ['invoices', { scope, params: { tenant, date } }];
 const ticket = (scope) => ['tickets', { scope }];
@@ -32,8 +33,8 @@ describe('idmint keys counters', () => {
   it('prints what picks each counter, in a table or as JSON', async () => {
     const cli = await after(INVOICES.slice(0, 1));
     expect((await cli.output('keys counters invoices')).replace(/\S+Z$/m, 'TIME').split('\n')).toEqual([
-      'SCOPE    tenant  PERIOD   RESERVED UP TO  USED  UPDATED',
-      'eu/west  acme    2020-12  1               0.1%  TIME',
+      'SCOPE    tenant  PERIOD  RESERVED UP TO  USED  UPDATED',
+      'eu/west  acme    202012  1               0.1%  TIME',
       '',
     ]);
     expect(await cli.json('keys counters invoices')).toMatchObject([
@@ -43,6 +44,12 @@ describe('idmint keys counters', () => {
     expect(await cli.json('keys counters tickets')).toEqual([]);
     await refusal(cli.run('keys counters tickets'), 0, 'no counter in use');
     await refusal(cli.run('keys counters tikets --json'), 1, 'UNKNOWN_KEY');
+  });
+
+  it('names a fiscal year in the table as its IDs do', async () => {
+    const cli = await after([['fiscal', { params: { date: '2026-10-01' } }]]);
+    expect(await cli.output('next fiscal date=2026-12-01')).toBe('FY2027-2\n');
+    expect(await cli.output('keys counters fiscal')).toMatch(/^2027 +2 /m);
   });
 
   it('lets no scope steer the terminal', async () => {

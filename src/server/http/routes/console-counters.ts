@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import { CounterNames } from '../../../core/keys/counter-names.js';
 import { counterName, patternOf, templateOf } from '../../../core/keys/counters.js';
+import { periodPrinter } from '../../../core/keys/printed-periods.js';
 import { partsOf } from '../../../core/template/parts.js';
 import type { CounterPage, PickedCounter } from '../../../core/types/console-replies.js';
 import type { Service } from '../../service.js';
 import type { App } from '../app.js';
-import { periodPrinter } from '../printed-periods.js';
 import { KeyParam } from '../schemas.js';
 import { counterQuery, readCounterQuery } from './counter-query.js';
 import { readCounterPage } from './counters.js';

@@ -2,7 +2,7 @@ import { expect, it } from 'vitest';
 import { CounterNames } from '../../../src/core/keys/counter-names.js';
 import { counterName, templateOf } from '../../../src/core/keys/counters.js';
 import { define } from '../../../src/core/keys/definition.js';
-import { periodPrinter } from '../../../src/server/http/printed-periods.js';
+import { periodPrinter } from '../../../src/core/keys/printed-periods.js';
 
 it.each([
   [{ pattern: 'FY{date:NNNN}-{seq}', yearStart: 4 }, '2026-04-01', '2027'],

@@ -1,12 +1,12 @@
-import { type DateText, utcDate } from '../../core/calendar.js';
-import { CounterNames } from '../../core/keys/counter-names.js';
-import type { Definition, TemplateDefinition } from '../../core/keys/definition.js';
-import { has } from '../../core/keys/kinds.js';
-import { printDate } from '../../core/template/date-letters.js';
-import { dayOf, type Years, yearsOf } from '../../core/template/date-settings.js';
-import type { Part } from '../../core/template/parts.js';
-import { parsePattern } from '../../core/template/pattern.js';
-import { Template } from '../../core/template/template.js';
+import { type DateText, utcDate } from '../calendar.js';
+import { printDate } from '../template/date-letters.js';
+import { dayOf, type Years, yearsOf } from '../template/date-settings.js';
+import type { Part } from '../template/parts.js';
+import { parsePattern } from '../template/pattern.js';
+import { Template } from '../template/template.js';
+import { CounterNames } from './counter-names.js';
+import type { Definition, TemplateDefinition } from './definition.js';
+import { has } from './kinds.js';
 
 const DAY_MS = 86_400_000;
 const DAYS_IN_A_YEAR = 365.25;
