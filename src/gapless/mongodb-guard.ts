@@ -10,15 +10,26 @@ export interface Session {
 }
 
 export interface Guard {
+  transaction: object;
+  /** Whether a command with the comment has left. */
+  isSent: boolean;
   /** Throws unless the transaction is still open. Call it after a failure too, as the driver may wrap what it threw. */
   requireOpen(): void;
   /** The `comment` of a command that may run only in the transaction. */
   comment: object;
 }
 
+const guardsByComment = new WeakMap<object, Guard>();
+
+/** The guard that a command with these options already has. */
+export const guardIn = (options: { comment?: object } | undefined): Guard | undefined =>
+  options?.comment && guardsByComment.get(options.comment);
+
 /** Guards the transaction that the session has now. `text` is what the server gets as the comment. */
 export function guardOf(session: Session | undefined, text: unknown = 'idmint'): Guard {
   const transaction = session?.transaction;
+  const guard = { transaction: transaction ?? {}, isSent: false, requireOpen, comment: { toBSON } };
+  guardsByComment.set(guard.comment, guard);
 
   function requireOpen(): void {
     if (session?.inTransaction() && session.transaction === transaction) return;
@@ -29,7 +40,8 @@ export function guardOf(session: Session | undefined, text: unknown = 'idmint'):
   }
   function toBSON(): unknown {
     requireOpen();
+    guard.isSent = true;
     return text;
   }
-  return { requireOpen, comment: { toBSON } };
+  return guard;
 }

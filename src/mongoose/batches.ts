@@ -46,7 +46,7 @@ export function numberBatches(schema: Schema, numbering: Numbering): void {
 }
 
 function noteRewrites(numbering: Numbering, items: unknown[]): void {
-  if (numbering.isGapless) for (const item of items) numbering.noteRewrite(item as AnyDocument);
+  for (const item of items) numbering.noteRewrite(item as AnyDocument);
 }
 
 async function numberInsertMany(numbering: Numbering, model: AnyModel, list: unknown[]): Promise<void> {

@@ -64,7 +64,7 @@ function numberConnections(prototype: Connection): void {
     return inSameTransaction(isGapless ? sessionOf(this, options) : undefined, options, async (guarded) => {
       for (const [model, named] of byModel) {
         for (const numbering of numberingsOf(model.schema))
-          await numberBulkWrite(numbering, model, named, options ?? {});
+          await numberBulkWrite(numbering, model, named, guarded ?? {});
       }
       return Reflect.apply(bulkWrite, this, [operations, guarded]);
     });

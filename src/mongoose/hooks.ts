@@ -1,5 +1,6 @@
 // How the plugin gets between a caller and Mongoose.
 import type { AnyObject, ClientSession, Connection, Schema } from 'mongoose';
+import { guardIn } from '../gapless/mongodb-guard.js';
 import type { AnyDocument, AnyModel, Write } from './numbering.js';
 
 /** Mongoose runs a hook with this mark even under `middleware: false`. */
@@ -50,7 +51,7 @@ export function around(
 }
 
 export function writeOf(model: AnyModel, options: AnyObject | undefined): Write {
-  return { model, session: sessionOf(model.db, options) };
+  return { model, session: sessionOf(model.db, options), guard: guardIn(options) };
 }
 
 /** Finds the session as Mongoose will: the one given, or else that of `transactionAsyncLocalStorage`. */

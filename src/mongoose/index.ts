@@ -26,9 +26,10 @@ export function numbered(schema: Schema, options: NumberedOptions): void {
 
   waiveRequired(schema, numbering);
   refuseDiscriminator(schema, options.path);
-  if (numbering.isGapless) guardBatches(schema);
   numberSaves(schema, numbering);
   numberBatches(schema, numbering);
+  // This comes later, so that it wraps the numbering, which then finds the guard in its options.
+  if (numbering.isGapless) guardBatches(schema);
   numberQueries(schema, numbering);
   closeBypasses(schema, numbering, base);
 }

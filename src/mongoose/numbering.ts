@@ -2,6 +2,8 @@ import { isDeepStrictEqual } from 'node:util';
 import type { AnyObject, ClientSession, Document, Model } from 'mongoose';
 import { hasCode, MintError, show } from '../core/errors.js';
 import type { CounterOptions, Id, IdFormat } from '../core/types/api.js';
+import type { Guard } from '../gapless/mongodb-guard.js';
+import { type Debt, owe } from './gaps.js';
 import { isMissing, type NumberedOptions } from './options.js';
 import { scopeOf } from './scope.js';
 
@@ -12,6 +14,7 @@ export type AnyModel = Model<AnyObject>;
 export interface Write {
   model: AnyModel;
   session: ClientSession | undefined;
+  guard?: Guard;
 }
 
 /** A number that the plugin gave to a document. It may outlive the write that it was meant for. */
@@ -22,6 +25,7 @@ interface Given {
   /** The document's `_id` at the time. */
   id: unknown;
   transaction: Transaction | undefined;
+  debt: Debt | undefined;
 }
 
 /** The driver makes another for each transaction of a session. */
@@ -69,13 +73,18 @@ export class Numbering {
     onNumber?: (document: AnyDocument, id: Id) => void,
   ): Promise<void> {
     const transaction = this.#transactionOf(write);
-    const wanting = documents.filter((document) => this.#needsNumber(document, transaction));
+    const wanting: AnyDocument[] = [];
+    for (const document of documents) {
+      if (this.#needsNumber(document, transaction)) wanting.push(document);
+      else this.#noteRetry(document, write);
+    }
 
-    await this.take(wanting, write, (document, id, picked) => {
+    await this.take(wanting, write, (document, id, picked, debt) => {
       // Mongoose takes a document whose insert was rolled back for a saved one, and would guard an immutable path.
       if (!document.isNew) document.isNew = true;
       document.set(this.path, id);
-      stateOf(document)[this.#given] = { value: this.valueIn(document), picked, id: idOf(document), transaction };
+      const value = this.valueIn(document);
+      stateOf(document)[this.#given] = { value, picked, id: idOf(document), transaction, debt };
       onNumber?.(document, id);
     });
   }
@@ -101,8 +110,8 @@ export class Numbering {
   /** Takes a number for each document, with one call for each counter, and in the documents' order within it. */
   async take<T extends AnyObject>(
     documents: T[],
-    { model, session }: Write,
-    give: (document: T, id: Id, picked: string) => void,
+    { model, session, guard }: Write,
+    give: (document: T, id: Id, picked: string, debt: Debt | undefined) => void,
   ): Promise<void> {
     const groups = new Map<string, { pick: CounterOptions; members: T[] }>();
     for (const document of documents) {
@@ -113,12 +122,16 @@ export class Numbering {
 
     const { series, mint, key } = this.#options;
     const calls = Array.from(groups, ([picked, { pick, members }]) => async () => {
+      // A write that is left over from one transaction must not spend the numbers of the next.
+      guard?.requireOpen();
       const options = { ...pick, as: this.#as };
       const taking = series
         ? series.take({ db: model.db.db, session }, members.length, options)
         : (await mint).take(key, members.length, options);
       const ids = await taking.catch((error: unknown) => this.#explain(error));
-      for (const [i, document] of members.entries()) give(document, ids[i] as Id, picked);
+      for (const [i, document] of members.entries()) {
+        give(document, ids[i] as Id, picked, series && session && guard && owe(session, guard));
+      }
     });
 
     // A mint's calls share commits. A transaction has one command at a time, and must get none after a failure.
@@ -146,6 +159,12 @@ export class Numbering {
       !isDeepStrictEqual(given.id, idOf(document)) ||
       given.picked !== textOf(this.#pick(document))
     );
+  }
+
+  /** A document keeps its number after a failed write, so this write can still store it. */
+  #noteRetry(document: AnyDocument, { guard }: Write): void {
+    const debt = stateOf(document)[this.#given]?.debt;
+    if (guard && debt && !debt.guard.isSent) debt.guard = guard;
   }
 
   /** The caller passed no `as`. The path's type stands for it. */

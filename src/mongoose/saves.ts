@@ -4,6 +4,7 @@ import { invalid } from '../core/errors.js';
 import { guardSave, unguardSave } from './early-aborts.js';
 import { afterSave, around, before, writeOf } from './hooks.js';
 import type { AnyDocument, AnyModel, Numbering, Write } from './numbering.js';
+import { checkOverwrite } from './upserts.js';
 
 export function numberSaves(schema: Schema, numbering: Numbering): void {
   /** `bulkSave` validates after the save hooks, so a series leaves its documents to the `bulkWrite` that follows. */
@@ -12,20 +13,21 @@ export function numberSaves(schema: Schema, numbering: Numbering): void {
   // Mongoose has validated the document by now, so one that is invalid spends no number.
   before<AnyDocument, AnyObject | undefined>(schema, ['save'], (document, options) => {
     numbering.noteAbort(document);
+    if (!document.isNew) checkOverwrite(numbering, document);
     if (!document.isNew || inBulkSave.has(document)) return;
 
     const model = document.constructor as AnyModel;
     const session = document.$session() ?? writeOf(model, options).session;
-    if (numbering.isGapless) guardSave(document, session);
-    return numbering.number([document], { model, session });
+    const guard = numbering.isGapless ? guardSave(document, session) : undefined;
+    return numbering.number([document], { model, session, guard });
   });
-
-  if (!numbering.isGapless) return;
-
   afterSave(schema, (document) => {
     unguardSave(document);
     numbering.noteRewrite(document);
   });
+
+  if (!numbering.isGapless) return;
+
   around(schema, 'bulkSave', async ({ model, list, options }, call) => {
     const documents: AnyDocument[] = Array.isArray(list) ? list : [];
     await refuseUncommitted(numbering, documents, writeOf(model, options));

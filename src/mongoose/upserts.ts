@@ -72,7 +72,18 @@ export function checkReplacement(
   if (path === '_id' && !(upsert && isMissing(numbering.valueIn(matched)))) return;
   if (!numbering.covers(draft) && !numbering.covers(matched)) return;
 
-  throw invalid(
+  throw unnumbered(path);
+}
+
+/** `overwrite` makes a replacement of a save. */
+export function checkOverwrite(numbering: Numbering, document: AnyDocument): void {
+  const { path } = numbering;
+  const losesNumber = numbering.valueIn(document) === undefined && document.isModified(path);
+  if (losesNumber && numbering.covers(document)) throw unnumbered(path);
+}
+
+function unnumbered(path: string): Error {
+  return invalid(
     `This replacement would leave a document with no ${show(path)}. Put the document's own in it, or use an update.`,
   );
 }

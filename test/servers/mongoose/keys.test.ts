@@ -191,6 +191,11 @@ describeWith(mongoPrograms, 'the Mongoose plugin with a key', () => {
       const bulk = Issue.bulkWrite([{ replaceOne: { filter, replacement, ...options } }]);
       await expect(bulk).rejects.toEqual(refusal('replacement'));
     }
+    const overwritten = (await Issue.findOne()).overwrite(replacement);
+    await expect(overwritten.save()).rejects.toEqual(refusal('replacement'));
+    await expect(Issue.bulkSave([overwritten])).rejects.toEqual(refusal('replacement'));
+    await (await Issue.findOne().select('name')).set({ name: 'c' }).save();
+
     await Issue.replaceOne(filter, { name: 'b', number: 1 }, upsert);
     expect(await stored(Issue, 'name')).toEqual(['b']);
   });
@@ -207,6 +212,21 @@ describeWith(mongoPrograms, 'the Mongoose plugin with a key', () => {
     deleted.isNew = true;
     await deleted.save();
     expect(await stored(Issue)).toEqual([1, 2, 3, 4]);
+  });
+
+  it.each(['save', 'insertMany'])('gives a copy its own number, though a later %s hook rewrote it', async (way) => {
+    const { odm, compile, plain } = await setUp();
+    const schema = new odm.Schema({ name: String, number: String }).plugin(numbered, { ...plain, path: 'number' });
+    schema.pre(way, async function (list) {
+      for (const issue of way === 'save' ? [this] : list) issue.number = issue.number.padStart(3, '0');
+    });
+    const Issue = await compile(schema);
+    const write = (issue) => (way === 'save' ? issue.save() : Issue.insertMany([issue]));
+
+    const issue = new Issue({ name: 'a' });
+    await write(issue);
+    await write(asCopy(issue, 'b'));
+    expect(await stored(Issue)).toEqual(['001', '002']);
   });
 
   it("numbers the connection's bulkWrite, and leaves the caller's list and other models alone", async () => {

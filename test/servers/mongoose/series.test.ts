@@ -45,6 +45,7 @@ describeWith(mongoPrograms, 'the Mongoose plugin with a gapless series', () => {
 
   async function setUp(settings = {}, query = '') {
     const shop = await openShop(settings, query);
+    await shop.connection.createCollection('idmint_gapless');
     const Invoice = await shop.define({ series }, GUARDED);
     const commit = (work) => shop.connection.transaction(work);
     const add = (name) => commit((session) => Invoice.create([{ name }], { session }));
@@ -311,6 +312,96 @@ describeWith(mongoPrograms, 'the Mongoose plugin with a gapless series', () => {
     });
     expect(await stored(Invoice)).toEqual([1, 2, 3, 4]);
     expect(await series.last({ db: connection.db })).toBe('4');
+  });
+
+  it.each(Object.keys(WRITES))('numbers two paths, each from its own series, in a %s', async (way) => {
+    const { define, commit } = await setUp();
+    const entries = { path: 'entry', series: gapless('entries', { dialect: 'mongodb', start: 7 }) };
+    const Bill = await define({ series }, { entry: Number }, (schema) => schema.plugin(numbered, entries));
+    await commit(WRITES[way](Bill, { name: 'a' }));
+    expect([await stored(Bill), await stored(Bill, 'entry')]).toEqual([[1], [7]]);
+  });
+
+  it('refuses a save whose transaction ends between the hooks of two series', async () => {
+    const { connection, define } = await setUp();
+    const session = await connection.startSession();
+    const credits = { series: gapless('credits', { dialect: 'mongodb' }), discriminator: 'Credit' };
+    const Bill = await define(credits, {}, (schema) =>
+      schema.plugin(numbered, { path: 'number', series }).pre('save', () => session.abortTransaction()),
+    );
+
+    session.startTransaction();
+    await expect(new Bill({ name: 'a' }).save({ session })).rejects.toMatchObject(OUTSIDE);
+    expect(await stored(Bill)).toEqual([]);
+  });
+
+  it.each(['insertMany of objects', 'bulkWrite of objects', 'bulkWrite of the connection'])(
+    'spends no number of the next transaction on a %s that is left over',
+    async (way) => {
+      const { connection, define } = await setUp();
+      const session = await connection.startSession();
+      async function retry() {
+        if (this.name !== 'late') return;
+        await session.abortTransaction();
+        session.startTransaction();
+      }
+      const Bill = await define({ series }, {}, (schema) => schema.pre('validate', retry));
+
+      session.startTransaction();
+      await expect(WRITES[way](Bill, { name: 'late' })(session)).rejects.toMatchObject(OUTSIDE);
+      await Bill.create([{ name: 'a' }], { session });
+      await session.commitTransaction();
+      expect(await stored(Bill)).toEqual([1]);
+    },
+  );
+
+  it.each(hooked)('does not commit the number of a %s that a later hook stopped', async (way) => {
+    const { odm, compile, commit } = await setUp();
+    const schema = new odm.Schema({ name: String, number: Number }).plugin(numbered, { path: 'number', series });
+    let failures = 1;
+    schema.pre(way === 'bulkSave' ? ['bulkWrite'] : ['save', 'insertMany', 'bulkWrite'], async () => {
+      if (failures-- > 0) throw new Error('no stock');
+    });
+    const Bill = await compile(schema);
+
+    const caught = commit(async (session) => {
+      await expect(WRITES[way](Bill, { name: 'a' })(session)).rejects.toThrow('no stock');
+      await WRITES[way](Bill, { name: 'b' })(session);
+    });
+    await expect(caught).rejects.toEqual(refusal('leave a gap'));
+
+    await commit(WRITES[way](Bill, { name: 'c' }));
+    expect(await stored(Bill)).toEqual([1]);
+  });
+
+  it('does not commit the numbers of a write that failed before it was sent, but those of one that was', async () => {
+    const { connection, define } = await setUp();
+    const scoped = gapless('scoped', { dialect: 'mongodb', scoped: true, max: 1 });
+    const Bill = await define({ series: scoped, scope: ({ name }) => name }, { text: String }, (schema) =>
+      schema.post('save', () => Promise.reject(new Error('no mail'))),
+    );
+    const session = await connection.startSession();
+    const inserts = (...names) => names.map((name) => ({ insertOne: { document: { name } } }));
+    async function commitAfter(write) {
+      session.startTransaction();
+      await expect(write()).rejects.toThrow();
+      await session.commitTransaction();
+    }
+
+    const miscast = { deleteOne: { filter: { _id: 'no ObjectId' } } };
+    for (const write of [
+      () => Bill.bulkWrite([...inserts('a'), miscast], { session }),
+      () => Bill.bulkWrite(inserts('a', 'full', 'full'), { session }),
+      () => Bill.insertMany([{ name: 'a', text: 'x'.repeat(2 ** 24) }], { session }),
+    ]) {
+      await expect(commitAfter(write)).rejects.toEqual(refusal('leave a gap'));
+    }
+
+    await commitAfter(() => new Bill({ name: 'a' }).save({ session }));
+    await commitAfter(() =>
+      Bill.bulkWrite(inserts('b', ''), { session, ordered: false, throwOnValidationError: true }),
+    );
+    expect(await stored(Bill)).toEqual([1, 1]);
   });
 
   it('spends nothing when the server refuses part of an unordered insertMany', async () => {
