@@ -202,7 +202,8 @@ describeWith(mongoPrograms, 'a Mongoose user', () => {
       [`mysql://me:hunter2@${host}/a`]: 'give a URL like mongodb://',
       [`mongodb://me:hunter2@${host}/a`]: 'Authentication failed',
       'mongodb://me:hunter2@/a': '--from: ',
-      [`mongodb://me:hunter2@x@${host}/a`]: '--from: ',
+      [`mongodb://me:x@${host}/hunter2@localhost:${server.port}/a`]: '%40',
+      [`mongodb://me:hunter2@x@${host}/a`]: '%40',
     };
     for (const [from, words] of Object.entries(cases)) {
       const { status, stderr } = await cli.run(['import', 'mongoose-sequence', '--from', from]);

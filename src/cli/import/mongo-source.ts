@@ -38,6 +38,8 @@ export async function openMongoSource(text: string, { system, tables, timeoutMs 
 async function clientOf(url: string, timeoutMs: number): Promise<MongoClient> {
   if (!/^mongodb(\+srv)?:\/\//.test(url))
     throw invalid('--from: give a URL like mongodb://USER:PASSWORD@HOST/DATABASE.');
+  // The driver can end a password at its first @, and the rest would then show as a host or a database.
+  if (/@.*@/s.test(url)) throw invalid('--from: the URL has more than one @. Write any inside a part as %40.');
   const { MongoClient } = await import('mongodb').catch((cause: unknown) => {
     throw new MintError('INVALID_CONFIG', 'MongoDB needs its driver. Run: npm install mongodb@7', { cause });
   });
