@@ -18,7 +18,8 @@ export interface InitReport {
  * number, so it does no harm to a store in use. `options` are the library's.
  */
 export async function init(options: object, platform = systemPlatform()): Promise<InitReport> {
-  const settings = readOptions(options);
+  // The survey logs nothing, as opening meets the same failures.
+  const settings = readOptions({ ...options, logger: undefined });
   const { stores, wasSetUp } = await withDatabases(settings, settings, platform, async ({ databases }) => {
     // A database that is down is no obstacle if the others show the cluster. Opening decides that.
     const surveys = await Promise.allSettled(databases.map((database) => database.survey()));

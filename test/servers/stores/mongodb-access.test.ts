@@ -5,6 +5,7 @@ import { MongoClient } from 'mongodb';
 import { afterAll, beforeAll, expect, it, onTestFinished, vi } from 'vitest';
 import { openMint } from '../../../src/index.js';
 import { makeCertificates, opensslPrograms } from '../../harness/certificates.js';
+import { commandLine } from '../../harness/cli.js';
 import { startDns } from '../../harness/dns.js';
 import { eventually, PATIENT_MS } from '../../harness/lab.js';
 import { mongoPrograms, startMongo, startMongod } from '../../harness/mongodb.js';
@@ -124,6 +125,9 @@ describeWith(mongoPrograms, 'a MongoDB server that is not ready for idmint', () 
     for (const options of ['', '?replicaSet=rs0', '?directConnection=true']) {
       await expectRefusal(`mongodb://127.0.0.1:${server.port}/ids${options}`, /--replSet rs0.*rs\.initiate\(\)/);
     }
+
+    const { stderr } = await commandLine().run(['init', '--store', `mongodb://127.0.0.1:${server.port}/ids`]);
+    expect(stderr.match(/^\w+(?=:.*rs\.initiate)/gm)).toEqual(['warning', 'INVALID_CONFIG']);
   });
 
   it('advises directConnection when a set names its member by an address that leads nowhere', async () => {
