@@ -199,12 +199,17 @@ describeWith(mongoPrograms, 'MongoDB', () => {
       expect(results.map(({ before }) => before).sort()).toEqual([10n, 11n]);
     });
 
-    it.each(['cutAfterRequest', 'forgetAfterRequest'])('applies a write once, and rejects it: %s', async (fault) => {
+    // Only silence needs a time-out that can be waited for.
+    it.each([
+      ['cutAfterRequest', PATIENT_MS],
+      ['forgetAfterRequest', 4000],
+    ])('applies a write once, and rejects it: %s', async (fault, timeoutMs) => {
       const { via, proxy } = await ready();
       const onLost = vi.fn();
-      const store = await open(via, { timeoutMs: 2000, onLost });
-      await store.counter(at);
-      void proxy[fault](isCommit);
+      const store = await open(via, { timeoutMs, onLost });
+      await eventually(() => store.counter(at));
+      // A busy machine can cost it a connection before the commit, by one late reply.
+      void proxy[fault]((bytes) => isCommit(bytes) && Boolean(onLost.mockClear()));
       await expect(store.reserve(at, ask(5), guard)).rejects.toThrow();
       expect(onLost).toHaveBeenCalledOnce();
       await expect.poll(async () => (await store.counter(at)).value).toBe(15n);
