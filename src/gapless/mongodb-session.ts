@@ -4,7 +4,8 @@ import { field } from './connection.js';
 import { guardOf, type Session } from './mongodb-guard.js';
 import { inTurn } from './turns.js';
 
-const COLLECTION = 'idmint_gapless';
+export const ROWS = 'idmint_gapless';
+export const STARTED = 'idmint_gapless_started';
 const ILLEGAL_OPERATION = 20;
 
 export interface Row {
@@ -22,9 +23,11 @@ interface Collection {
   bulkWrite(writes: object[], options: object): Promise<unknown>;
 }
 
-/** The collection of all series, and the options that each command on it must be given. */
+/** The collections of all series, and the options that each command on them must be given. */
 export interface Place {
   rows: Collection;
+  /** The name of each series that has started. MongoDB makes a dropped `rows` again unasked, and this shows the loss. */
+  started: Collection;
   options: { session: Session | undefined; readPreference: 'primary'; comment?: object };
 }
 
@@ -39,7 +42,7 @@ export function placeOf(connection: unknown): Place {
     );
   }
   const options = { session: session as Session | undefined, readPreference: 'primary' } as const;
-  return { rows: collection.call(db, COLLECTION), options };
+  return { rows: collection.call(db, ROWS), started: collection.call(db, STARTED), options };
 }
 
 /**
@@ -47,12 +50,12 @@ export function placeOf(connection: unknown): Place {
  * allows a transaction only one command at a time.
  */
 export async function inTransaction<T>(connection: unknown, work: (place: Place) => Promise<T>): Promise<T> {
-  const { rows, options } = placeOf(connection);
+  const { options, ...collections } = placeOf(connection);
   const { session } = options;
   const { requireOpen, comment } = guardOf(session);
 
   requireOpen();
-  return inTurn(session, () => work({ rows, options: { ...options, comment } }))
+  return inTurn(session, () => work({ ...collections, options: { ...options, comment } }))
     .catch(explain)
     .finally(requireOpen);
 }

@@ -9,11 +9,12 @@
 //
 // A counter that exists is thus not forgotten. It also holds the series' signature, so one command can move it.
 import { randomInt } from 'node:crypto';
+import { invalid } from '../core/errors.js';
 import { FieldError, larger } from '../core/fields.js';
 import type { Choice } from '../core/keys/counter-names.js';
 import { type Change, COUNTER_PREFIX, type Dialect, NAME_ROW, type NamedSeries } from './counters.js';
 import { decisionOf, decisionRowsFor, isChosen, refuseCovered } from './decisions.js';
-import { inTransaction, type Place, placeOf, type Row } from './mongodb-session.js';
+import { inTransaction, type Place, placeOf, ROWS, type Row, STARTED } from './mongodb-session.js';
 import { checkSignature, refuseFaults, signatureOf } from './registration.js';
 
 /** Every version must agree on this count, or a forget could miss a guard. */
@@ -60,12 +61,9 @@ async function moveCounter(place: Place, series: NamedSeries, change: Change): P
   const { isNamed, last } = await lookUp(place, series, counter);
   if (last !== undefined) return undefined;
 
+  if (!isNamed) await startSeries(place, series);
   const first = larger(initial, floor) + count;
-  const writes = [
-    ...(isNamed ? [] : [startSeries(series)]),
-    guardWrite(series, randomInt(GUARDS)),
-    upsert(_id, { $set: { signature, last_number: first } }),
-  ];
+  const writes = [guardWrite(series, randomInt(GUARDS)), upsert(_id, { $set: { signature, last_number: first } })];
   await rows.bulkWrite(writes, options);
   return first;
 }
@@ -75,10 +73,11 @@ async function forgetCounters(place: Place, series: NamedSeries, choice: Choice)
   const name = idOf(series, NAME_ROW);
   const named = await rows.findOne({ _id: name }, options);
   if (named) checkSignature(series, named.signature ?? '');
+  else await refuseLost(place, series);
 
   const { row, day } = decisionOf(series, choice);
+  if (!named) await startSeries(place, series);
   const writes = [
-    ...(named ? [] : [startSeries(series)]),
     upsert(name, { $set: { has_forgotten: true } }),
     upsert(idOf(series, row), { $max: { last_number: BigInt(day) } }),
     ...Array.from({ length: GUARDS }, (_, guard) => guardWrite(series, guard)),
@@ -111,16 +110,18 @@ async function removeCounters({ rows, options }: Place, series: NamedSeries, cho
 
 /** Reads a counter. It refuses one that is forgotten, and a series that is stored as another. */
 async function lookUp(
-  { rows, options }: Place,
+  place: Place,
   series: NamedSeries,
   counter: string,
 ): Promise<{ isNamed: boolean; last: bigint | undefined }> {
+  const { rows, options } = place;
   const find = (wanted: string[]): Promise<Row[]> =>
     rows.find({ _id: { $in: wanted.map((row) => idOf(series, row)) } }, options).toArray();
 
   const found = await find([NAME_ROW, counter]);
   for (const { signature = '' } of found) checkSignature(series, signature);
   const [named, own] = [NAME_ROW, counter].map((row) => found.find(({ _id }) => _id === idOf(series, row)));
+  if (!named) await refuseLost(place, series);
 
   if (named?.has_forgotten) {
     const decisions = await find(decisionRowsFor(series, counter));
@@ -130,8 +131,22 @@ async function lookUp(
   return { isNamed: named !== undefined, last: own && lastOf(own) };
 }
 
-/** The write that registers a series which the snapshot lacks. */
-function startSeries(series: NamedSeries): object {
+/** For a series whose name row was not found. */
+async function refuseLost({ rows, started, options }: Place, series: NamedSeries): Promise<void> {
+  if (!(await started.findOne({ _id: series.key }, options))) return;
+  // Outside a transaction, the series may have started between the two reads.
+  if (await rows.findOne({ _id: idOf(series, NAME_ROW) }, options)) return;
+
+  throw invalid(
+    `Series "${series.key}" has been used, but ${ROWS} has lost it, so it would repeat its numbers. Stop its callers, ` +
+      `and restore that collection or delete the series from ${STARTED}. Then advance each counter to the highest ` +
+      'number in your documents.',
+  );
+}
+
+/** Registers a series which the snapshot lacks. */
+async function startSeries({ rows, started, options }: Place, series: NamedSeries): Promise<void> {
   refuseFaults(series);
-  return upsert(idOf(series, NAME_ROW), { $set: { signature: signatureOf(series) } });
+  await rows.bulkWrite([upsert(idOf(series, NAME_ROW), { $set: { signature: signatureOf(series) } })], options);
+  await started.bulkWrite([{ insertOne: { document: { _id: series.key } } }], options);
 }

@@ -261,6 +261,25 @@ describeWith(mongoPrograms, 'a gapless series on MongoDB', () => {
     },
   );
 
+  it.each(['drop', 'deleteMany'])('does not start over after a %s of its collection, until told to', async (loss) => {
+    const { db, commit } = await setUp();
+    const series = gapless('n', { dialect, scoped: true });
+    const which = { scope: 'a' };
+    await commit((tx) => series.next(tx, which));
+    await db.collection('idmint_gapless')[loss]();
+    expect(await commit((tx) => gapless('other', { dialect }).next(tx))).toBe('1');
+
+    const lost = refusal('INVALID_ARGUMENT', 'idmint_gapless has lost it');
+    await expect(commit((tx) => series.next(tx, which))).rejects.toEqual(lost);
+    await expect(commit((tx) => series.advance(tx, 5, { scope: 'b' }))).rejects.toEqual(lost);
+    await expect(commit((tx) => series.forget(tx, which))).rejects.toEqual(lost);
+    await expect(series.peek({ db }, which)).rejects.toEqual(lost);
+
+    await db.collection('idmint_gapless_started').deleteOne({ _id: 'n' });
+    await commit((tx) => series.advance(tx, 1, which));
+    expect(await commit((tx) => series.next(tx, which))).toBe('2');
+  });
+
   it('says how to give a standalone server transactions', async () => {
     const alone = await startMongod();
     onTestFinished(() => alone.stop());
