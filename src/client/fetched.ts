@@ -111,10 +111,12 @@ export class FetchedMinter {
     const { host, timeoutMs } = this.#parts.context;
     const until = host.monotonicMs() + timeoutMs;
     const merger = this.#merger(target);
+    // A stock must see the whole count, or it would give up pieces for a call that then fails.
+    const most = this.#parts.stock ? count : MAX_COUNT;
     let ids: string[] = [];
     while (ids.length < count) {
       const leftMs = Math.max(0, until - host.monotonicMs());
-      ids = ids.concat(await merger.take(Math.min(count - ids.length, MAX_COUNT), leftMs));
+      ids = ids.concat(await merger.take(Math.min(count - ids.length, most), leftMs));
     }
     return ids;
   }

@@ -20,22 +20,19 @@ export interface LocalFirstParts {
   fetched: KeyMinter;
   /** It is asked for each ID, and is false for a while after a `NotOffered`. */
   isOffered(): boolean;
-  /** A larger take goes to the servers, which refuse one that would use up its counter. A buffer would drain that first. */
-  mostTaken(): number;
   context: Context;
 }
 
 /** A key that is minted in this process while the servers allow that, and is otherwise fetched from them. */
 export class LocalFirstMinter implements KeyMinter {
   readonly #parts: LocalFirstParts;
-  #largestHold = 0;
 
   constructor(parts: LocalFirstParts) {
     this.#parts = parts;
   }
 
   generator(as: IdFormat, params: unknown, scope?: string): SyncIdGenerator<Id> {
-    const { isOffered, mostTaken } = this.#parts;
+    const { isOffered } = this.#parts;
     const local = this.#parts.local.generator(as, params, scope);
     let made: SyncIdGenerator<Id> | undefined;
     const fetched = (): SyncIdGenerator<Id> => {
@@ -49,7 +46,7 @@ export class LocalFirstMinter implements KeyMinter {
       nextSync: () => (isOffered() ? local : fetched()).nextSync(),
       next: () => (isOffered() ? local.next().catch(fetchNext) : fetched().next()),
       take: (count) =>
-        isOffered() && count <= Math.max(mostTaken(), this.#largestHold)
+        isOffered()
           ? local.take(count).catch((error) => this.#instead(error, () => fetched().take(count)))
           : fetched().take(count),
     };
@@ -59,9 +56,8 @@ export class LocalFirstMinter implements KeyMinter {
     return this.#withEither(params, (minter, kept) => minter.fill(kept, scope));
   }
 
-  async hold(count: number, params: unknown, scope?: unknown): Promise<void> {
-    await this.#withEither(params, (minter, kept) => minter.hold(count, kept, scope));
-    this.#largestHold = Math.max(this.#largestHold, count);
+  hold(count: number, params: unknown, scope?: unknown): Promise<void> {
+    return this.#withEither(params, (minter, kept) => minter.hold(count, kept, scope));
   }
 
   halt(error: MintError | undefined): void {

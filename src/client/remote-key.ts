@@ -5,7 +5,7 @@ import { givesRanges, isPlainSequence, mustRise, nodesOf } from '../core/keys/ho
 import { has } from '../core/keys/kinds.js';
 import { retiredKey } from '../core/keys/names.js';
 import { printingOf } from '../core/keys/printing.js';
-import { keyIdIn, SHARE_OF_ONE_REQUEST } from '../core/protocol.js';
+import { keyIdIn } from '../core/protocol.js';
 import { CounterBuffers, type CounterCall, type CounterSource } from '../minting/buffers.js';
 import { Freshness } from '../minting/freshness.js';
 import { minterOf } from '../minting/minter-of.js';
@@ -37,7 +37,6 @@ export class RemoteKey extends WiredKey {
   /** Whether the latest news of it allows minting here. */
   #mayMint = false;
   #sizing = '';
-  #mostTaken = Number.POSITIVE_INFINITY;
   #past = -1n;
   /** Of the key that the latest news described. */
   #keyId = '';
@@ -70,8 +69,7 @@ export class RemoteKey extends WiredKey {
       this.held = buffers;
       this.#lease = nodeCount > 0 ? nodes : undefined;
       const isOffered = (): boolean => this.#mayMint && nodes.isOffered && clock.isKnown && !this.#setback.isOn;
-      const choice = { isOffered, mostTaken: () => this.#mostTaken };
-      this.minter = isPlain ? local : new LocalFirstMinter({ local, fetched: fetched(), ...choice, context });
+      this.minter = isPlain ? local : new LocalFirstMinter({ local, fetched: fetched(), isOffered, context });
     } else {
       const hasStock = isPlain && has(definition, 'counter');
       this.held = hasStock ? new Stock(name, rangeSource(parts, this.#counter('')), sizingOf(definition)) : undefined;
@@ -127,10 +125,7 @@ export class RemoteKey extends WiredKey {
     const text = JSON.stringify(definition);
     if (text === this.#sizing || !has(definition, 'counter')) return;
     this.#sizing = text;
-
-    const sizing = sizingOf(definition);
-    this.held?.resize(sizing);
-    this.#mostTaken = Math.max(sizing.step, Number((sizing.last - sizing.first + 1n) / SHARE_OF_ONE_REQUEST));
+    this.held?.resize(sizingOf(definition));
   }
 
   /** A key that was made again may have another pattern, and its counters start again. */

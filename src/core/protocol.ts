@@ -8,9 +8,6 @@ export const AHEAD_HEADER = 'idmint-ahead';
 export const MAX_WATCHED = 1000;
 export const MAX_BATCHED = 500;
 
-/** One request to the service may spend one part in this many of what is left of a counter, or else one `step`. */
-export const SHARE_OF_ONE_REQUEST = 100n;
-
 /** What can end the use of a key's ranges, apart from its store. */
 export interface KeyState {
   epoch: string;

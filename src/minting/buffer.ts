@@ -127,12 +127,7 @@ export class CounterBuffer<S extends Source = Source> {
   }
 
   take(count: number, as: IdFormat): Promise<Id[]> {
-    const { handsBack, rising } = this.source;
-    const requirePossible =
-      handsBack === false && rising
-        ? () => requireLeft(this.#key, this.#sizing, count - this.#held.count, this.#held.highest)
-        : undefined;
-    return this.#request(count, 'any IDs', () => this.#held.takeIds(count, as), requirePossible);
+    return this.#request(count, 'any IDs', () => this.#held.takeIds(count, as));
   }
 
   /** The ID that the next caller will get. A strict buffer would reserve it for nobody. */
@@ -248,6 +243,7 @@ export class CounterBuffer<S extends Source = Source> {
     const result = new Promise<T>((resolve, reject) => {
       if (this.#halted) throw this.#halted;
       this.#held.settle();
+      this.#requireLeft(count);
       const caller = { count, wants, arrival: ++this.#arrivals, reject, requirePossible, serve: () => resolve(read()) };
       const turn = this.#context.pacer.overdue();
       if (!turn && this.#queue.size === 0 && this.#canServe(caller)) {
@@ -264,6 +260,12 @@ export class CounterBuffer<S extends Source = Source> {
     return this.#waits === waitsBefore ? result : published('wait', this.#key, count, result);
   }
 
+  #requireLeft(count: number): void {
+    if (this.source.handsBack !== false) return;
+    const { count: held, highest, mark } = this.#held;
+    requireLeft(this.#key, this.#sizing, count - held, larger(highest, mark));
+  }
+
   #canServe({ count, wants, arrival }: Caller): boolean {
     if (this.#sizing.strict && arrival > this.#heldFor) return false;
     return wants === 'one run' ? this.#held.alignRun(count) : this.#held.count >= count;
@@ -275,6 +277,7 @@ export class CounterBuffer<S extends Source = Source> {
       this.#held.settle();
       try {
         caller.requirePossible?.();
+        this.#requireLeft(caller.count);
         if (this.#canServe(caller)) caller.serve();
         else {
           const error = failure?.(caller);

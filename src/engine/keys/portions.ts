@@ -2,7 +2,6 @@ import { invalid, MintError } from '../../core/errors.js';
 import { larger } from '../../core/fields.js';
 import { type CountedDefinition, lastValue } from '../../core/keys/definition.js';
 import { has } from '../../core/keys/kinds.js';
-import { SHARE_OF_ONE_REQUEST } from '../../core/protocol.js';
 import type { CounterOptions } from '../../core/types/api.js';
 import type { Cluster } from '../../ledger/cluster/cluster.js';
 import { lanesOf } from '../../ledger/format/key-record.js';
@@ -10,6 +9,9 @@ import type { Ledger } from '../../ledger/ledger.js';
 import type { KeysInUse } from '../../minting/keys-in-use.js';
 import { readLevel } from './key-info.js';
 import type { LiveKey } from './live-key.js';
+
+/** One request to the service may spend one part in this many of what is left of a counter, or else one `step`. */
+const SHARE_OF_ONE_REQUEST = 100n;
 
 /**
  * Others may have used the counter since this process last saw it. A request for under this share of what was left

@@ -41,7 +41,6 @@ it('prints no range of a key that was lost and made again with another pattern',
 it('leaves a small key whole when one call asks for too much of it', async () => {
   const { client, engine } = await start(template('A-{seq:4}'));
   await failure(client.take('k', 20_000), 'EXHAUSTED');
-  await failure(client.take('k', 5000), 'INVALID_ARGUMENT', 'use it up');
   expect(Number((await engine.next('k')).slice(2))).toBeLessThan(200);
 });
 
