@@ -18,9 +18,14 @@ export interface KeyState {
 /** By database: a text that changes when what it granted must be dropped, or null if that is not known. */
 export type StoreStates = (string | null)[];
 
-/** Changes at each fence and repair. A database that has had neither adds nothing, so one that is unknown seldom does. */
+/**
+ * Changes at each fence and repair. A repair gives all databases one state, and only those that differ from it are
+ * named. So a server that has not seen one of them arrives at the same text.
+ */
 export function storeTermOf(stores: StoreStates): string {
-  return stores.map((state, index) => (state ? `-${index}.${state}` : '')).join('');
+  const shared = stores.find((state) => state !== null && state !== 'fenced') ?? '';
+  const others = stores.map((state, index) => (state === null || state === shared ? '' : `-${index}.${state}`));
+  return `${shared && `-${shared}`}${others.join('')}`;
 }
 
 /** The one text under which a key's ranges may be used. Every server of a store arrives at the same. */

@@ -291,13 +291,15 @@ class Repair {
     const format = formatToWrite(this.#stamps);
     const movedTo = this.#stamps.find(({ stamp }) => stamp.movedTo)?.stamp.movedTo;
     const state = movedTo ? 'moved' : 'open';
+    // One for all, so that a server can tell clients of this repair without having reached every database.
+    const repair = this.#environment.host.token(6);
 
     for (const { database, stamp, version } of this.#stamps) {
       const changes = {
         format,
         state,
         movedTo,
-        repair: this.#environment.host.token(6),
+        repair,
         repairedAtMs: Math.floor(database.nowMs()),
         fencedAtMs: undefined,
       } as const;
