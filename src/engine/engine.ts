@@ -31,7 +31,7 @@ import { Portions } from './keys/portions.js';
 import { Usage } from './keys/usage.js';
 import type { Settings } from './options/options.js';
 import { readNext } from './options/store-options.js';
-import { type Granted, MAX_RANGE_COUNT, type RangePick, takeRanges, takeRun } from './ranges.js';
+import { type Granted, MAX_RANGE_COUNT, type RangeAsk, type RangePick, takeRanges, takeRun } from './ranges.js';
 import { nextExceeds } from './seeds.js';
 
 /** The library. The methods beyond `Mint` serve the service and the command line, and are private to the package. */
@@ -122,10 +122,17 @@ export class Engine extends Calls<LiveKey> implements Mint {
   }
 
   /** Ranges of one counter, all above `after`, for the caller to mint from. A `count` of 0 gives only the term. */
-  ranges(key: string, count: number, after?: unknown, need = 1, pick: RangePick = {}): Promise<Granted> {
+  ranges(
+    key: string,
+    count: number,
+    after?: unknown,
+    need = 1,
+    pick: RangePick = {},
+    allowSkip?: RangeAsk['allowSkip'],
+  ): Promise<Granted> {
     return this.#call(async () => {
       const floor = after === undefined ? -1n : readBigInt('after', after);
-      return takeRanges(await this.#find(key), this.#ledger, this.keys, { count, need, after: floor }, pick);
+      return takeRanges(await this.#find(key), this.#ledger, this.keys, { count, need, after: floor, allowSkip }, pick);
     });
   }
 

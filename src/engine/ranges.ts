@@ -46,6 +46,11 @@ export interface RangePick {
   atMs?: number;
 }
 
+export interface RangeAsk extends Ask {
+  /** Is told how many IDs that nobody was granted lie below `after`, and may refuse to have them skipped. */
+  allowSkip?(count: number): Promise<void>;
+}
+
 /** A scoped key is refused with no scope. Clients that ignore `scoped` would otherwise mint from its root counter. */
 function sequenceOf(key: LiveKey, scope: string | undefined): Sequence {
   const { name, definition } = key.record;
@@ -103,7 +108,7 @@ export async function takeRanges(
   key: LiveKey,
   ledger: Ledger,
   keys: KeyOperations,
-  ask: Ask,
+  ask: RangeAsk,
   pick: RangePick,
 ): Promise<Granted> {
   const { count: wanted, need, after } = ask;
@@ -122,7 +127,7 @@ export async function takeRanges(
   try {
     const fitting = Math.min(most, (MAX_RANGES - 1) * longestRun(key, cluster));
     const needsNoLook = after <= source.highestSeen && isSurelyModest(key, counter, fitting);
-    const count = needsNoLook ? fitting : Math.min(fitting, await roomAbove(after, key, sequence, cluster, keys));
+    const count = needsNoLook ? fitting : Math.min(fitting, await roomAbove(ask, key, sequence, cluster, keys));
     const reserved = new Holdings();
     const before = key.record;
     const wish = { count, need: Math.min(need, count), after: larger(after, pastOf(key, counter)) };
@@ -148,7 +153,7 @@ export async function takeRanges(
 
 /** How many IDs one request may take above `after`. What it skips to get there counts too, and may be too much. */
 async function roomAbove(
-  after: bigint,
+  { after, allowSkip }: RangeAsk,
   key: LiveKey,
   sequence: Sequence,
   cluster: Cluster,
@@ -166,7 +171,11 @@ async function roomAbove(
   const share = (lastValue(definition) - highest) / BigInt(SHARE_OF_WHAT_IS_LEFT);
   const slack = whole ? [share, SLACK, most - 1n].reduce(smaller) : blindSlack;
   const skipped = larger(after - highest, 0n);
-  if (skipped <= larger(slack, 0n)) return Number(larger(most - skipped, 1n));
+  if (skipped <= larger(slack, 0n)) {
+    // A database that is silent may have granted them.
+    if (whole && skipped > 0n) await allowSkip?.(Number(skipped));
+    return Number(larger(most - skipped, 1n));
+  }
 
   // A forgotten counter has no row. Reserving gives the caller the true reason.
   if (whole && !level) await sequence.buffers.of(counter).peek();

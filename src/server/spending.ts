@@ -1,6 +1,7 @@
 // Every protocol gives out IDs through this file, which holds a request to its token's limits and counts what it got.
 
 import type { Socket } from 'node:net';
+import { invalid } from '../core/errors.js';
 import type { CounterOptions, Scope } from '../core/types/api.js';
 import type { Granted } from '../engine/ranges.js';
 import type { Range } from '../minting/holdings.js';
@@ -80,6 +81,29 @@ export async function spendOnRanges<T extends Pick<Granted, 'ranges'>>(
   const granted = await spend(service, spender, wish, take, ({ ranges }) => countIn(ranges));
   logRanges(service, spender, granted.ranges);
   return granted;
+}
+
+/** Counts what `take` skips with `after` against the token's limit, as it uses the key up like IDs that are given. */
+export async function spendOnSkips<T>(
+  { account }: Caller,
+  take: (allowSkip?: (count: number) => Promise<void>) => Promise<T>,
+): Promise<T> {
+  const allowance = account.allowances.idsPerMinute;
+  if (!allowance) return take();
+
+  let spent = 0;
+  try {
+    return await take(async (count) => {
+      if (count > allowance.perMinute) {
+        const problem = `after: it skips ${count} IDs, which is more than this token may have in a minute.`;
+        throw invalid(`${problem} To skip that far, advance the key: see idmint keys advance --help.`);
+      }
+      spent += await account.take('idsPerMinute', exactly(count));
+    });
+  } catch (error) {
+    allowance.giveBack(spent);
+    throw error;
+  }
 }
 
 /** Calls `take` with as much of the wish as the token may have. Only the IDs that it then gets count as used. */

@@ -5,7 +5,7 @@ import type { CounterOptions } from '../../../core/types/api.js';
 import type { Granted } from '../../../engine/ranges.js';
 import type { Caller } from '../../access.js';
 import type { Service } from '../../service.js';
-import { spendOnRanges } from '../../spending.js';
+import { spendOnRanges, spendOnSkips } from '../../spending.js';
 import type { App } from '../app.js';
 import { type Batched, nonce, Ranges, rangeFields } from '../client-schemas.js';
 import { asLines, TEXT_TYPE, wantsText } from '../plain-text.js';
@@ -60,7 +60,9 @@ export async function takeRanges(
   const { engine, waiting } = service;
   const options = { scope, params, atMs: at === undefined ? undefined : Date.parse(at) };
   const take = (allowed: number): Promise<Granted> =>
-    waiting.run(key, () => engine.ranges(key, allowed, after, need, options));
+    spendOnSkips(caller, (allowSkip) =>
+      waiting.run(key, () => engine.ranges(key, allowed, after, need, options, allowSkip)),
+    );
 
   const granted = await spendOnRanges(
     service,
