@@ -52,7 +52,7 @@ export class Stock {
   /** Reserves until `count` are held. */
   async fill(count: number, isWanted: () => boolean): Promise<void> {
     while (this.#held.count < count && isWanted()) {
-      requireLeft(this.#key, this.#sizing, count - this.#held.count, this.#highest);
+      requireLeft(this.#key, this.#sizing, count - this.#held.count, this.#highest, true);
       const gained = await this.#reserve(count - this.#held.count);
       if (!gained && this.#held.count < count)
         throw new MintError('STORE_UNAVAILABLE', 'Its ranges came too late to use.');

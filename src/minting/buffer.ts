@@ -263,7 +263,7 @@ export class CounterBuffer<S extends Source = Source> {
   #requireLeft(count: number): void {
     if (this.source.handsBack !== false) return;
     const { count: held, highest, mark } = this.#held;
-    requireLeft(this.#key, this.#sizing, count - held, larger(highest, mark));
+    requireLeft(this.#key, this.#sizing, count - held, larger(highest, mark), this.source.rising);
   }
 
   #canServe({ count, wants, arrival }: Caller): boolean {

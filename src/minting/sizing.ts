@@ -54,9 +54,14 @@ export function requireRoomToHold(key: string, { strict, maxStep, first, last }:
   if (2 * count > size) throw cannotHold(key, `has only ${size} IDs, and a hold takes twice its count. Hold fewer.`);
 }
 
-/** A client hands nothing back, so to gather the rest of a counter for a call that must fail would lose it. */
-export function requireLeft(key: string, { step, last }: Sizing, lacking: number, highest: bigint): void {
+/**
+ * A client hands nothing back, so to gather the rest of a counter for a call that must fail would lose it. Where grants
+ * need not rise, another lane may be far behind `highest`, so a call for up to a hundredth of the counter is tried.
+ */
+export function requireLeft(key: string, sizing: Sizing, lacking: number, highest: bigint, rising: boolean): void {
+  const { step, first, last } = sizing;
   if (lacking <= step || highest + BigInt(lacking) <= last) return;
+  if (!rising && 100n * BigInt(lacking) <= last - first + 1n) return;
   throw new MintError('EXHAUSTED', `Key "${key}" has too few IDs left for this call. Ask for fewer.`);
 }
 

@@ -26,9 +26,9 @@ it.each(KINDS)('loses no more of %s however often a take is refused', async (_, 
 
 it.each(KINDS)('leaves the end of %s that is too short for a take', async (_, definition, pick) => {
   const { client, engine, nextOfAnother } = await start(definition);
-  await engine.keys.advance('k', 9910, pick);
-  await failure(client.take('k', 95, pick), 'EXHAUSTED');
-  expect(await nextOfAnother(pick)).toBeLessThan(9940);
+  await engine.keys.advance('k', 9850, pick);
+  await failure(client.take('k', 155, pick), 'EXHAUSTED');
+  expect(await nextOfAnother(pick)).toBeLessThan(9880);
 });
 
 it.each(KINDS)('leaves the rest of %s that is too short for a hold', async (_, definition, pick) => {
@@ -43,6 +43,19 @@ it.each(KINDS)('gives a take all that is left of %s, as the library does', async
   await engine.keys.advance('k', 9799, pick);
   const ids = await client.take('k', 200, pick);
   expect([new Set(ids).size, ids.at(-1)]).toEqual([200, expect.stringMatching(/9999$/)]);
+});
+
+it('takes from a lane of a template that is far behind another', async () => {
+  const rig = new Rig();
+  const { url, engine } = await rig.serve({ tables: 2, keys: { k: TEMPLATE } });
+  // A process reserves from one lane at a time.
+  const others = await (await rig.open({ tables: 2, background: false })).take('k', 4950);
+  const client = rig.connect({ urls: [url] });
+
+  const ids = [];
+  for (let i = 0; i < 10; i++) ids.push(...(await client.take('k', 90)));
+  expect(new Set([...others, ...ids, await engine.next('k')]).size).toBe(4950 + 900 + 1);
+  expect(others.at(-1) > 'A-9800').toBe(true);
 });
 
 it('judges a take of more than one reply as a whole with background: false', async () => {
