@@ -29,8 +29,10 @@ export function numberBatches(schema: Schema, numbering: Numbering): void {
     try {
       return await call(list, options);
     } finally {
-      for (const item of list) if (isObject(item)) delete item.$validate;
-      noteRewrites(numbering, list);
+      for (const item of list) {
+        if (isObject(item)) delete item.$validate;
+        numbering.noteRewrite(item as AnyDocument);
+      }
     }
   });
   before<AnyModel, unknown[]>(schema, ['insertMany'], (model, list) => numberInsertMany(numbering, model, list));
@@ -38,15 +40,13 @@ export function numberBatches(schema: Schema, numbering: Numbering): void {
   around(schema, 'bulkWrite', ({ list, options }, call) => {
     if (!Array.isArray(list)) return call(list, options);
     const inserted = list.map((operation) => operation?.insertOne?.document);
-    return call(list.map(copyOperation), options).finally(() => noteRewrites(numbering, inserted));
+    return call(list.map(copyOperation), options).finally(() => {
+      for (const document of inserted) numbering.noteRewrite(document);
+    });
   });
   before<AnyModel, AnyObject[]>(schema, ['bulkWrite'], (model, operations, options) =>
     numberBulkWrite(numbering, model, operations, options ?? {}),
   );
-}
-
-function noteRewrites(numbering: Numbering, items: unknown[]): void {
-  for (const item of items) numbering.noteRewrite(item as AnyDocument);
 }
 
 async function numberInsertMany(numbering: Numbering, model: AnyModel, list: unknown[]): Promise<void> {
@@ -171,10 +171,8 @@ async function validate(
 
   function check(document: AnyDocument & AnyObject): Promise<unknown> {
     if (session) document.$session(session);
-    return document.$validate(NO_PAUSE).catch((error: unknown) => {
-      if (options.ordered ?? true) throw error;
-      errors.set(document, error);
-    });
+    const validating: Promise<void> = document.$validate(NO_PAUSE);
+    return (options.ordered ?? true) ? validating : validating.catch((error) => errors.set(document, error));
   }
 
   for (let from = 0; from < documents.length; from += atOnce) {

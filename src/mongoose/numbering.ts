@@ -44,6 +44,8 @@ export class Numbering {
   readonly isGapless: boolean;
   readonly #options: NumberedOptions;
   readonly #as: IdFormat;
+  /** The parts of the path. */
+  readonly #names: string[];
   /** Its place in each document's `stateOf`. */
   readonly #given: string;
 
@@ -52,6 +54,7 @@ export class Numbering {
     this.isGapless = options.series !== undefined;
     this.#options = options;
     this.#as = as;
+    this.#names = options.path.split('.');
     this.#given = `idmint ${options.path}`;
   }
 
@@ -63,7 +66,9 @@ export class Numbering {
 
   /** The value with no getters applied. */
   valueIn(document: AnyObject): unknown {
-    return document.$__getValue(this.path);
+    let value = document;
+    for (const name of this.#names) value = (value?._doc ?? value)?.[name];
+    return value;
   }
 
   /** Numbers those of the documents that need it, all of which are about to be inserted. */
