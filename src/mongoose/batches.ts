@@ -80,7 +80,7 @@ async function numberInsertMany(numbering: Numbering, model: AnyModel, list: unk
 
 /** With `lean`, Mongoose writes each item as it is. */
 async function numberLean(numbering: Numbering, write: Write, list: unknown[]): Promise<void> {
-  const names = numbering.path.split('.');
+  const { names } = numbering;
   const documents: AnyDocument[] = [];
   const copies: AnyObject[] = [];
 
@@ -156,7 +156,7 @@ async function numberInserts(
   await numbering.number(valid, write, (document, id) => {
     const insert = insertOf.get(document) as AnyObject;
     if (insert.document === document) insert.skipValidation = true;
-    else insert.document = setIn({ ...plain(insert.document) }, numbering.path.split('.'), id);
+    else insert.document = setIn({ ...plain(insert.document) }, numbering.names, id);
   });
 }
 

@@ -41,20 +41,20 @@ const textOf = (pick: CounterOptions): string => (pick.params ? JSON.stringify(p
 /** Takes the numbers of one path. */
 export class Numbering {
   readonly path: string;
+  /** The parts of the path. */
+  readonly names: string[];
   readonly isGapless: boolean;
   readonly #options: NumberedOptions;
   readonly #as: IdFormat;
-  /** The parts of the path. */
-  readonly #names: string[];
   /** Its place in each document's `stateOf`. */
   readonly #given: string;
 
   constructor(options: NumberedOptions, as: IdFormat) {
     this.path = options.path;
+    this.names = options.path.split('.');
     this.isGapless = options.series !== undefined;
     this.#options = options;
     this.#as = as;
-    this.#names = options.path.split('.');
     this.#given = `idmint ${options.path}`;
   }
 
@@ -64,11 +64,9 @@ export class Numbering {
     return discriminator === undefined || document[model.schema.get('discriminatorKey') ?? '__t'] === discriminator;
   }
 
-  /** The value with no getters applied. */
+  /** The value with no getters applied. Mongoose's own search is slow, and only a nested path needs it. */
   valueIn(document: AnyObject): unknown {
-    let value = document;
-    for (const name of this.#names) value = (value?._doc ?? value)?.[name];
-    return value;
+    return this.names.length === 1 ? document._doc[this.path] : document.$__getValue(this.path);
   }
 
   /** Numbers those of the documents that need it, all of which are about to be inserted. */

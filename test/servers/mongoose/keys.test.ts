@@ -47,6 +47,15 @@ describeWith(mongoPrograms, 'the Mongoose plugin with a key', () => {
     await expect(cleared).rejects.toThrow('is required');
   });
 
+  it('keeps a number that is set in a map', async () => {
+    const { odm, compile, plain } = await setUp();
+    const schema = new odm.Schema({ refs: { type: Map, of: Number } });
+    const Order = await compile(schema.plugin(numbered, { ...plain, path: 'refs.order' }));
+
+    const orders = await Order.create([{ refs: { order: 100 } }, { refs: {} }], { ordered: true });
+    expect(orders.map(({ refs }) => refs.get('order'))).toEqual([100, 1]);
+  });
+
   it("takes the format from the path's type, also for _id, a nested path and two paths of one schema", async () => {
     const { odm, compile, mint, plain } = await setUp();
     const schema = new odm.Schema({ _id: Number, name: String, refs: { wide: BigInt, text: String } });
