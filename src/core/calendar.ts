@@ -4,6 +4,8 @@ import { FieldError } from './fields.js';
 /** A local date and time, under the letters that print each part. */
 export type DateText = Record<'yyyy' | 'yy' | 'MM' | 'dd' | 'HH' | 'mm' | 'ss' | 'SSS', string>;
 
+export const DAY_MS = 86_400_000;
+
 const ISO = /^(\d{4})-(\d\d)-(\d\d)(?:[T ]([01]\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?(?:\.(\d{1,9}))?(Z|[+-][\d:]+)?)?$/;
 /** The forms of an offset that Intl takes on Node 24, with a true minus sign among them. On Node 20 it takes none. */
 const OFFSET = /^([+\u2212-])([01]\d|2[0-3])(?::?([0-5]\d))?$/;

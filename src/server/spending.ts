@@ -133,13 +133,8 @@ export async function spend<T>(
 /** If the caller's scope or parameters name a counter that the store lacks, counts it against the token's limit. */
 export async function admitCounter({ engine, waiting }: Service, { caller, key, options }: Spender): Promise<void> {
   const { account } = caller;
-  if (
-    !account.allowances.newCountersPerMinute ||
-    !options ||
-    !namesCounter(options) ||
-    engine.portions.isAtHand(key, options)
-  )
-    return;
+  if (!account.allowances.newCountersPerMinute || !options) return;
+  if (!namesCounter(options) || engine.portions.isAtHand(key, options)) return;
 
   const admit = (): Promise<void> =>
     engine.portions.admitCounter(key, options, () => account.take('newCountersPerMinute', exactly(1)));

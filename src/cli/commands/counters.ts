@@ -15,8 +15,9 @@ export function addCounters(keys: Command): void {
     const { withReadingEngine } = await import('../with-engine.js');
     await withReadingEngine(flags, async (engine) => {
       const pages = pagesOf(engine.keys, key);
-      const printPeriod = periodPrinter((await engine.record(key)).definition, engine.nowMs());
-      for await (const text of flags.json ? asJson(pages) : asTable(pages, printPeriod)) {
+      const { definition } = await engine.record(key);
+      const texts = flags.json ? asJson(pages) : asTable(pages, periodPrinter(definition, engine.nowMs()));
+      for await (const text of texts) {
         const isRead = await write(text);
         if (!isRead) return;
       }

@@ -7,6 +7,7 @@ import { readNamed } from '../../core/keys/key-fields.js';
 import type { KeyInfo } from '../../core/types/api.js';
 import type { KeyChanges } from '../../core/types/key-definition.js';
 import type { KeyOperations } from '../../engine/keys/key-operations.js';
+import { isMemory } from '../../engine/options/store-options.js';
 import { addCommand, examplesText, type SharedFlags } from '../command.js';
 import type { Config } from '../config/config.js';
 import { withSetUp } from '../config/overrides.js';
@@ -156,7 +157,7 @@ function create(name: string, flags: SharedFlags): Promise<void> {
     const { key, created } = await operations.put(name, definition);
     const scope = isScoped(key) ? ' --scope SCOPE' : '';
     const next = command(`next ${name}${scope}`, platform.storeFlags);
-    const isGone = settings.stores.every(({ url }) => url.startsWith('memory:'));
+    const isGone = settings.stores.every(isMemory);
     const advice = isGone ? 'A memory: store ends with this command.' : `To mint, run: ${next}`;
     tell(created ? `Created. ${advice}` : 'It exists already, and is left as it is.');
     return key;

@@ -1,4 +1,4 @@
-import { type DateText, utcDate } from '../calendar.js';
+import { DAY_MS, type DateText, utcDate } from '../calendar.js';
 import { printDate } from '../template/date-letters.js';
 import { dayOf, type Years, yearsOf } from '../template/date-settings.js';
 import type { Part } from '../template/parts.js';
@@ -8,7 +8,6 @@ import { CounterNames } from './counter-names.js';
 import type { Definition, TemplateDefinition } from './definition.js';
 import { has } from './kinds.js';
 
-const DAY_MS = 86_400_000;
 const DAYS_IN_A_YEAR = 365.25;
 /** No period lasts longer, so a search this far each way from one of a year's days meets all of that year's periods. */
 const REACH_DAYS = 372;

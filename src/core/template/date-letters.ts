@@ -1,4 +1,4 @@
-import type { DateText } from '../calendar.js';
+import { DAY_MS, type DateText } from '../calendar.js';
 import { dayOf, isCalendarYear, type Years } from './date-settings.js';
 
 /** The letters that print the month other than as a number, and what each prints from January on. */
@@ -14,8 +14,6 @@ export const DATE_LETTERS = [...CLOCK_LETTERS, ...OTHER_LETTERS] as const;
 export type DateLetters = (typeof DATE_LETTERS)[number];
 
 export const TIME_OF_DAY: DateLetters[] = ['HH', 'mm', 'ss', 'SSS'];
-
-const DAY_MS = 86_400_000;
 
 export const isYear = (letters: DateLetters | undefined): boolean => /^[yFNG]/.test(letters ?? '');
 

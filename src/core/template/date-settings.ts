@@ -1,6 +1,6 @@
 // The fields of a template that say when its days and years begin, and how its years are numbered.
 
-import { calendar, type DateText, parseIso, utcDate } from '../calendar.js';
+import { calendar, DAY_MS, type DateText, parseIso, utcDate } from '../calendar.js';
 import { readInteger, wrong } from '../fields.js';
 
 export interface DateSettings {
@@ -18,8 +18,6 @@ export interface Years {
   day: number;
   offset: number;
 }
-
-const DAY_MS = 86_400_000;
 
 /** The first of a month is stored as that month's number, so that one start has one spelling. */
 export function readYearStart(value: unknown): number | string {

@@ -1,6 +1,7 @@
 // What each kind of write does to a document. Every integer is sent as a bigint: a JavaScript number of 2^32 or more is
 // sent as a double, and would turn the stored integer into one.
 import type { Document } from 'mongodb';
+import { MAX_VALUE } from '../../core/fields.js';
 import {
   CLUSTER_SECTION,
   type Guard,
@@ -15,7 +16,6 @@ import {
 import { counterId, integerOf, recordId, versionOf } from './layout.js';
 import type { Plan } from './transaction.js';
 
-const MAX_INTEGER = 2n ** 63n - 1n;
 const VALUE_AND_VERSION = { lastReserved: 1, version: 1 };
 const NEXT_VERSION = { version: 1n };
 const DATED = { updatedAt: true };
@@ -64,7 +64,7 @@ export function reserving({ collection, generation, guard }: Counters): Plan<Row
       if (!stored) return { result, insert: { lastReserved: to, version: 1n } };
 
       // A sum is exact only if both its parts are 64-bit integers.
-      const isExact = typeof stored.lastReserved === 'bigint' && to - before <= MAX_INTEGER;
+      const isExact = typeof stored.lastReserved === 'bigint' && to - before <= MAX_VALUE;
       return { result, update: isExact || to === before ? raiseBy(to - before) : moveTo(to) };
     },
   };
